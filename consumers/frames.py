@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from stream_detector.arrays import Ints
+from stream_detector.arrays import Bools
 from stream_detector.features.base import Featured
 from stream_detector.fnrof.baseline import Baseline
+from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.counts import Scores
-from stream_detector.fnrof.screen import Block, Screening
+from stream_detector.fnrof.screen import Screening
 from stream_detector.records import Records
 
 
@@ -34,7 +35,7 @@ class ScoreFrame(Struct, frozen=True, tag="scores"):
 
 
 class BlockContext(Struct, frozen=True):
-    places: Ints  # The block's records within the batch.
+    length: int
     screening: Screening | None
     baseline: Baseline | None  # Only where it is new.
 
@@ -45,4 +46,5 @@ class ContextFrame(Struct, frozen=True, tag="context"):
     position: Position
     records: Records
     featured: Featured | None  # None for a plain table, whose features are its attributes.
+    screened: Bools  # Which of the records the blocks hold.
     blocks: list[BlockContext]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from consumers.frames import BlockContext, ContextFrame, Position, SubsetFrame
@@ -80,18 +81,18 @@ class Ingest:
             records = self._traffic.enrich(records)
             yield Output(Lane(Topic.FLOWS), records)
         featured = self._features(records)
-        places = with_values(featured.values)
+        screened = with_values(featured.values)
         if featured.decided is not None:
-            places = places[~featured.decided[places]]
+            screened &= ~featured.decided
         blocks, contexts, floods = [], [], records.feed == Feed.FLOWS
+        places = np.flatnonzero(screened)
         for block, screening in self._screen.blocks(featured.names, featured.values, places, floods=floods):
-            here, places = places[: len(block.counted)], places[len(block.counted) :]
             blocks.append(block)
-            contexts.append(BlockContext(here, screening, block.refit.baseline if block.refit else None))
+            contexts.append(BlockContext(len(block), screening, self._screen.baseline if block.refit else None))
         yield from self._report_crowding()
         position, self._position = self._position, self._position._replace(row=self._position.row + len(records))
         derived = None if records.feed == Feed.TABLE else featured
-        yield Output(Lane(Topic.CONTEXT), ContextFrame(position, records, derived, contexts))
+        yield Output(Lane(Topic.CONTEXT), ContextFrame(position, records, derived, screened, contexts))
         for group in range(self._groups):
             yield Output(Lane(Topic.SUBSETS, group), SubsetFrame(position, blocks))
 

@@ -68,13 +68,15 @@ class Judge:
 
     def _approximate(self, context: ContextFrame, groups: list[ScoreFrame]) -> tuple[Verdicts, _Judged]:
         verdicts, judged = Verdicts.unjudged(len(context.records)), _Judged()
+        remaining = np.flatnonzero(context.screened)
         for index, block in enumerate(context.blocks):
+            places, remaining = remaining[: block.length], remaining[block.length :]
             self.baseline = baseline = block.baseline or self.baseline
             scores = [part for group in groups if (part := group.blocks[index])]
             if block.screening and baseline and len(scores) == len(groups):
-                verdicts.put(block.places, approximate(self._detector, block.screening, scores))
+                verdicts.put(places, approximate(self._detector, block.screening, scores))
                 earlier = [judged.pop()[1]] if judged and judged[-1][0] is baseline else []
-                judged.append((baseline, np.concatenate([*earlier, block.places])))
+                judged.append((baseline, np.concatenate([*earlier, places])))
         return verdicts, judged
 
 

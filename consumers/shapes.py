@@ -9,8 +9,9 @@ from consumers.frames import BlockContext, ContextFrame, Position, ScoreFrame, S
 from stream_detector.errors import UserError
 from stream_detector.features.base import Featured
 from stream_detector.fnrof.baseline import FARTHEST, Baseline
+from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.relations import PIECES
-from stream_detector.fnrof.screen import MOST_ATTRIBUTES, Block
+from stream_detector.fnrof.screen import MOST_ATTRIBUTES
 from stream_detector.formats.limits import MAX_COLUMNS
 from stream_detector.records import ENTITY, TIME, TIME_TYPE, Feed, Records
 
@@ -33,8 +34,10 @@ def check_frame(frame: object, window: int = 0) -> None:
     elif isinstance(frame, ContextFrame):
         _check_records(frame.records)
         _check_features(frame.featured, frame.records)
+        _require(_shaped((len(frame.records),), frame.screened), "screened records")
+        _require(sum(context.length for context in frame.blocks) == frame.screened.sum(), "screened records")
         for context in frame.blocks:
-            _check_context(context, len(frame.records))
+            _check_context(context)
 
 
 def _check_position(position: Position) -> None:
@@ -53,13 +56,21 @@ def _check_records(records: Records) -> None:
 def _check_block(block: Block, window: int) -> None:
     records = block.counted.size
     _require(0 <= block.start < _MOST_ROWS and block.start % window + records <= window, "place in the window")
-    _check_names(block.names)
-    _require(_shaped((len(block.names), records), block.values) and _shaped((records,), block.counted), "values")
+    _require(block.values.ndim == 2 and len(block.values) <= MOST_ATTRIBUTES, "values")
+    width = len(block.values)
+    _require(_shaped((width, records), block.values) and _shaped((records,), block.counted), "values")
     if refit := block.refit:
-        _check_baseline(refit.baseline)
         filled = min(block.start, window)
-        _require(_shaped((window,), refit.counted) and _indexes(refit.sample, filled), "refit")
-        _require(0 < len(refit.sample) <= window and not refit.counted[filled:].any(), "refit")
+        _require(
+            width > 0
+            and 0 < refit.probability < 1
+            and _shaped((width, filled), refit.values)
+            and _shaped((filled,), refit.counted)
+            and _shaped((width,), refit.coarse)
+            and _indexes(refit.core, filled)
+            and 0 < len(refit.core) <= window,
+            "refit",
+        )
 
 
 def _check_features(featured: Featured | None, records: Records) -> None:
@@ -72,10 +83,10 @@ def _check_features(featured: Featured | None, records: Records) -> None:
         _require(_shaped((len(found.names), len(records)), *tables), "findings")
 
 
-def _check_context(context: BlockContext, records: int) -> None:
-    _require(_indexes(context.places, records), "places")
+def _check_context(context: BlockContext) -> None:
+    _require(context.length > 0, "blocks")
     if screening := context.screening:
-        _require(_shaped(context.places.shape, screening.strain, screening.counted, screening.cluster), "screening")
+        _require(_shaped((context.length,), screening.strain, screening.counted, screening.cluster), "screening")
     if context.baseline:
         _check_baseline(context.baseline)
 

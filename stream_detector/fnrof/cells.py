@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Bools, Floats32, Ints, kernel
-from stream_detector.fnrof.baseline import core_of
 from stream_detector.fnrof.counts import Cells
 from stream_detector.fnrof.subsets import SIZE, Subset
 from stream_detector.fnrof.tails import FEWEST_VALUES
@@ -52,10 +51,9 @@ class Layout(NamedTuple):
         return layout
 
 
-def fit_whitening(layout: Layout, sample: Floats32) -> Floats32:
+def fit_whitening(layout: Layout, core: Floats32) -> Floats32:
     """For each subset, the matrix that turns it to its principal axes, with the offsets as a last column."""
-    size, core = layout.size, sample.compress(core_of(sample), axis=1)
-    spaces = np.concatenate([core, compress(core)], dtype=np.float64)
+    size, spaces = layout.size, np.concatenate([core, compress(core)], dtype=np.float64)
     values = spaces[layout.members[:, :size] + len(core) * layout.compressed[:, None]]
     missing = np.isnan(values.sum(axis=1, keepdims=True))
     np.copyto(values, 0, where=missing)

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
 from stream_detector.fnrof.tails import at
 
 SIDE = 24
@@ -16,20 +16,20 @@ class ClusterMap(Struct, frozen=True):
     """Gives every record the cluster whose core cells are nearest."""
 
     axes: Floats  # Two rows of weights, then an offset, from scaled values to cell coordinates.
-    cluster_of_cell: Ints
+    cluster_of_cell: Ints32
     next_id: int
 
-    def assign(self, scaled: Floats32) -> Ints:
+    def assign(self, scaled: Floats32) -> Ints32:
         return self.cluster_of_cell[_cells(scaled, self.axes)]
 
 
-def fit_clusters(scaled: Floats32, earlier_ids: Ints, next_id: int) -> ClusterMap:
+def fit_clusters(scaled: Floats32, earlier_ids: Ints32, next_id: int) -> ClusterMap:
     """Cluster a sample. A cluster keeps the id that most of its records had, unless another has more of them."""
     axes = _fit_axes(np.where(scaled == scaled, scaled, 0).clip(-_BOUND, _BOUND).astype(np.float64))
     cells = _cells(scaled, axes)
     regions = _connect(np.bincount(cells, minlength=SIDE * SIDE))
-    ids = np.full(regions.max() + 1, -1)
-    pairs, shared = np.unique(earlier_ids * len(ids) + regions[cells], return_counts=True)
+    ids = np.full(regions.max() + 1, -1, np.int32)
+    pairs, shared = np.unique(earlier_ids * np.int64(len(ids)) + regions[cells], return_counts=True)
     for pair in pairs[np.argsort(-shared, kind="stable")].tolist():
         earlier, region = divmod(pair, len(ids))
         if ids[region] < 0 and earlier not in ids:

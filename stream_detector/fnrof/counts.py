@@ -6,19 +6,20 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats32, Ints, kernel
+from stream_detector.arrays import Bools, Floats32, Ints32, kernel
 
 Cells = NDArray[np.uint16]  # Indexed by subset, grid and record.
 Counts = NDArray[np.uint16 | np.uint32]
 
 UNIT = 2**16  # Scores are summed as whole multiples of 1 / UNIT, so that how subsets are grouped cannot matter.
+# No surprise reaches 40, so the sum over the 683 subsets of the most attributes fits 32 bits.
 
 
 class Scores(Struct, frozen=True):
     """What one group of subsets makes of a block's records."""
 
     subsets: int
-    total: Ints  # The subsets' surprises or, under the paper's scoring, memberships.
+    total: Ints32  # The subsets' surprises or, under the paper's scoring, memberships.
     strain: Floats32  # The greatest of any subset.
 
 

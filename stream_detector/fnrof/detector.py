@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from stream_detector.arrays import Floats, Ints
 from stream_detector.fnrof.approximations import Verdicts, approximate
+from stream_detector.fnrof.blocks import halved
 from stream_detector.fnrof.counter import Counter, CounterState
 from stream_detector.fnrof.screen import Screen, ScreenState, by_attribute, with_values
 from stream_detector.fnrof.subsets import Share
@@ -33,21 +34,21 @@ class Detector:
 
     def judged_blocks(self, names: tuple[str, ...], records: Floats) -> Iterator[tuple[Ints, Verdicts]]:
         """Score and learn a block at a time, yielding the rows that could be judged, and their verdicts."""
-        places = with_values(records)
+        places = np.flatnonzero(with_values(records))
         for block, screening in self.screen.blocks(names, records, places):
-            here, places = places[: len(block.counted)], places[len(block.counted) :]
+            here, places = places[: len(block)], places[len(block) :]
             scores = self.counter.score_learn(block)
             if screening and scores:
                 yield here, approximate(self.settings, screening, [scores])
 
     def score(self, names: tuple[str, ...], records: Floats) -> Verdicts:
         """Judge records without learning them."""
-        verdicts, places = Verdicts.unjudged(len(records)), with_values(records)
-        for here in np.array_split(places, len(places) // 4096 + 1):
-            values = by_attribute(records, here)
-            screening, scores = self.screen.screen(values, names, learn=False), self.counter.score(values, names)
-            if screening and scores:
-                verdicts.put(here, approximate(self.settings, screening, [scores]))
+        verdicts, places = Verdicts.unjudged(len(records)), np.flatnonzero(with_values(records))
+        if baseline := self.screen.baseline:
+            for here in np.array_split(places, len(places) // 4096 + 1):
+                scaled = baseline.scaled(by_attribute(records, here), names)
+                if scores := self.counter.score(halved(scaled)):
+                    verdicts.put(here, approximate(self.settings, self.screen.screen(scaled, learn=False), [scores]))
         return verdicts
 
     def refit_if_due(self) -> None:

@@ -28,9 +28,9 @@ class FrozenFNROF:
         self.state, self._names = state, numbered_names(state.records.shape[1])
         self._detector = Detector(replace(state.settings, window=len(state.records)))
         values = by_attribute(as_floats(state.records), np.arange(len(state.records)))
-        for window in self._detector.screen.state.window, self._detector.counter.window:
-            window.set_names(self._names)
-            window.append(values, np.ones(len(state.records), np.bool_))
+        window = self._detector.screen.state.window
+        window.set_names(self._names)
+        window.append(values, np.ones(len(state.records), np.bool_))
         self._detector.counter.refit(self._detector.screen.refit())
 
     def __reduce__(self) -> tuple[type[Self], tuple[FrozenState]]:
@@ -39,7 +39,8 @@ class FrozenFNROF:
     @classmethod
     def fit(cls, records: Floats, settings: DetectorSettings) -> Self:
         records = as_floats(records)
-        return cls(FrozenState(settings, records[spread_sample(with_values(records), settings.window)]))
+        kept = spread_sample(np.flatnonzero(with_values(records)), settings.window)
+        return cls(FrozenState(settings, records[kept]))
 
     def judge(self, records: Floats) -> Verdicts:
         return self._detector.score(self._names, as_floats(records))

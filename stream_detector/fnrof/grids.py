@@ -5,10 +5,10 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
+from stream_detector.fnrof.blocks import Refit
 from stream_detector.fnrof.cells import Layout, fit_whitening, locate
 from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, slide
-from stream_detector.fnrof.screen import Refit
 from stream_detector.fnrof.subsets import Share, even_subsets
 from stream_detector.fnrof.tails import CALM, strain_line
 from stream_detector.settings.detector import DetectorSettings
@@ -40,11 +40,11 @@ class HashedGrids:
 
     def refit(self, window: Floats32, refit: Refit) -> None:
         # Calibrated on what records found on arriving: in hindsight, a drifting feed's cells look far fuller.
-        probability = refit.baseline.probability
+        probability = refit.probability
         lines = strain_line(self._recent, probability, _LEAST_EXCESS, tuple(-np.log(probability * _SLIVERS)))
         # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
-        lines[[refit.baseline.coarse.take(subset.attributes).any() for subset in self._subsets]] = np.nan
-        whitening = fit_whitening(self.layout, window.take(refit.sample, axis=1))
+        lines[[refit.coarse.take(subset.attributes).any() for subset in self._subsets]] = np.nan
+        whitening = fit_whitening(self.layout, window.take(refit.core, axis=1))
         self.restore(window, refit.counted, HashedFit(whitening, lines, self._recent))
 
     def restore(self, window: Floats32, counted: Bools, fit: HashedFit) -> None:
@@ -74,14 +74,14 @@ def _log(value: np.float32) -> np.float32:
 
 
 @kernel
-def score_cells(found: Counts, distance: Floats32, totals: Ints, lines: Floats) -> tuple[Ints, Floats32, Floats32]:
+def score_cells(found: Counts, distance: Floats32, totals: Ints, lines: Floats) -> tuple[Ints32, Floats32, Floats32]:
     """Each record's total surprise and greatest strain over the subsets, and its emptiness in each.
 
     A cell's emptiness is -log(its share of the window). A subset's surprise is the mean of that over its grids, plus
     log(distance). Its view is the emptiness in its finest grid, which abstains where a value is missing.
     """
     subsets, grids, records = found.shape
-    total, worst = np.zeros(records, np.int64), np.full(records, CALM, np.float32)
+    total, worst = np.zeros(records, np.int32), np.full(records, CALM, np.float32)
     emptiness, surprise = np.empty((subsets, records), np.float32), np.empty(records, np.float32)
     for subset in range(subsets):
         gain, offset = np.float32(lines[subset, 0]), np.float32(lines[subset, 1])

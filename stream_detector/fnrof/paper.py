@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
+from stream_detector.fnrof.blocks import Refit
 from stream_detector.fnrof.counts import UNIT, Cells, Counts, Scores, Tables, recount, slide
-from stream_detector.fnrof.screen import Refit
 from stream_detector.fnrof.subsets import Share, chained_subsets
 from stream_detector.fnrof.tails import CALM
 from stream_detector.settings.detector import DetectorSettings
@@ -96,9 +96,9 @@ def membership(ratio: float, least: float, greatest: float) -> float:
 @kernel
 def _memberships(
     counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, evicted: Bools, steps: Ints, bounds: Floats
-) -> Ints:
+) -> Ints32:
     subsets, grids, records = cells.shape
-    total = np.zeros(records, np.int64)
+    total = np.zeros(records, np.int32)
     for record in range(records):
         for subset in range(subsets):
             for grid in range(grids):

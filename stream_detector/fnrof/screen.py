@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
-from stream_detector.fnrof.baseline import Baseline, distances, fit_baseline
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
+from stream_detector.fnrof.baseline import Baseline, core_of, distances, fit_baseline
+from stream_detector.fnrof.blocks import Block, Refit, halved
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
 from stream_detector.fnrof.holding import FREE, adopted, hold, is_flooded
 from stream_detector.fnrof.schedule import WARM_UP, Summary, next_chance
@@ -18,22 +19,7 @@ from stream_detector.settings.detector import DetectorSettings
 MOST_ATTRIBUTES = 2048  # In one window. Later ones find room as earlier ones leave it.
 _LARGEST = 1e150  # Raw values are clipped to it, so that sums and squares stay finite.
 _BLOCK = 4096
-
-
-class Refit(Struct, frozen=True):
-    baseline: Baseline
-    counted: Bools  # Anew for the whole window, since the new baseline judges distance anew,
-    sample: Ints  # and the slots that it was fitted to.
-
-
-class Block(Struct, frozen=True):
-    """Consecutive records under one baseline, as every group of subsets needs them."""
-
-    start: int
-    names: tuple[str, ...]  # Only those that these records may have, however many the window holds.
-    values: Floats  # One row a name.
-    counted: Bools
-    refit: Refit | None  # Takes effect before the first record.
+_TILE = 16  # Records turned at a time, so that each cache line is filled at one go.
 
 
 class Screening(Struct, frozen=True):
@@ -41,7 +27,7 @@ class Screening(Struct, frozen=True):
 
     strain: Floats32
     counted: Bools
-    cluster: Ints
+    cluster: Ints32
 
 
 class ScreenFit(Struct, frozen=True):
@@ -68,6 +54,10 @@ class Screen:
         )
         self.crowded_out: set[str] = set()  # Attributes whose values found no room, until the caller clears it.
 
+    @property
+    def baseline(self) -> Baseline | None:
+        return self.state.fit.baseline if self.state.fit else None
+
     def blocks(
         self, names: tuple[str, ...], records: Floats, places: Ints, *, floods: bool = False
     ) -> Iterator[tuple[Block, Screening | None]]:
@@ -82,19 +72,16 @@ class Screen:
             values, places = by_attribute(records, places[:length]), places[length:]
             if names != window.names:
                 self._admit(names, values)
-            screening = self.screen(values, names, learn=True)
+            scaled = state.fit.baseline.scaled(values, names) if state.fit else np.empty_like(values[:0], np.float32)
+            screening = self.screen(scaled, learn=True) if state.fit else None
             counted = screening.counted if screening else np.ones(values.shape[1], np.bool_)
-            known = set(window.names)
-            admitted = tuple(name for name in names if name in known)
-            block = Block(window.seen, admitted, aligned(values, names, admitted), counted, refit)
+            block = Block(window.seen, halved(scaled), counted, refit)
             window.append(aligned(values, names, window.names), counted)
             yield block, screening
 
-    def screen(self, values: Floats, names: tuple[str, ...], *, learn: bool) -> Screening | None:
+    def screen(self, scaled: Floats32, *, learn: bool) -> Screening:
         state, slot = self.state, self.state.window.slot
-        if not state.fit:
-            return None
-        scaled = state.fit.baseline.scaled(values, names)
+        assert state.fit
         strain, culprit, distance = judge(scaled, state.fit.baseline.views)
         if learn:
             marks = hold(strain, culprit, state.last_strain, state.marks[slot - 1])
@@ -130,7 +117,7 @@ class Screen:
         sample = spread_sample(slots[free] if free.sum() >= FEWEST_VALUES else slots)
         baseline = fit_baseline(window.names, window.values, sample, onsets, self._false_alarms)
 
-        earlier_ids, next_id = np.full(len(sample), -1), 0
+        earlier_ids, next_id = np.full(len(sample), -1, np.int32), 0
         if earlier := state.fit:
             earlier_ids, next_id = earlier.clusters.assign(self._scaled_slots(sample)), earlier.clusters.next_id
             rows = {name: row for row, name in enumerate(baseline.names)}
@@ -140,7 +127,8 @@ class Screen:
         summary = Summary.of(window.seen, float(1 - free.mean()), sampled)
         state.fit = ScreenFit(baseline, fit_clusters(sampled, earlier_ids, next_id), summary)
         window.counted[: window.filled] = self._counted(state.marks[: window.filled], distances(scaled), baseline)
-        return Refit(baseline, window.counted.copy(), sample)
+        counted, core = window.counted[: window.filled].copy(), sample[core_of(sampled)]
+        return Refit(halved(scaled), counted, core, baseline.coarse, baseline.probability)
 
     def _steady(self) -> bool:
         fit, window = self.state.fit, self.state.window
@@ -176,23 +164,24 @@ def countable(marks: Ints, distance: Floats32, far: float) -> Bools:
 
 
 @kernel
-def with_values(records: Floats) -> Ints:
-    """The records that have any value. The others are neither judged nor learned."""
-    places, count = np.empty(len(records), np.int64), 0
+def with_values(records: Floats) -> Bools:
+    """Which records have any value. The others are neither judged nor learned."""
+    valued = np.zeros(len(records), np.bool_)
     for record in range(len(records)):
         for attribute in range(records.shape[1]):
             if np.isfinite(records[record, attribute]):
-                places[count], count = record, count + 1
+                valued[record] = True
                 break
-    return places[:count]
+    return valued
 
 
 @kernel
 def by_attribute(records: Floats, places: Ints) -> Floats:
     """Some records as one row an attribute, with infinities missing and huge values clipped."""
     values = np.empty((records.shape[1], len(places)))
-    for record in range(len(places)):
+    for first in range(0, len(places), _TILE):
         for attribute in range(records.shape[1]):
-            value = records[places[record], attribute]
-            values[attribute, record] = min(max(value, -_LARGEST), _LARGEST) if np.isfinite(value) else np.nan
+            for record in range(first, min(first + _TILE, len(places))):
+                value = records[places[record], attribute]
+                values[attribute, record] = min(max(value, -_LARGEST), _LARGEST) if np.isfinite(value) else np.nan
     return values

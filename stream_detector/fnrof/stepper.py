@@ -8,6 +8,7 @@ import numpy as np
 from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
 from stream_detector.fnrof.approximations import merged_score
 from stream_detector.fnrof.baseline import Views, scale_values
+from stream_detector.fnrof.blocks import Halves, halved, widened
 from stream_detector.fnrof.cells import Layout, locate
 from stream_detector.fnrof.counts import UNIT, Tables, look_up, slide
 from stream_detector.fnrof.detector import Detector
@@ -39,7 +40,7 @@ class Stepper:
             baseline.views,
             (self._grids.layout, fit.whitening, fit.lines, fit.recent),
             self._grids.tables,
-            (window.values, counter.window.values, window.counted, counter.window.counted, state.marks),
+            (window.values, counter.values, window.counted, counter.counted, state.marks),
             state.last_strain,
             window.slot,
         )
@@ -63,9 +64,8 @@ class Stepper:
 
     def close(self) -> None:
         self.score([np.nan] * len(self.names))
-        for window in self._detector.screen.state.window, self._detector.counter.window:
-            window.seen += self._first_room - self.room
-        self._grids.total = int(self._detector.counter.window.counted.sum())
+        self._detector.screen.state.window.seen += self._first_room - self.room
+        self._grids.total = int(self._detector.counter.counted.sum())
 
 
 @kernel
@@ -75,7 +75,7 @@ def _steps(
     views: Views,
     grids: tuple[Layout, Floats32, Floats, Floats32],
     tables: Tables,
-    windows: tuple[Floats, Floats, Bools, Bools, Ints],
+    windows: tuple[Floats, Halves, Bools, Bools, Ints],
     last_strain: Floats32,
     slot: int,
 ) -> Iterator[float]:
@@ -90,15 +90,17 @@ def _steps(
         strain, culprit, distance = judge(scaled, views)
         mark = hold(strain, culprit, last_strain.copy(), marks[slot - 1])
         added = countable(mark, distance, views.far)
-        cells, lengths = locate(scaled, layout, whitening)
+        halves = halved(scaled)
+        cells, lengths = locate(widened(halves), layout, whitening)
         surprise, grid_strain, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
         score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), strain[0], grid_strain[0], added[0])
-        yield score if len(with_values(record)) else np.nan
+        yield score if with_values(record)[0] else np.nan
         if inbox[0]:
             slide(tables.counts, tables.cells, slot, cells, added, counter_counted[slot : slot + 1])
             remember(recent, slot, emptiness, added)
             total[0] += np.int64(added[0]) - counter_counted[slot]
             for attribute in range(len(values)):
-                screen_values[attribute, slot] = counter_values[attribute, slot] = values[attribute, 0]
+                screen_values[attribute, slot] = values[attribute, 0]
+                counter_values[attribute, slot] = halves[attribute, 0]
             screen_counted[slot], counter_counted[slot], marks[slot] = added[0], added[0], mark[0]
             slot, last_strain[0] = (slot + 1) % len(marks), strain[0]

@@ -42,8 +42,8 @@ class Window(Struct):
     seen: int
 
     @classmethod
-    def empty(cls, size: int, seen: int = 0) -> Self:
-        return cls((), np.empty((0, size)), np.zeros(size, np.bool_), seen)
+    def empty(cls, size: int) -> Self:
+        return cls((), np.empty((0, size)), np.zeros(size, np.bool_), 0)
 
     @property
     def size(self) -> int:

@@ -32,7 +32,8 @@ def changed(value, path, change):
 
 
 REFIT = ("blocks", 1, "refit")
-RELATIONS = (*REFIT, "baseline", "views", "relations")
+BASELINE = ("blocks", 1, "baseline")
+RELATIONS = (*BASELINE, "views", "relations")
 
 
 @pytest.mark.parametrize(
@@ -43,11 +44,14 @@ RELATIONS = (*REFIT, "baseline", "views", "relations")
         ("mapper", ["blocks", 0, "start"], lambda start: 511),
         ("mapper", ["blocks", 0, "values"], lambda values: np.tile(values, 99)),
         ("mapper", [*REFIT, "counted"], lambda counted: counted[:1]),
-        ("mapper", [*REFIT, "sample"], lambda sample: sample + 512),
-        ("mapper", [*REFIT, "baseline", "scales", "centre"], lambda centre: np.tile(centre, 99)),
-        ("mapper", [*RELATIONS, "partner"], lambda partner: partner + 10**9),
-        ("mapper", [*RELATIONS, "knots"], lambda knots: knots[:, :1]),
-        ("reducer", ["blocks", 0, "places"], lambda places: places - 10**9),
+        ("mapper", [*REFIT, "core"], lambda core: core + 512),
+        ("mapper", [*REFIT, "values"], lambda values: values[:1]),
+        ("mapper", [*REFIT, "values"], lambda values: np.tile(values, 2)),
+        ("reducer", [*BASELINE, "scales", "centre"], lambda centre: np.tile(centre, 99)),
+        ("reducer", [*RELATIONS, "partner"], lambda partner: partner + 10**9),
+        ("reducer", [*RELATIONS, "knots"], lambda knots: knots[:, :1]),
+        ("reducer", ["blocks", 0, "length"], lambda length: length + 1),
+        ("reducer", ["screened"], lambda screened: np.append(False, screened)),
         ("reducer", ["blocks", 0, "screening", "strain"], lambda strain: strain[:1]),
     ],
 )
@@ -90,5 +94,5 @@ def test_stray_scores_from_the_far_future_stall_nothing():
 
 
 def test_scores_of_another_length_are_not_used():
-    short = Scores(1, np.zeros(1, np.int64), np.zeros(1, np.float32))
+    short = Scores(1, np.zeros(1, np.int32), np.zeros(1, np.float32))
     assert joined(range(2), [ScoreFrame(Position(0, 0), [short, short]), *scores_at([1])]) == ([1], [])

@@ -36,7 +36,7 @@ def test_incremental_counts_equal_a_recount_of_the_window(settings, records, len
     detector, fresh = Detector(settings), Counter(settings, Share())
     verdicts(detector, records[:length])
     fresh.restore(detector.counter.snapshot())  # Locates every record of the window anew.
-    counts, counted = detector.counter.grids.tables.counts, detector.counter.window.counted
+    counts, counted = detector.counter.grids.tables.counts, detector.counter.counted
     for subset, grid in np.ndindex(counts.shape[:2]):
         recount = np.bincount(fresh.grids.tables.cells[subset, grid][counted], minlength=counts.shape[2])
         np.testing.assert_array_equal(counts[subset, grid], recount)
