@@ -8,7 +8,7 @@ from consumers.judging import Witness
 from consumers.mapper import Mapper, MapperState
 from consumers.reducer import Reducer, ReducerState
 from consumers.shapes import check_frame
-from stream_detector.records import Mute, Records, Tick
+from stream_detector.records import Mute, Records, Tick, joined
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -35,6 +35,7 @@ def stage_specs(
             IngestState,
             partial(Ingest, detector=detector, reading=reading, alerts=alerts, groups=pipeline.groups),
             takes_messages=True,
+            join=joined,
             check=check_frame,
         ),
         StageSpec(

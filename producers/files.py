@@ -93,18 +93,23 @@ class Files:
         if place.records:
             self._report(f"Carrying on after the {place.records:,} records that were already sent")
         news = _Rejects(self._report, skip=place.rejects)
-        read = 0
+        read, size, items = 0, 0, []
+        gathered = 16<<20
         try:
             for records in read_files(self._paths, self._settings, news.add, self._progress):
                 unsent = records.table.slice(max(place.records - read, 0))
                 read += len(records)
                 for table in unsent.iter_slices(self._step_rows):
                     place = FilesPlace(files, place.records + table.height, news.count)
-                    yield Step([*news.take(), replace(records, table=table)], place)
+                    items += [*news.take(), replace(records, table=table)]
+                    size += table.estimated_size()
+                    if size >= gathered:
+                        yield Step(items, place)
+                        items, size = [], 0
         except UserError:
-            yield Step(news.take(), replace(place, rejects=news.count))
+            yield Step(items + news.take(), replace(place, rejects=news.count))
             raise
-        yield Step(news.take(), replace(place, rejects=news.count, finished=True))
+        yield Step(items + news.take(), replace(place, rejects=news.count, finished=True))
 
     def _continues(self, place: FilesPlace) -> bool:
         """Whether these are the same files, or one file that has only grown."""

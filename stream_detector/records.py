@@ -1,15 +1,18 @@
 """What sources hand to a pipeline: batches of records, clock ticks and mutes."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 ENTITY = "entity"
 TIME = "time"
 TIME_TYPE = pl.Datetime("us", "UTC")
 INPUT_SUFFIX = "_input"  # Added to an input column that is named like one of ours.
+_MOST_JOINED = 2**17  # Records.
 
 
 class Feed(StrEnum):
@@ -69,3 +72,12 @@ class Reject(Struct, frozen=True):
     place: str
     cause: str
     raw: bytes
+
+
+def joined(frames: Sequence[Records | Tick | Mute]) -> Records | None:
+    """Batches of one kind as a single batch, since much of a stage's work is for each batch, whatever its size."""
+    batches = [frame for frame in frames if isinstance(frame, Records)]
+    kinds = {(b.feed, b.attributes, b.class_column, b.benign_class, *b.table.schema.items()) for b in batches}
+    if len(batches) < len(frames) or len(kinds) > 1 or sum(map(len, batches)) > _MOST_JOINED:
+        return None
+    return replace(batches[0], table=pl.concat([batch.table for batch in batches], rechunk=True))

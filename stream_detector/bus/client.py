@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.net import KafkaTCPTransport
 
 from stream_detector.bus.batches import limit_batches
 from stream_detector.errors import UserError
@@ -20,6 +21,7 @@ KafkaError = errors.KafkaError
 WAIT_SECONDS = 90  # Longer than any transaction of ours may stay open.
 _CONNECT_SECONDS = 5
 _FAILOVER_SECONDS = 30
+_RECEIVE_BYTES = 1 << 20
 _ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 _REFUSALS = ("AuthorizationFailed", "AuthenticationFailed", "FencedInstanceId", "InvalidSessionTimeout")
 
@@ -88,11 +90,23 @@ def open_consumer(cluster: ClusterSettings, **options: Any) -> Iterator[Any]:
         "metrics_enabled": False,
     }
     limit_batches()
+    KafkaTCPTransport._sock_recv = _receive
     consumer = KafkaConsumer(**_options(cluster), **safe | options)
     try:
         yield consumer
     finally:
         consumer.close(autocommit=False, timeout_ms=1000)
+
+
+def _receive(transport: Any) -> tuple[bytes, Exception | None]:
+    """The client would read 4 kB at a time, and wait for the interpreter's lock after each."""
+    try:
+        data = transport._sock.recv(_RECEIVE_BYTES)
+    except BlockingIOError:
+        return b"", None
+    except OSError as error:
+        return b"", errors.KafkaConnectionError(error)
+    return data, None if data else errors.KafkaConnectionError("socket disconnected")
 
 
 def new_producer(cluster: ClusterSettings, **options: Any) -> Any:

@@ -14,7 +14,7 @@ from stream_detector.bus.layout import Layout
 from stream_detector.stage import Lane, StageSpec, Task
 
 _WAIT_MS = WAIT_SECONDS * 1000
-_IDLE_MS = 2000  # A fetch returns as soon as there is anything, so this only sets how often an idle worker wakes.
+_LONG_FETCH_MS, _SHORT_FETCH_MS = 2000, 50
 _JOINING_MS = 250
 
 
@@ -29,9 +29,11 @@ class Member:
         lanes = layout.inputs(spec, Task()) | layout.watched(spec)
         consumer.subscribe(sorted({partition.topic for partition in lanes.values()}), listener=self._listener)
 
-    def poll(self, *, wait: bool = True) -> dict[Partition, list[Fetched]]:
+    def poll(self, seconds: float) -> dict[Partition, list[Fetched]]:
         # A join that ends between two polls is thrown away, so the caller must come straight back while joining.
-        fetched = self._consumer.poll(_IDLE_MS * wait if self.identity else _JOINING_MS)
+        fetched = self._consumer.poll(seconds * 1000 if self.identity else _JOINING_MS)
+        # A fetch that waits on quiet lanes holds up any that it left out, as paused or not yet drained.
+        self._consumer._fetcher.config["fetch_max_wait_ms"] = _SHORT_FETCH_MS if fetched or self._paused else _LONG_FETCH_MS
         # An evicted member's blank identity would pass the broker's fence. A copy from now can only go stale.
         identity = self._consumer.group_metadata()
         stable = identity.state == MemberState.STABLE and identity.generation_id >= 0 and not self._listener.revoked
@@ -93,7 +95,7 @@ def join(layout: Layout, spec: StageSpec, name: str | None, session_seconds: flo
         session_timeout_ms=round(session_seconds * 1000),
         heartbeat_interval_ms=round(min(session_seconds / 3, 3) * 1000),
         max_poll_interval_ms=900_000,  # Training a model takes minutes.
-        fetch_max_wait_ms=_IDLE_MS,
+        fetch_max_wait_ms=_LONG_FETCH_MS,
         metadata_max_age_ms=30_000,
     ) as consumer:
         yield Member(consumer, layout, spec)

@@ -1,4 +1,4 @@
-"""One lane's fetched messages, handed out as whole frames or as runs of other clients' messages."""
+"""One lane's fetched messages, handed out as whole frames, runs of frames, or runs of other clients' messages."""
 
 import itertools
 import math
@@ -10,8 +10,8 @@ from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.wire import as_part
 from stream_detector.codec import MAGIC
 
-_RUN_MESSAGES = 32_768
-_RUN_BYTES = 8 << 20
+_RUN_MESSAGES, _RUN_FRAMES = 32_768, 16
+_RUN_BYTES = 6 << 20
 _MOST_PARTS = 2048
 
 
@@ -19,15 +19,19 @@ class Delivery(NamedTuple):
     """Consecutive messages that are consumed together."""
 
     messages: list[Fetched]
-    frame: bytes | None  # None for a run of foreign messages.
+    frame: bytes | None  # None for a run.
     strays: Sequence[Fetched] = ()  # Foreign messages that came between the frame's parts.
+
+    @property
+    def size(self) -> int:
+        return size_of(self.messages)
 
 
 class Inbox:
-    def __init__(self, partition: Partition, offset: int, *, takes_messages: bool = False) -> None:
+    def __init__(self, partition: Partition, offset: int, *, takes_messages: bool = False, joins: bool = False) -> None:
         self.partition = partition
         self.size = 0  # Bytes waiting.
-        self._takes_messages = takes_messages
+        self._takes_messages, self._joins = takes_messages, joins
         self._waiting: deque[Fetched] = deque()
         self.fetched = offset
 
@@ -46,13 +50,13 @@ class Inbox:
         if messages and messages[0].offset < self.fetched:  # Another task is further back on a shared lane.
             messages = [message for message in messages if message.offset >= self.fetched]
         self._waiting.extend(messages)
-        self.size += _size(messages)
+        self.size += size_of(messages)
         self.fetched = max(self.fetched, fetched)
 
     def take(self, before: float) -> Delivery | None:
-        """The next delivery, if it is all here. A run of foreign messages stops short of the offset `before`."""
+        """The next delivery, if it is all here. A run stops short of the offset `before`."""
         if delivery := self._next(before):
-            self.size -= _size(delivery.messages)
+            self.size -= delivery.size
             for _ in delivery.messages:
                 self._waiting.popleft()
         return delivery
@@ -61,23 +65,24 @@ class Inbox:
         if not self._waiting:
             return None
         value = self._waiting[0].value or b""
-        if self._takes_messages and not value.startswith(MAGIC):
-            return self._run(before)
+        framed = value.startswith(MAGIC)
+        if self._joins if framed else self._takes_messages:
+            return self._run(before, framed)
         if (part := as_part(value)) and part.number == 0 and 0 < part.total <= _MOST_PARTS:
-            return self._joined(part.total)
+            return self._whole(part.total)
         return Delivery([self._waiting[0]], value)
 
-    def _run(self, before: float) -> Delivery:
+    def _run(self, before: float, framed: bool) -> Delivery:
         run, size = [], 0
-        for message in itertools.islice(self._waiting, _RUN_MESSAGES):
+        for message in itertools.islice(self._waiting, _RUN_FRAMES if framed else _RUN_MESSAGES):
             value = message.value or b""
-            if message.offset >= before or size > _RUN_BYTES or value.startswith(MAGIC):
+            if message.offset >= before or size > _RUN_BYTES or value.startswith(MAGIC) != framed:
                 break
             run.append(message)
             size += len(value)
         return Delivery(run, None)
 
-    def _joined(self, total: int) -> Delivery | None:
+    def _whole(self, total: int) -> Delivery | None:
         messages: list[Fetched] = []
         parts: list[memoryview] = []
         strays = []
@@ -98,5 +103,5 @@ class Inbox:
         return Delivery(messages, b"".join(parts), strays)
 
 
-def _size(messages: Sequence[Fetched]) -> int:
+def size_of(messages: Sequence[Fetched]) -> int:
     return sum([len(message.value or b"") for message in messages])

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import math
 import random
 import time
 import uuid
@@ -36,6 +37,7 @@ from stream_detector.settings.cluster import ClusterSettings, TopicSettings
 from stream_detector.stage import Lane, Output, Task, Topic
 
 Item = Records | Tick | Mute | Reject
+_FULL_BYTES = MESSAGE_BYTES * 9 // 10  # A table of this size in memory mostly fits a message.
 
 _log = logging.getLogger(__name__)
 
@@ -171,14 +173,20 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
 
     def _fit(self, shard: int, output: Output) -> Iterator[tuple[Output, Message]]:
         """Cut records by rows, never into parts: those of two producers could interleave."""
-        messages = list(to_messages(self._layout, "produce", shard, output))
         records = output.payload
+        if isinstance(records, Records) and len(records) > 1 and (size := records.table.estimated_size()) > _FULL_BYTES:
+            yield from self._cut(shard, output.lane, records, size // _FULL_BYTES + 1)
+            return
+        messages = list(to_messages(self._layout, "produce", shard, output))
         if len(messages) == 1 or not isinstance(records, Records):
             yield output, messages[0]
         elif len(records) > 1:
-            for table in records.table.iter_slices(max(1, len(records) // (len(messages) + 1))):
-                yield from self._fit(shard, Output(output.lane, replace(records, table=table)))
+            yield from self._cut(shard, output.lane, records, len(messages))
         else:
             raw = records.table.write_ndjson().encode()
             reject = Reject(self._source, f"the record is over {MESSAGE_BYTES} bytes", raw)
             yield from self._fit(shard, Output(Lane(Topic.REJECTED), reject))
+
+    def _cut(self, shard: int, lane: Lane, records: Records, pieces: int) -> Iterator[tuple[Output, Message]]:
+        for table in records.table.iter_slices(math.ceil(len(records) / pieces)):
+            yield from self._fit(shard, Output(lane, replace(records, table=table)))

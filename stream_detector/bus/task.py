@@ -48,7 +48,9 @@ class TaskRun:
         self.task, self.stage, self.checkpoint = start.task, start.stage, start.checkpoint
         open_lanes = self.checkpoint.offsets if spec.takes_messages else {}
         self.inboxes = {
-            lane: Inbox(layout.partition(lane, self.task.shard), offset, takes_messages=lane in open_lanes)
+            lane: Inbox(
+                layout.partition(lane, self.task.shard), offset, takes_messages=lane in open_lanes, joins=bool(spec.join)
+            )
             for lane, offset in start.offsets.items()
         }
         self._layout, self._spec, self._ends, self._quarantine = layout, spec, ends, quarantine
@@ -178,7 +180,7 @@ class TaskRun:
             self._must_snapshot = True  # So that no replay crosses it.
         else:
             self._consumed += len(delivery.messages)
-        fetching = len(delivery.messages) * _FETCH_SECONDS[0] + len(delivery.frame or b"") * _FETCH_SECONDS[1]
+        fetching = len(delivery.messages) * _FETCH_SECONDS[0] + delivery.size * _FETCH_SECONDS[1]
         self._replay_seconds += time.thread_time() - began + fetching
 
     def _blame(self, partition: Partition, delivery: Delivery, error: BaseException) -> Exception:
@@ -202,17 +204,29 @@ class TaskRun:
             self._emit([_rejected(Reject(str(self), f"its scheduled work crashed: {error!r}", b""))], None)
 
     def _process(self, stage: Stage, partition: Partition, delivery: Delivery) -> Iterator[Output]:
-        messages, frame = delivery.messages, delivery.frame
+        messages = delivery.messages
         try:
-            value = _foreign(partition, messages) if frame is None else self._decode(messages[0], frame)
-            yield from list(stage.process(value))
+            if (value := self._read(partition, delivery)) is not None:
+                yield from list(stage.process(value))
+                return
         except UserError as error:
-            if frame is not None or len(messages) == 1:
+            if delivery.frame is not None or len(messages) == 1:
                 yield _reject(partition, messages[0], str(error))
-            else:  # Which messages are refused must not depend on how they were fetched.
-                half = len(messages) // 2
-                yield from self._process(stage, partition, Delivery(messages[:half], None))
-                yield from self._process(stage, partition, Delivery(messages[half:], None))
+                return
+        # A run that cannot be taken whole is halved: which messages are refused must not depend on how they came.
+        half = len(messages) // 2
+        yield from self._process(stage, partition, Delivery(messages[:half], None))
+        yield from self._process(stage, partition, Delivery(messages[half:], None))
+
+    def _read(self, partition: Partition, delivery: Delivery) -> Any:
+        """None for frames that cannot be joined."""
+        messages = delivery.messages
+        if delivery.frame is not None:
+            return self._decode(messages[0], delivery.frame)
+        if self._spec.join and (messages[0].value or b"").startswith(codec.MAGIC):
+            frames = [self._decode(message, message.value or b"") for message in messages]
+            return self._spec.join(frames) if len(frames) > 1 else frames[0]
+        return _foreign(partition, messages)
 
     def _decode(self, first: Fetched, frame: bytes) -> Any:
         if cause := dict(first.headers).get(UNREADABLE):

@@ -10,6 +10,7 @@ import msgspec
 
 from stream_detector.bus.client import Fetched, KafkaError, Partition, explain, is_refusal
 from stream_detector.bus.group import Member, join
+from stream_detector.bus.inbox import size_of
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.quarantine import Quarantine
@@ -21,7 +22,10 @@ from stream_detector.stage import StageSpec, Task, Topic
 
 _TRANSACTION_SECONDS = 60  # Room for a large snapshot. A dead worker's is aborted sooner, by its successor.
 _ROUND_SECONDS = 0.05  # Under a light load, input gathers for this long: a transaction costs more than its records.
-_BUSY_BYTES = 512 << 10
+_BUSY_BYTES = 512 << 10  # A poll that brings more is a heavy load,
+_BUSY_SECONDS = 0.3  # under which one transaction takes the work of this long,
+_LULL_SECONDS = 0.03  # unless the input pauses.
+_IDLE_SECONDS = 2  # A poll returns as soon as there is anything, so this only sets how often an idle worker wakes.
 _COLLECT_SECONDS = 5
 _AHEAD_BYTES = 16 << 20  # A lane that is this far ahead of the awaited one is paused.
 
@@ -70,9 +74,10 @@ class _Session:
         self._restoring: dict[Task, tuple[float, str | None]] = {}
 
     def run(self) -> None:
-        collected = time.monotonic()
+        collected = committed = time.monotonic()
+        patience: float = _IDLE_SECONDS
         while not self._worker.stopping:
-            fetched = self._member.poll(wait=not any(run.interrupted for run in self._runs.values()))
+            fetched = self._member.poll(patience)
             began = time.monotonic()
             if fetched and began > collected + _COLLECT_SECONDS:
                 collected = began
@@ -82,10 +87,18 @@ class _Session:
             else:
                 self._deliver(fetched)
             if self._member.identity:
-                busy = sum(box.size for run in self._runs.values() for box in run.inboxes.values()) > _BUSY_BYTES
-                self._work()
-                if fetched and not busy:
-                    time.sleep(max(0.0, began + _ROUND_SECONDS - time.monotonic()))
+                committed = began if patience == _IDLE_SECONDS else committed
+                busy = sum(map(size_of, fetched.values())) > _BUSY_BYTES
+                self._advance()
+                interrupted = any(run.interrupted for run in self._runs.values())
+                if busy and not interrupted and time.monotonic() < committed + _BUSY_SECONDS:
+                    patience = _LULL_SECONDS
+                    continue
+                self._settle()
+                committed = time.monotonic()
+                if fetched and not (busy or interrupted) and patience == _IDLE_SECONDS:
+                    time.sleep(max(0.0, began + _ROUND_SECONDS - committed))
+                patience = 0 if interrupted else _IDLE_SECONDS
         if self._member.identity:
             for run in self._runs.values():
                 run.snapshot_soon()
@@ -147,15 +160,13 @@ class _Session:
                 position = self._member.position(inbox.partition) if self._member.identity else 0
                 inbox.add(messages, max(position, messages[-1].offset + 1 if messages else 0))
 
-    def _work(self) -> None:
+    def _advance(self) -> None:
         for task, run in list(self._runs.items()):
             try:
                 run.advance()
             except (LostStateError, StageCrashError) as error:
                 self._restore(task, str(error) if isinstance(error, LostStateError) else None)
                 self._seek()
-        self._commit()
-        self._report()
         self._member.pause_only(
             {
                 inbox.partition
@@ -166,6 +177,10 @@ class _Session:
                 and lane.topic != self._spec.watches
             }
         )
+
+    def _settle(self) -> None:
+        self._commit()
+        self._report()
         if self._worker.once and all(run.caught_up and not run.due for run in self._runs.values()):
             self._worker.stop()
 

@@ -4,7 +4,8 @@ import functools
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -54,17 +55,15 @@ class IncidentTracker:
             notices[notice[0]].append(notice)
         newcomers = dict(zip(np.flatnonzero(first).tolist(), entities(table).filter(first), strict=True))
         outliers = _outliers(labels, faults)
-        eventful, unsettled = {*notices, *newcomers, *outliers}, state.open[OUTLIERS]
+        unsettled = state.open[OUTLIERS]
         attributes = {attribute.name for attribute in records.attributes}
         column = functools.cache(lambda name: table[name].to_numpy() if name in attributes else times * math.nan)
 
         def value_of(name: str) -> float:
             return float(column(name)[record])
 
-        for record, slot in enumerate(slots.tolist()):
-            if record not in eventful and slot not in unsettled:
-                continue
-            row, time, label = first_row + record, times.item(record), labels.item(record)
+        for record in _of_note(slots, {*notices, *newcomers, *outliers}, unsettled):
+            row, slot, time, label = first_row + record, slots.item(record), times.item(record), labels.item(record)
             if record in newcomers:
                 yield from self._seat(slot, newcomers[record], time)
             for notice in notices.get(record, ()):
@@ -150,6 +149,19 @@ class IncidentTracker:
 
     def _alert(self, incident: Incident, event: str, time: float, outcome: str | None = None) -> Alert:
         return Alert(incident.id, incident.message(event, self._task.shard, time, outcome))
+
+
+def _of_note(slots: Ints, eventful: set[int], unsettled: Collection[int]) -> Iterator[int]:
+    """The eventful records, and those whose entity is unsettled when their turn comes."""
+    slot_of = slots.data
+    for last, upcoming in pairwise([-1, *sorted(eventful), len(slots)]):
+        for record in range(last + 1, upcoming):
+            if not unsettled:
+                break
+            if slot_of[record] in unsettled:
+                yield record
+        if upcoming < len(slots):
+            yield upcoming
 
 
 def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[tuple[float, Fault]]]:
