@@ -1,10 +1,12 @@
-"""The fields of the arrays that the sensor kernel works on."""
+"""The fields of the arrays that the sensor kernels work on."""
 
 from typing import Any
 
 import numpy as np
 
 PEERS = 10  # Attributes are compared in blocks of this many, so that cost grows only as their number does.
+HARMONICS = 4  # Of the daily cycle: a sine and a cosine, once and twice a day.
+INPUTS = 3  # Of the forecast: the cycle's step, the trend, and the way back to the quick mean.
 
 _NUMBERS = (
     "readings",
@@ -39,22 +41,34 @@ _NUMBERS = (
 )
 _ARRAYS = {
     "tails": 2,  # Mean squares of the forecast's errors, for drops and for rises.
-    "cycle": 4,  # The daily cycle's harmonics.
-    "weights": 3,  # Of the forecast's inputs: the cycle's step, the trend, and the way back to the quick mean.
+    "cycle": HARMONICS,
+    "weights": INPUTS,
     "peers": PEERS,  # Weights of the other attributes' anomalies in explaining this one's.
 }
 # All are float64, so that a snapshot is one plain array. Stored snapshots depend on this order.
 TRACK = np.dtype([*((name, "f8") for name in _NUMBERS), *((name, "f8", size) for name, size in _ARRAYS.items())])
 
+_FLAGS = (
+    "present",
+    "resumed",  # After a long gap.
+    "homing",  # Back from a fault.
+)
+_FOUND = (
+    "value",
+    "steps",  # Usual intervals since the anchor.
+    "cycle",  # The daily cycle's part in the value.
+    "miss",  # The forecast's error,
+    "scale",  # the size that is usual for it,
+    "jump",  # and their ratio.
+    "youth",  # The readings that it takes to know the spread, over those that there have been.
+    "deviation",  # The distance from the level,
+    "spread",  # the size that is usual for it,
+    "anomaly",  # their ratio,
+    "unexplained",  # and the part of that which the peers do not explain.
+)
 # What the first look at a reading found. The tests need it of all the record's attributes.
 LOOK = np.dtype(
-    [
-        *((name, "?") for name in ("present", "resumed", "homing")),
-        *((name, "f8") for name in ("value", "steps", "cycle", "miss", "scale", "jump")),
-        *((name, "f8") for name in ("youth", "spread", "deviation", "anomaly", "unexplained")),
-        ("inputs", "f8", 3),
-    ],
-    align=True,
+    [*((name, "?") for name in _FLAGS), *((name, "f8") for name in _FOUND), ("inputs", "f8", INPUTS)], align=True
 )
 SENSOR = np.dtype([("least", "f8"), ("greatest", "f8"), ("circular", "?")], align=True)
 
