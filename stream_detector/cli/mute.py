@@ -33,31 +33,53 @@ def command(
 ) -> None:
     """Silence a pipeline's alerts for a while.
 
-    An alert is silenced if it matches all that is given. Labels and learning go on. A time with no zone is UTC, like
-    the times in labels. To lift a mute, give it again with `--for 0s`.
+    An alert is silenced if it matches all that is given, in any letter case. Labels and learning go on. A time with no
+    zone is UTC, like the times in labels. To lift a mute, give it again with `--for 0s`.
     """
-    if not (entity or attribute or network or attack_class):
-        raise UserError("say what to mute: --entity, --attribute, --network or --class")
-    try:
-        network = str(ipaddress.ip_network(network, strict=False)) if network else None
-    except ValueError:
-        raise UserError(
-            f"bad value {network!r} for --network. Expected an address or a range, as 10.1.0.0/16."
-        ) from None
-    end = parse_until(until, datetime.now(UTC))
-
     from stream_detector.bus.sender import send_mute
+    from stream_detector.incidents.mutes import LIFTED
     from stream_detector.records import Mute
 
-    send_mute(cluster, Mute(end, entity or None, attribute or None, network, attack_class or None))
-    say(f"Muted until {end:%Y-%m-%d %H:%M:%S} UTC")
+    scope = parse_scope({"entity": entity, "attribute": attribute, "network": network, "class": attack_class})
+    end = parse_until(until, datetime.now(UTC))
+    send_mute(cluster, Mute(end, scope.get("entity"), scope.get("attribute"), scope.get("network"), scope.get("class")))
+    what = ", ".join(f"{option} {value}" for option, value in scope.items())
+    say(f"Lifted any mute of {what}" if end == LIFTED else f"Muted {what} until {end:%Y-%m-%d %H:%M:%S} UTC")
+
+
+def parse_scope(options: dict[str, str | None]) -> dict[str, str]:
+    """The options that were given, tidied. One that would match nothing, or far more than was meant, is refused."""
+    scope = {option: value.strip() for option, value in options.items() if value is not None}
+    if not scope:
+        raise UserError("say what to mute: --entity, --attribute, --network or --class")
+    for option, value in scope.items():
+        if not value:
+            raise UserError(f"--{option} is empty; leave it out to match any")
+    if "/" in (entity := scope.get("entity", "")) and _as_network(entity):
+        raise UserError(f"{entity} is a range of addresses; give it with --network")
+    if typed := scope.get("network"):
+        if not (network := _as_network(typed)):
+            raise UserError(f"bad value {typed!r} for --network. Expected an address or a range, as 10.1.0.0/16.")
+        scope["network"] = network
+    return scope
 
 
 def parse_until(text: str, now: datetime) -> datetime:
+    """No time at all lifts a mute outright: one that merely ended now would still cover older records."""
+    from stream_detector.incidents.mutes import LIFTED
+
     try:
         if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.lower()):
-            return now + timedelta(**{_UNITS[match[2]]: float(match[1])})
+            duration = timedelta(**{_UNITS[match[2]]: float(match[1])})
+            return now + duration if duration else LIFTED
         time = datetime.fromisoformat(text)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise UserError(f"bad value {text!r} for --until. Expected 90m, 2h, 7d or 2030-01-31T18:00Z.") from None
+
+
+def _as_network(text: str) -> str | None:
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        return None

@@ -9,13 +9,19 @@ from msgspec.structs import replace
 
 from stream_detector.errors import UserError
 from stream_detector.ids.ecs import address
+from stream_detector.incidents.mutes import LIFTED, folded
 from stream_detector.records import Mute
 
 _MOST_MUTES = 1_000
 
 
 class FlowMutes(Struct):
+    """Names match in any letter case, and addresses in any spelling."""
+
     mutes: list[Mute] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.mutes = list(map(_plain, self.mutes))  # A snapshot may hold them as they were typed.
 
     def add(self, mute: Mute) -> None:
         """Replace any mute of the same things, so that an end in the past lifts it."""
@@ -23,6 +29,7 @@ class FlowMutes(Struct):
             raise UserError("a mute's end needs a time zone")
         if mute.network:
             _network(mute.network)
+        mute = _plain(mute)
         others = [other for other in self.mutes if replace(other, until=mute.until) != mute]
         self.mutes = sorted([*others, mute], key=lambda each: each.until)[-_MOST_MUTES:]
 
@@ -31,14 +38,27 @@ class FlowMutes(Struct):
 
     def cover(self, source: str | None, name: str, attribute: str | None, time: datetime | None) -> bool:
         """Only the source is matched: muting a scanner must not hide attacks on it."""
+        host, attribute, attack_class = _host(source), folded(attribute), folded(name)
         return any(
-            (time is None or time < mute.until)
-            and mute.entity in (None, source)
+            (time or LIFTED) < mute.until
+            and mute.entity in (None, host)
             and mute.attribute in (None, attribute)
-            and (mute.attack_class or name).casefold() == name.casefold()
+            and mute.attack_class in (None, attack_class)
             and (not mute.network or _is_within(source, mute.network))
             for mute in self.mutes
         )
+
+
+def _plain(mute: Mute) -> Mute:
+    return replace(
+        mute, entity=_host(mute.entity), attribute=folded(mute.attribute), attack_class=folded(mute.attack_class)
+    )
+
+
+@lru_cache(4096)
+def _host(name: str | None) -> str | None:
+    ip = address(name)
+    return str(ip) if ip else folded(name)
 
 
 @lru_cache(4096)

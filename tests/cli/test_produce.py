@@ -11,7 +11,7 @@ from kafka.errors import KafkaTimeoutError
 from stream_detector import codec
 from stream_detector.bus.sender import Sender, prepare_input
 from stream_detector.bus.writer import Writer
-from stream_detector.cli.mute import parse_until
+from stream_detector.cli.mute import parse_scope, parse_until
 from stream_detector.errors import UserError
 from stream_detector.records import Attribute, Feed, Mute, Records, Tick
 from stream_detector.settings.cluster import TopicSettings
@@ -53,7 +53,8 @@ def test_a_file_is_sent_once_through_a_kill_and_again_only_when_asked(cluster, t
 
 def test_stations_keep_to_their_shards_flows_to_one_and_a_mute_reaches_all(cluster):
     said("produce", "simulate:sensors:600", "simulate:flows:50", "--shards=3", *flags(cluster))
-    said("mute", "--entity=KORD", "--until=2030-01-01T13:00+01:00", *flags(cluster))
+    answer = said("mute", "--entity=KORD", "--until=2030-01-01T13:00+01:00", *flags(cluster))
+    assert answer == "Muted entity KORD until 2030-01-01 12:00:00 UTC\n"
     shards = [frames(cluster, partition=shard) for shard in range(3)]
     assert [shard.pop() for shard in shards] == [Mute(NOON, "KORD")] * 3
     stations = [{name for f in shard if f.feed is Feed.SENSORS for name in f.table["entity"]} for shard in shards]
@@ -154,3 +155,32 @@ def test_an_unreachable_broker_gets_one_line():
 @pytest.mark.parametrize("text", ["2h", "120 M", "2030-01-01 14:00", "2030-01-01T09:00-05:00"])
 def test_a_mute_ends_after_a_duration_or_at_a_time(text):
     assert parse_until(text, NOON) == NOON.replace(hour=14)
+
+
+@pytest.mark.parametrize(
+    ("option", "typed", "meant"),
+    [
+        ("network", " 10.1.2.3/16 ", "10.1.0.0/16"),
+        ("network", "10.1.0.0/255.255.0.0", "10.1.0.0/16"),
+        ("network", "10.1.0.0", "10.1.0.0/32"),
+        ("network", "2001:DB8::1/32", "2001:db8::/32"),
+        ("entity", " Heron Key ", "Heron Key"),
+        ("entity", "pump/16", "pump/16"),
+    ],
+)
+def test_what_to_mute_may_be_typed_loosely(option, typed, meant):
+    assert parse_scope({option: typed, "class": None}) == {option: meant}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"network": "10.1/16"}, "Expected an address or a range"),
+        ({"network": "10.1.*.*"}, "Expected an address or a range"),
+        ({"entity": "10.1.0.0/16"}, "give it with --network"),
+        ({"entity": "", "class": "port_scan"}, "--entity is empty"),
+    ],
+)
+def test_a_mute_that_would_match_nothing_or_too_much_is_refused(options, cause):
+    with pytest.raises(UserError, match=cause):
+        parse_scope(options)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from producers.simulated_traffic import START
 from stream_detector import codec
+from stream_detector.cli.mute import parse_until
 from stream_detector.flow_record import SCHEMA, flow_records
 from stream_detector.ids.floods import FloodState
 from stream_detector.ids.outliers import FlowOutlierAlerts
@@ -121,11 +122,42 @@ def test_memory_is_bounded_and_counts_come_without_ticks(alerts):
         ({"attack_class": "Outlier", "entity": FLOW["entity"]}, True),
         ({"attack_class": "port_scan", "entity": FLOW["entity"]}, False),
         ({"attribute": "repeats_2s"}, True),
+        ({"attribute": "Repeats_2S"}, True),
+        ({"attribute": "repeats_1m"}, False),
     ],
 )
 def test_mutes(alerts, fields, muted):
     alerts.mute(Mute(LATER, **fields))
     assert len(raised(alerts, {})) == (not muted)
+
+
+@pytest.mark.parametrize(
+    ("typed", "source", "muted"),
+    [
+        ("2001:DB8:0:0::1", "2001:db8::1", True),
+        ("2001:db8::1", "2001:0db8:0000:0000:0000:0000:0000:0001", True),
+        ("2001:db8::2", "2001:db8::1", False),
+        ("scanner", "Scanner", True),
+        ("scanner", None, False),
+    ],
+)
+def test_a_muted_host_may_be_spelt_in_any_way(alerts, typed, source, muted):
+    alerts.mute(Mute(LATER, typed))
+    assert len(raised(alerts, {"entity": source})) == (not muted)
+
+
+@pytest.mark.parametrize("time", [START, None])
+def test_a_mute_is_lifted_in_any_letter_case_for_flows_that_are_old_or_have_no_time(alerts, time):
+    alerts.mute(Mute(parse_until("1h", LATER), attack_class="Outlier"))
+    assert raised(alerts, {"time": time}) == []
+    alerts.mute(codec.decode(codec.encode(Mute(parse_until("0s", LATER), attack_class="OUTLIER")), Mute))
+    assert len(raised(alerts, {"time": time})) == 1
+
+
+def test_a_mute_that_a_snapshot_holds_as_it_was_typed_still_matches(alerts):
+    alerts.snapshot().mutes.mutes.append(Mute(LATER, attack_class="Outlier"))
+    alerts.restore(codec.decode(codec.encode(alerts.snapshot()), FloodState))
+    assert raised(alerts, {}) == []
 
 
 @pytest.mark.parametrize("ending", ["lifted", "tick", "flow"])

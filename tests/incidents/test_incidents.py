@@ -9,6 +9,7 @@ import pytest
 
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import simulate_traffic
+from stream_detector.incidents.mutes import LIFTED
 from stream_detector.records import Attribute, Mute, Tick
 from tests.sensor_feeds import HOUR, after, feed, merged, normal, pieces, run, weather
 from tests.support import run_command
@@ -195,6 +196,7 @@ def test_a_backfill_is_no_silence_and_pages_nobody():
         ([Mute(after(9999), "s", "x")], []),
         ([Mute(after(9999), "S", "X")], []),
         ([Mute(after(9999), "s"), Mute(after(0), "s")], [1000]),
+        ([Mute(after(9999), "s"), Mute(LIFTED, "S")], [1000]),
         ([Mute(after(9999), "other"), Mute(after(9999), "s", "y"), Mute(after(9999), network="10.0.0.0/8")], [1000]),
     ],
 )
