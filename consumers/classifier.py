@@ -28,6 +28,9 @@ class FlowClassifier:
 
     def __init__(self, task: Task) -> None:
         self.classifier: Classifier | None = None
+        self.rejecting = (
+            False  # Whether this model refused the latest flows. Only metrics need it, so it is not stored.
+        )
         self._published: datetime | None = None
         self._verdicts: dict[str, int] = {}
         self._floods = Floods(task)
@@ -36,6 +39,7 @@ class FlowClassifier:
         alerts: list[Alert] = []
         if isinstance(frame, Publication):
             self.classifier, self._published = Classifier(frame.model), frame.time
+            self.rejecting = False
         elif isinstance(frame, Mute):
             self._floods.mute(frame)
         elif isinstance(frame, Tick):
@@ -54,7 +58,9 @@ class FlowClassifier:
         self._floods.restore(state.floods)
 
     def _judge(self, classifier: Classifier, records: Records) -> list[Alert]:
+        self.rejecting = True  # It stays so if the model raises.
         results = classifier.classify(records.table)
+        self.rejecting = False
         for verdict, count in results["verdict"].value_counts().iter_rows():
             self._verdicts[verdict] = self._verdicts.get(verdict, 0) + count
         name = pl.when(verdict=ATTACK).then("predicted").otherwise("verdict")

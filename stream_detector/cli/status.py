@@ -19,8 +19,11 @@ if TYPE_CHECKING:
     from stream_detector.metrics.samples import Report
 
 _ROWS = 10
-_COLOURS = {"up": "green"} | dict.fromkeys(("starting", "warning", "medium"), "yellow")
-_COLOURS |= dict.fromkeys(("down", "stalled", "critical", "high"), "red")
+_COLOURS = {
+    "up": "green",
+    **dict.fromkeys(("starting", "warning", "medium"), "yellow"),
+    **dict.fromkeys(("down", "stalled", "rejecting", "critical", "high"), "red"),
+}
 
 
 @click.command("status")
@@ -79,6 +82,9 @@ def _describe(status: dict[str, Any]) -> Iterator["RenderableType"]:
 
 
 def _facts(status: dict[str, Any]) -> Iterator[str]:
+    for stage in status["stages"]:
+        if stage["state"] == "rejecting":
+            yield f"The {stage['stage']} stage rejects all that it gets: `stream-detector tail rejected` says why"
     if labels := status["labels"]:
         yield "Records since the reducers started: " + ", ".join(f"{count:,} {name}" for name, count in labels.items())
     if (shards := status["warming_shards"]) is not None:

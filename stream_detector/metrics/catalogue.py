@@ -38,6 +38,9 @@ STALL = _metric("stalled_seconds", "topic partition", "How long messages have wa
 RESTORES = _metric("restores_total", "outcome", "Tasks taken on: `restored` (or new), or with their state `lost`.")
 RESTORE_TIME = _metric("restore_duration_seconds", "", "How long the latest restore took, with its replay.")
 
+# Ingest and the classifier.
+REJECTING = _metric("rejecting", "shard", "1 while the stage rejects all the records that it gets.")
+
 # Producers and ingest.
 RECORDS = _metric("records_total", "", "Records that were sent, accepted, or labelled.")
 LAST_RECORD = _metric("last_record_timestamp_seconds", "feed", "When records were last sent or accepted.")

@@ -1,6 +1,7 @@
 """Measures the way in: producers, and the ingest stage."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from stream_detector.metrics.worker import View
 from stream_detector.records import Records, Reject
 
 MOST_ATTRIBUTES = 100
+_REJECTS_IN_A_ROW = 10  # Fewer are stray messages, not a feed that is lost.
 
 # When a service last answered, the time of its newest observation, and how many of its requests are failing.
 Freshness = tuple[float | None, float | None, int]
@@ -48,16 +50,22 @@ class IngestView(View):
         super().__init__(tally)
         self._attributes = Names(MOST_ATTRIBUTES)
         self._known: set[str] = set()
+        self._rejects = Counter[int]()  # By shard, since its last accepted record.
         tally.add(catalogue.RECORDS, 0)
 
     def count(self, work: Work) -> None:
         for _, payload in work.outputs:
-            if records := getattr(payload, "records", None):  # The frame for the reducer.
+            if isinstance(payload, Reject):
+                self._rejects[work.task.shard] += 1
+            elif records := getattr(payload, "records", None):  # The frame for the reducer.
+                self._rejects[work.task.shard] = 0
                 _count(self.tally, records)
                 self._count_missing(records)
 
     def look(self, stages: Mapping[int, Any]) -> Iterator[Sample]:
+        self._rejects = Counter({shard: self._rejects[shard] for shard in stages})
         for shard, ingest in stages.items():
+            yield catalogue.REJECTING.sample(self._rejects[shard] >= _REJECTS_IN_A_ROW, shard)
             roster = ingest.sensors.roster
             yield catalogue.ENTITIES.sample(len(roster.slots), shard)
             yield catalogue.EVICTED.sample(roster.evicted, shard)

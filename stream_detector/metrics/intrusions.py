@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from stream_detector.bus.observer import Work
 from stream_detector.gasvm.model import ATTACK, BENIGN, SUSPICIOUS, Classifier
 from stream_detector.ids.floods import FloodState
+from stream_detector.ids.outliers import OUTLIER
 from stream_detector.metrics import catalogue
 from stream_detector.metrics.samples import Sample, Tally
 from stream_detector.metrics.seats import OTHER, Names, Seats, label
@@ -16,7 +17,7 @@ from stream_detector.metrics.worker import View
 from stream_detector.stage import Alert, Stage
 
 MOST_CLASSES, MOST_FEATURES, MOST_SOURCES = 100, 500, 500
-SEVERITIES = {ATTACK: "high", "outlier": "medium", SUSPICIOUS: "low"}
+SEVERITIES = {ATTACK: "high", OUTLIER: "medium", SUSPICIOUS: "low"}
 MANY, UNKNOWN = "(many)", "(unknown)"
 _LISTED = 50  # Of each severity: the latest, and as many of the largest.
 _REMEMBERED = 100_000  # Alerts whose counts may yet grow.
@@ -104,6 +105,7 @@ class ClassifierView(View):
         states = {shard: stage.snapshot() for shard, stage in stages.items()}
         yield from self._alerts.samples([state.floods for state in states.values()])
         for shard, state in states.items():
+            yield catalogue.REJECTING.sample(stages[shard].rejecting, shard)
             for verdict in (BENIGN, SUSPICIOUS, ATTACK):
                 yield catalogue.VERDICTS.sample(state.verdicts.get(verdict, 0), shard, verdict)
         if armed := [shard for shard, stage in stages.items() if stage.classifier]:

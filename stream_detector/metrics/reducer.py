@@ -7,6 +7,7 @@ import numpy as np
 from stream_detector.arrays import Floats, Ints
 from stream_detector.bus.observer import Work
 from stream_detector.fnrof.approximations import Label
+from stream_detector.ids.outliers import OUTLIER
 from stream_detector.metrics import catalogue
 from stream_detector.metrics.incidents import IncidentBoard
 from stream_detector.metrics.intrusions import AlertBoard
@@ -21,7 +22,7 @@ class ReducerView(View):
         super().__init__(tally)
         self._incidents, self._stations, self._alerts = IncidentBoard(tally), StationBoard(), AlertBoard(tally)
         self._warming: dict[int, bool] = {}
-        self._alerts.expect("outlier", "outlier")
+        self._alerts.expect(OUTLIER, OUTLIER)
         self._count_labels(np.zeros(0, np.int64), np.zeros(0))
 
     def count(self, work: Work) -> None:

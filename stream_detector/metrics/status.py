@@ -83,6 +83,8 @@ def _stage(name: str, standing: Standing, reports: list[Report], samples: _Sampl
         state = "resting" if name == "trainer" else "down"  # A trainer may run to a schedule.
     elif stalled > _STALLED_SECONDS:
         state = "training" if name == "trainer" else "stalled"
+    elif any(samples.values(catalogue.REJECTING, name)):
+        state = "rejecting"
     else:
         state = "up" if standing.workers and all(report.ready for report in reports) else "starting"
     return {
