@@ -23,8 +23,9 @@ from stream_detector.settings.training import RefreshSettings, TrainingSettings
 from stream_detector.stage import Lane, Messages, Output, StageSpec, Task, Topic
 
 _FEWEST_BENIGN = 100
-_SETTLE, _PATIENCE = timedelta(seconds=3), timedelta(minutes=1)
-_USUAL_ERRORS = 2_000
+_SETTLE = timedelta(seconds=3)  # Training waits for such a pause in the labels,
+_PATIENCE = timedelta(minutes=1)  # but no longer than this.
+_USUAL_ERRORS = 2_000  # Flows that show the drift detector a model's usual error rate.
 
 _log = logging.getLogger("stream_detector.trainer")
 
@@ -93,7 +94,7 @@ class Trainer:
         if self._suits(rows.columns) and not self._suits(self._state.archive.features or rows.columns):
             _log.warning("The model and the labelled flows have changed format, so the sample starts anew")
             self._state.archive, self._state.news = Archive.empty(self._refresh.sample_size), 0
-        errors = self._errors(rows)
+        errors = self._errors(rows, records.benign_class)
         self._state.archive.add(rows, records.benign_class)
         self._note(len(rows), errors)
 
@@ -102,12 +103,17 @@ class Trainer:
         for value, place in zip(*messages, strict=True):
             try:
                 correction = read_correction(value)
-                true_class = archive.spelling(correction.true_class)
+                true_class = self._spelling(correction.true_class)
                 archive.correct(correction.event.id, true_class, correction.evidence.features)
             except UserError as error:
                 yield Output(Lane(Topic.REJECTED), Reject(place, str(error), value))
             else:
-                self._note(1, [true_class != (correction.evidence.predicted or archive.benign)])
+                self._note(1, [true_class != self._spelling(correction.evidence.predicted or BENIGN)])
+
+    def _spelling(self, name: str) -> str:
+        """The archive's name for a class. The model in force may have another for harmless traffic."""
+        harmless = self._champion and name.casefold() == self._champion.model.benign.casefold()
+        return self._state.archive.spelling(BENIGN if harmless else name)
 
     def _note(self, labels: int, errors: list[bool]) -> None:
         self._state.news += labels
@@ -116,10 +122,10 @@ class Trainer:
     def _suits(self, features: list[str]) -> bool:
         return bool(self._champion and self._champion.needs <= set(features))
 
-    def _errors(self, rows: pl.DataFrame) -> list[bool]:
+    def _errors(self, rows: pl.DataFrame, benign: str | None) -> list[bool]:
         if not (self._champion and self._suits(rows.columns)):
             return []
-        return (self._champion.classify(rows)["predicted"] != rows[CLASS]).to_list()
+        return (_classify(self._champion, rows, benign)["predicted"] != rows[CLASS]).to_list()
 
     def _crown(self, champion: Classifier) -> None:
         self._champion, self._state.champion = champion, champion.data
@@ -127,8 +133,9 @@ class Trainer:
 
     def _watch_anew(self) -> None:
         """ADWIN sees only a change, so it is first shown the errors that are usual for this model."""
-        exam = self._state.archive.rows(exam=True) if self._state.archive.features else pl.DataFrame()
-        usual = self._errors(exam.sample(min(len(exam), _USUAL_ERRORS), shuffle=True, seed=0)) if len(exam) else []
+        archive, usual = self._state.archive, []
+        if archive.features and len(exam := archive.rows(exam=True)):
+            usual = self._errors(exam.sample(min(len(exam), _USUAL_ERRORS), shuffle=True, seed=0), archive.benign)
         self._drift, self._state.drifted = ErrorDrift(bytes(usual)), False
 
     def _challenge(self, now: datetime) -> Iterator[Output]:
@@ -158,7 +165,7 @@ class Trainer:
         archive = self._state.archive
         if not model:
             return evaluate(confusions(exam[CLASS], pl.Series([archive.benign] * len(exam)))).macro_f_measure, 0
-        results = model.classify(exam)
+        results = _classify(model, exam, archive.benign)
         cleared = ((exam[CLASS] == archive.benign) & (results["verdict"] == BENIGN))[len(archive.exam.rows()) :]
         return evaluate(confusions(exam[CLASS], results["predicted"])).macro_f_measure, int(cleared.sum())
 
@@ -171,12 +178,18 @@ class Trainer:
         if self._champion and not self._suits(archive.features):
             raise UserError(f"model {self._champion.version} is for another format than the labelled flows")
         rows = archive.rows(exam=False)
-        known = self._champion.model.classes if self._champion else ()
-        if lost := sorted(set(known) - archive.lessons.seen.keys() - archive.corrected.keys()):
+        attacks = {*self._champion.model.classes} - {self._champion.model.benign} if self._champion else set()
+        if lost := sorted(attacks - archive.lessons.seen.keys() - archive.corrected.keys()):
             raise UserError(f"a new model would forget {', '.join(lost)}; send flows of each with `produce --labelled`")
         weights = archive.lessons.weights(rows[CLASS])
         model = train(rows.drop(CLASS), rows[CLASS], self._training, benign=archive.benign, weights=weights)
         return Classifier(codec.encode(model))
+
+
+def _classify(classifier: Classifier, rows: pl.DataFrame, benign: str | None) -> pl.DataFrame:
+    """With harmless traffic spelt as the rows spell it, which a model that was trained elsewhere may not."""
+    results = classifier.classify(rows)
+    return results.with_columns(pl.col("predicted").replace(classifier.model.benign, benign)) if benign else results
 
 
 def trainer_spec(training: TrainingSettings, refresh: RefreshSettings) -> StageSpec:

@@ -113,6 +113,20 @@ def test_no_model_forgets_a_class_of_the_one_in_force(caplog):
     assert "would forget port_scan, syn_flood" in caplog.text
 
 
+@pytest.mark.parametrize("benign", ["Benign", "normal"])
+def test_labels_may_spell_harmless_traffic_otherwise_than_the_model_in_force(benign):
+    def respelt(records):
+        table = records.table.with_columns(pl.col("class").replace("benign", benign))
+        return replace(records, table=table, benign_class=benign)
+
+    trainer = new_trainer(published(model_file()), respelt(traffic()))
+    assert sum(trainer.snapshot().errors) < 0.01 * len(traffic())
+    assert payloads(trainer, Tick(START)) == []  # No better.
+    correction = alerts_of(model_file(), enriched(seed=1))[0] | {"class": "benign"}
+    (publication,) = payloads(trainer, respelt(traffic(NEW, seed=2)), as_messages(correction), Tick(START))
+    assert set(Classifier(publication.model).model.classes) == {benign, *KNOWN, *NEW}
+
+
 def test_a_model_of_another_format_costs_no_labelled_flow():
     table = pl.DataFrame({"size": [float(n) for n in range(40)]})
     foreign = codec.encode(train(table, pl.Series(["benign"] * 20 + ["odd"] * 20), NO_SEARCH))
