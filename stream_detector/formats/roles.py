@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -74,9 +74,8 @@ def find(wanted: str, names: Sequence[str], flag: str) -> str:
 
 @lru_cache(2 * MAX_COLUMNS)
 def may_have_role(name: str, settings: ReadSettings) -> bool:
-    return is_among(name, [each for each in (settings.entity, settings.time) if each]) or _is(
-        "|".join(_ENTITIES + _TIMES), name
-    )
+    named = [each for each in (settings.entity, settings.time) if each]
+    return is_among(name, named) or _is("|".join(_ENTITIES + _TIMES), name)
 
 
 @lru_cache(2 * MAX_COLUMNS)
@@ -95,6 +94,10 @@ def is_calendar(name: str) -> bool:
 @lru_cache(2 * MAX_COLUMNS)
 def attribute(name: str) -> Attribute:
     return Attribute(name, circular=_is(_ANGLE, name))
+
+
+def unignored(attributes: Iterable[Attribute], ignore: Sequence[str]) -> tuple[Attribute, ...]:
+    return tuple(each for each in attributes if not is_among(each.name, ignore))
 
 
 def is_among(name: str, wanted: Sequence[str]) -> bool:
@@ -120,6 +123,7 @@ def _is(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, _words(re.sub(_ENVELOPE, "", name))) is not None
 
 
+@lru_cache(2 * MAX_COLUMNS)
 def _words(name: str) -> str:
     """`Station ID`, `stationId` and `station.id` are all `station_id`."""
     return "_".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower())) or name

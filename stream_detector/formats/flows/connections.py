@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from stream_detector.flow_record import flow_records
 from stream_detector.formats.base import Block, Source
+from stream_detector.formats.roles import unignored
 from stream_detector.formats.times import parse_times
 from stream_detector.formats.values import is_not
 from stream_detector.records import ENTITY, TIME, Records
@@ -57,5 +58,4 @@ def connection_records(block: Block, table: pl.DataFrame, source: Source, benign
         service=pl.coalesce(seen, usual, pl.lit("other")),
     )
     records = flow_records(table, benign)
-    ignore = source.settings.ignore
-    return replace(records, attributes=tuple(each for each in records.attributes if each.name not in ignore))
+    return replace(records, attributes=unignored(records.attributes, source.settings.ignore))

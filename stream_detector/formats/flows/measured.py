@@ -11,6 +11,7 @@ from stream_detector.errors import UserError
 from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
 from stream_detector.formats.delimited import column_names, split_fields, split_line
 from stream_detector.formats.flows.classes import benign_spelling, known_class
+from stream_detector.formats.roles import unignored
 from stream_detector.formats.table import DECIMAL
 from stream_detector.formats.values import decimal_mark, reject_words, split_numbers
 from stream_detector.records import ENTITY, TIME, Attribute, Feed, Records
@@ -80,11 +81,12 @@ class MeasuredFlows(Format):
             table = table.with_columns(known_class(pl.col(layout.class_column)))
             self._benign_class = benign_spelling(table[layout.class_column], self._benign_class)
         leading = [name for name in (ENTITY, TIME) if name in layout.names]
-        scored = {*layout.numbers, *layout.words} - set(map(snake_case, self.source.settings.ignore))
+        scored = (Attribute(name) for name in layout.names if name in layout.numbers or name in layout.words)
+        ignore = self.source.settings.ignore
         yield Records(
             Feed.FLOWS,
             table[[*leading, *(name for name in layout.names if name not in leading), LINE]],
-            tuple(Attribute(name) for name in layout.names if name in scored),
+            unignored(scored, [*ignore, *map(snake_case, ignore)]),  # By our name or the header's.
             layout.class_column,
             self._benign_class if layout.class_column else None,
         )

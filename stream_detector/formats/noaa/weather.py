@@ -1,10 +1,11 @@
 """The one set of names and units to which every NOAA format is read."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 
 import polars as pl
 
+from stream_detector.formats.roles import unignored
 from stream_detector.records import ENTITY, TIME, Attribute, Feed, Records
 
 # The limits lie beyond the world records: weather, however wild, stays inside them.
@@ -44,11 +45,10 @@ MILLIMETRES_PER_INCH = 25.4
 HECTOPASCALS_PER_INCH_OF_MERCURY = 33.8639
 
 
-def observations(table: pl.DataFrame, ignore: Iterable[str] = ()) -> Records:
+def observations(table: pl.DataFrame, ignore: Sequence[str] = ()) -> Records:
     """Finish a table of `entity`, `time` and Float64 columns that have the catalogue's names and units."""
     names = tuple(name for name in MEASUREMENTS + POSITION if name in table)
-    scored = set(names) - set(map(str.lower, ignore))
-    attributes = tuple(attribute for attribute in SCORED if attribute.name in scored)
+    attributes = unignored((attribute for attribute in SCORED if attribute.name in names), ignore)
     return Records(Feed.SENSORS, table.select(ENTITY, TIME, *map(_tidied, names)), attributes)
 
 

@@ -191,7 +191,8 @@ def test_suricatas_icmp_and_udp():
     ]
 
 
-def test_an_ignored_attribute_is_carried():
-    reading = Reading(json.dumps(ZEEK), ignore=("duration",))
+@pytest.mark.parametrize("typed", ["duration", "Duration"])
+def test_an_ignored_attribute_is_carried(typed):
+    reading = Reading(json.dumps(ZEEK), ignore=(typed,))
     assert "duration" not in reading.attributes
     assert reading.table.to_dicts() == [FLOW]

@@ -48,10 +48,11 @@ def test_only_sound_series_are_scored(kind):
     assert set(records.table.drop("entity", "time").dtypes) == {pl.Float64}
 
 
+@pytest.mark.parametrize("typed", ["Wind_Direction", "wind direction"])
 @pytest.mark.parametrize("kind", FILES)
-def test_an_ignored_attribute_is_carried_but_not_scored(kind):
+def test_an_ignored_attribute_is_carried_but_not_scored(kind, typed):
     name, text, _ = FILES[kind]
-    (records,) = read_bytes(name, text.encode(), ReadSettings(ignore=("Wind_Direction",)), print)
+    (records,) = read_bytes(name, text.encode(), ReadSettings(ignore=(typed,)), print)
     assert "wind_direction" not in {attribute.name for attribute in records.attributes}
     assert records.table["wind_direction"].item() == 99
 
