@@ -39,6 +39,10 @@ class Source:
         """The lines of the head that are not blank."""
         return [line.rstrip("\r") for line in self.head.split("\n") if line.strip()]
 
+    def number_of(self, line: str) -> int:
+        """Where one of the head's lines stands in the content, from 1."""
+        return self.head.count("\n", 0, self.head.index(line)) + 1
+
 
 @dataclass
 class Block:

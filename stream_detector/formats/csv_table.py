@@ -84,10 +84,10 @@ def _join_quoted_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
                 if end is None and len(lines) < start + _MAX_CELL_LINES:
                     lines, waiting = lines[:start], lines[start:]
                     break
-                if end and _WELL_FORMED.fullmatch(
-                    row := b" ".join(part.rstrip(b"\r") for part in lines[start : end + 1])
-                ):
-                    lines[start : end + 1] = [row] + [b""] * (end - start)
+                if end is not None:
+                    row = b" ".join(part.rstrip(b"\r") for part in lines[start : end + 1])
+                    if _WELL_FORMED.fullmatch(row):
+                        lines[start : end + 1] = [row] + [b""] * (end - start)
         yield b"".join(line + b"\n" for line in lines)
     if waiting:
         yield b"\n".join(waiting)

@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from stream_detector.formats.base import LINE, TEXT, Block
 from stream_detector.formats.limits import MAX_COLUMNS
 from stream_detector.formats.values import finite
 
-_WRONG_WIDTH = "expected {} fields, found {}"
+WRONG_WIDTH = "expected {} fields, found {}"
 _MOST_REPEATS = 64  # Past this, a pattern that counts the fields outgrows the fast regex engine.
 
 
@@ -49,6 +50,13 @@ def column_name(text: str) -> str:
     return f"_{name}" if is_pattern else name
 
 
+def sections(lines: pl.DataFrame, headers: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
+    """The lines under each header, since files that were joined need not have the same columns."""
+    rows = lines[LINE].search_sorted(headers[LINE]).to_list()
+    for header, (start, end) in zip([None, *headers[TEXT]], pairwise([-1, *rows, len(lines)]), strict=True):
+        yield header, lines[start + 1 : end]
+
+
 def split_fields(
     block: Block,
     lines: pl.DataFrame,
@@ -64,9 +72,8 @@ def split_fields(
     if not quoted and len(lines):
         found = pl.Series("found", _count_fields(text, lines[TEXT].str.len_bytes().to_numpy(), separator))
         if (wrong := found != len(names)).any():
-            lines = block.reject(
-                lines.with_columns(found), wrong, pl.format(_WRONG_WIDTH.format(len(names), "{}"), "found")
-            )
+            cause = pl.format(WRONG_WIDTH, pl.lit(len(names)), "found")
+            lines = block.reject(lines.with_columns(found), wrong, cause)
             text = _joined(lines)
     kept = names if keep is None else keep
     if lines.is_empty():
@@ -126,5 +133,5 @@ def _mend_quotes(block: Block, lines: pl.DataFrame, separator: str, width: int) 
         cells = ['"' + cell.replace('"', '""') + '"' for cell in split_line(line, separator)]
         mended.append(separator.join(cells) if len(cells) == width else None)
         if len(cells) != width:
-            block.rejects[number] = _WRONG_WIDTH.format(width, len(cells))
+            block.rejects[number] = WRONG_WIDTH.format(width, len(cells))
     return lines.with_columns(lines[TEXT].scatter(odd, pl.Series(mended, dtype=pl.String))).drop_nulls(TEXT)

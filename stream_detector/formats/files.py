@@ -70,12 +70,15 @@ def read_bytes(name: str, body: bytes, settings: ReadSettings, report: Report) -
 
 
 def _insisting(name: str, batches: Iterable[Records]) -> Iterator[Records]:
-    cause: str | None = "holds no readable records"
+    """The batches, and then an error if none had anything to score."""
+    has_records = has_attributes = False
     for records in batches:
-        cause = "has no column of numbers to score" if cause and not records.attributes else None
+        has_records, has_attributes = True, has_attributes or bool(records.attributes)
         yield records
-    if cause:
-        raise UserError(f"{name}: {cause}")
+    if not has_records:
+        raise UserError(f"{name}: holds no readable records")
+    if not has_attributes:
+        raise UserError(f"{name}: has no column of numbers to score")
 
 
 def _read(
@@ -128,6 +131,7 @@ def _is_enough(data: bytes, is_pipe: bool) -> bool:
 
 
 def _failing(error: UserError) -> Iterator[bytes]:
+    """Put off a failure until what came before it has been read."""
     yield b""
     raise error
 

@@ -108,16 +108,14 @@ def _tables(block: Block, as_text: Callable[[str], bool]) -> Iterator[pl.DataFra
 def _shape(example: _Object, as_text: Callable[[str], bool], prefix: str = "") -> _Shape:
     """Each key with its value's shape, or with whether it is a number."""
     _check_size(len(example), 1)
-    return tuple(
-        (
-            key,
-            _shape(value, as_text, f"{name}.")
-            if type(value) is dict
-            else type(value) in (int, float) and not as_text(name),
-        )
-        for key, value in example.items()
-        for name in [column_name(prefix + key)]
-    )
+    shape: list[tuple[str, _Shape | bool]] = []
+    for key, value in example.items():
+        name = column_name(prefix + key)
+        if type(value) is dict:
+            shape.append((key, _shape(value, as_text, f"{name}.")))
+        else:
+            shape.append((key, type(value) in (int, float) and not as_text(name)))
+    return tuple(shape)
 
 
 @lru_cache(_CACHED_TYPES)
@@ -153,7 +151,9 @@ def _flatten(objects: list[Any], prefix: str = "", depth: int = 1) -> Iterator[t
 
 
 def _members(value: object) -> dict[Any, Any]:
-    return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else {}
 
 
 def _transpose(objects: list[Any]) -> Iterator[tuple[str, list[Any], set[type]]]:

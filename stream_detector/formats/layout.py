@@ -31,11 +31,7 @@ class _Row(NamedTuple):
 def find_layout(head: str) -> Layout | None:
     """None unless the lines are a table: they hold figures, or agree on several columns."""
     lines = [(number, line.rstrip("\r")) for number, line in enumerate(head.split("\n"), 1) if line.strip()]
-    lines = lines[:_SAMPLE_LINES]
-    splits = {
-        separator: [row for number, line in lines if any((row := _Row(number, line, _split(line, separator))).cells)]
-        for separator in _SEPARATORS + SPACES
-    }
+    splits = {separator: _rows(lines[:_SAMPLE_LINES], separator) for separator in _SEPARATORS + SPACES}
     merits = {separator: _merit(rows, separator) for separator, rows in splits.items()}
     separator = max(_SEPARATORS, key=merits.__getitem__)
     if merits[separator] == (0, 0):
@@ -57,6 +53,12 @@ def find_layout(head: str) -> Layout | None:
     return Layout(separator, column_names(cells), header.text, header.number)
 
 
+def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:
+    """Those with any cell that is not empty."""
+    rows = (_Row(number, line, _split(line, separator)) for number, line in lines)
+    return [row for row in rows if any(row.cells)]
+
+
 def _split(line: str, separator: str) -> list[str]:
     return line.removeprefix("# ").split() if separator == SPACES else split_line(line, separator)
 
@@ -76,9 +78,10 @@ def _merit(rows: list[_Row], separator: str) -> tuple[int, int]:
     figures = sum(_figures(row.cells) for row in body)
     if not body or len(body[0].cells) == 1 or len(body) < len(rows) / 4:
         return 0, 0
-    is_prose = (
-        figures < len(body) * len(body[0].cells) / 3 if separator == SPACES else not figures and len(body) < len(rows)
-    )
+    if separator == SPACES:  # Any sentence has them, so a third of the cells must be figures.
+        is_prose = figures < len(body) * len(body[0].cells) / 3
+    else:
+        is_prose = not figures and len(body) < len(rows)
     return (0, 0) if is_prose else (figures, len(body))
 
 
@@ -96,9 +99,7 @@ def _header(rows: list[_Row]) -> _Row | None:
     if named and len(rows[0].cells) == 1:
         return named[-1]  # A title is as wide as this header.
     if named:
-        return max(
-            named, key=lambda row: (sum(bool(cell) and not cell.endswith(":") for cell in row.cells), words[row.number])
-        )
+        return max(named, key=lambda row: (_headings(row.cells), words[row.number]))
     counted = [cell for cell in rows[0].cells if cell]  # pandas numbers the columns that have no names.
     return rows[0] if counted == list(map(str, range(len(counted)))) else None
 
@@ -110,6 +111,11 @@ def _header_of_another_width(rows: list[_Row], body: list[_Row]) -> _Row | None:
         return None
     is_one_number = all(re.fullmatch(r"\s*[-+]?\d+,\d+\s*", row.text) for row in body)
     return above[-1] if len(above[-1].cells) > 1 or is_one_number else None
+
+
+def _headings(cells: Iterable[str]) -> int:
+    """A cell such as `Site:` is a note above the table."""
+    return sum(1 for cell in cells if cell and not cell.endswith(":"))
 
 
 def _figures(cells: Iterable[str]) -> int:

@@ -1,5 +1,6 @@
 """Recognising a source's format, and reading its lines with it."""
 
+import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,7 +18,6 @@ from stream_detector.records import Records, Reject
 FORMATS: tuple[type[Format], ...] = (*noaa.FORMATS, *flows.FORMATS, JsonArrayTable, JsonLinesTable, CsvTable)
 TOO_LONG = f"longer than {MAX_LINE_BYTES // 2**20} MiB"
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}".encode()
 
 
 class Reader:
@@ -30,7 +30,7 @@ class Reader:
 
     def read(self, data: bytes, first_line: int = 1) -> list[Records]:
         """The records of the lines. Those that cannot be read go to the source's `report`."""
-        block = Block(data.removeprefix(_BYTE_ORDER_MARK), first_line)
+        block = Block(data.removeprefix(codecs.BOM_UTF8), first_line)
         lines = block.raw_lines if not self.format.whole and _may_have_long_line(data) else []
         if lines:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
@@ -82,4 +82,5 @@ def naming(name: str) -> Iterator[None]:
     except UserError as error:
         raise UserError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from error
     except POLARS_ERRORS as error:
-        raise UserError(f"{name}: cannot be read: {str(error).partition(chr(10))[0]}") from error
+        first_line = str(error).partition("\n")[0]
+        raise UserError(f"{name}: cannot be read: {first_line}") from error

@@ -40,8 +40,8 @@ class Table:
         self._decimal = DECIMAL[source.settings.decimal]
         self._day_first = DAY_FIRST[source.settings.date_order]
         self._roles: Roles | None = None
-        self._counter: str | None = None
-        self._in_days = False
+        self._counter: str | None = None  # A first column that only numbers the rows.
+        self._in_days = False  # Whether times are a spreadsheet's counts of days.
         self._numbers: Counter[str] = Counter()
         self._words: Counter[str] = Counter()
         self._seen: set[str] = set()
@@ -74,13 +74,14 @@ class Table:
         if first:
             self._announce(table, roles)
         elif late := list(self._scored)[known:]:
-            self._source.report(f"{self._source.name}: also scoring {_listed(late)}, which had no numbers at first")
+            self._note(f"also scoring {_listed(late)}, which had no numbers at first")
         records = assemble(block, table, roles, self._scored, self._day_first)
         if first and roles.time and _runs_backwards(records.table[TIME]):
-            self._source.report(
-                f"{self._source.name}: rows are scored in file order, but these run newest first; sort them"
-            )
+            self._note("rows are scored in file order, but these run newest first; sort them")
         yield records
+
+    def _note(self, text: str) -> None:
+        self._source.report(f"{self._source.name}: {text}")
 
     def _begin(self, table: pl.DataFrame) -> Roles:
         settings, names = self._source.settings, table.columns[1:]
@@ -95,7 +96,7 @@ class Table:
                 try:
                     find(name, names, flag)
                 except UserError as error:  # It may yet appear, or be meant for another file.
-                    self._source.report(f"{self._source.name}: {error}")
+                    self._note(str(error))
         if len(names) > 1 and len(table) > _ENOUGH and not is_among(names[0], settings.score_columns):
             steps = table[names[0]].head(100).cast(float, strict=False).diff()[1:]
             self._counter = names[0] if steps.eq_missing(1).all() else None
@@ -153,7 +154,7 @@ class Table:
         if self._numbers[name] > self._words[name] or numbers > max(words, _ENOUGH**2):
             self._scored[name] = None
         if name in self._scored and name in self._worded and not noted:
-            self._source.report(f"{self._source.name}: {name} mixes words with its numbers; they are read as missing")
+            self._note(f"{name} mixes words with its numbers; they are read as missing")
 
     def _announce(self, table: pl.DataFrame, roles: Roles) -> None:
         used = {LINE, roles.entity, *roles.time, *self._scored}
@@ -163,7 +164,7 @@ class Table:
             "scoring": _listed(self._scored),
             "not scoring": _listed([name for name in table.columns if name not in used]),
         }
-        self._source.report(f"{self._source.name}: " + "; ".join(f"{k} {v}" for k, v in parts.items() if v))
+        self._note("; ".join(f"{role} {names}" for role, names in parts.items() if names))
 
 
 def assemble(
@@ -188,8 +189,9 @@ def assemble(
 
 def _free_name(name: str, others: Collection[str]) -> str:
     if name in _OURS:
-        while (name := name + INPUT_SUFFIX) in others:
-            pass
+        name += INPUT_SUFFIX
+        while name in others:
+            name += INPUT_SUFFIX
     return name
 
 

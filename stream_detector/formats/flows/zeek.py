@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
 
 import polars as pl
 from msgspec import Struct, field
@@ -10,7 +9,7 @@ from msgspec import Struct, field
 from stream_detector.errors import UserError
 from stream_detector.flow_record import CLASS
 from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
-from stream_detector.formats.delimited import split_fields, split_header
+from stream_detector.formats.delimited import sections, split_fields, split_header
 from stream_detector.formats.flows.classes import benign_spelling, is_benign, known_class
 from stream_detector.formats.flows.connections import connection_records, with_times
 from stream_detector.formats.flows.shipped import columns_of, decode_entries, has_entries
@@ -49,9 +48,8 @@ class _ConnLog(Format):
         if "label" in table:
             label = known_class(pl.col("label"))
             details = [known_class(pl.col(name)) for name in _LABELS[1:] if name in table]
-            specific = (
-                pl.when(is_benign(label)).then(label).when(label.is_not_null()).then(pl.coalesce(*details, label))
-            )
+            attack = pl.when(label.is_not_null()).then(pl.coalesce(*details, label))
+            specific = pl.when(is_benign(label)).then(label).otherwise(attack)
             table = table.with_columns(specific.alias(CLASS))
             self._benign_class = benign_spelling(table[CLASS], self._benign_class)
         return connection_records(block, table, self.source, self._benign_class)
@@ -75,13 +73,11 @@ class Zeek(_ConnLog):
         return _find_header(source) is not None
 
     def read(self, block: Block) -> Iterable[Records]:
-        # Joined logs repeat the header, and its fields may change.
-        lines = block.lines
-        headers = lines[TEXT].str.contains(_HEADER).arg_true().to_list()
-        for start, end in pairwise(sorted({0, *headers, len(lines)})):
-            if start in headers:
-                self._adopt(lines[TEXT][start])
-            yield self._read_rows(block, lines[start + (start in headers) : end])
+        for header, body in sections(block.lines, block.lines.filter(pl.col(TEXT).str.contains(_HEADER))):
+            if header:
+                self._adopt(header)
+            if len(body):
+                yield self._read_rows(block, body)
 
     def _adopt(self, header: str) -> None:
         self._separator = max("\t,;|", key=header.count)

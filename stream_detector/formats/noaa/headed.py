@@ -8,8 +8,8 @@ import polars as pl
 
 from stream_detector.errors import UserError
 from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
-from stream_detector.formats.delimited import column_names, split_fields, split_line
-from stream_detector.formats.noaa.lines import OPENING_LINES, finish, sections
+from stream_detector.formats.delimited import column_names, sections, split_fields, split_line
+from stream_detector.formats.noaa.lines import OPENING_LINES, finish
 from stream_detector.formats.table import DAY_FIRST
 from stream_detector.formats.times import UNORDERED_DATE, parse_times
 from stream_detector.formats.values import parse_numbers
@@ -36,7 +36,7 @@ class HeadedFormat(Format):
         if found is None:
             raise UserError(f"no {self.name} header was found")
         line, self._header = found
-        self._first_line = source.head.count("\n", 0, source.head.index(line)) + 1
+        self._first_line = source.number_of(line)
 
     @classmethod
     def recognises(cls, source: Source) -> bool:
@@ -45,10 +45,8 @@ class HeadedFormat(Format):
     def read(self, block: Block) -> Iterator[Records]:
         lines = block.lines.filter(pl.col(LINE) >= self._first_line)
         candidates = lines.filter(~pl.col(TEXT).str.contains("[0-9]{4}"))  # Every record has a year.
-        headers = candidates.filter(
-            pl.Series([bool(self._as_header(line)) for line in candidates[TEXT]], dtype=pl.Boolean)
-        )
-        for header, body in sections(lines, headers):
+        is_header = pl.Series([bool(self._as_header(line)) for line in candidates[TEXT]], dtype=pl.Boolean)
+        for header, body in sections(lines, candidates.filter(is_header)):
             self._header = self._as_header(header or "") or self._header
             if len(body):
                 yield finish(block, self._convert(block, self._fields(block, body)), self.source)

@@ -99,9 +99,8 @@ class IsdCsv(HeadedFormat):
             *(_integer(_item(field)).alias(name) for name, field in _FIELDS.items()),
         )
         for name, field in _MANDATORY.items():
-            table = block.reject(
-                table, table[name].is_null() & table[field.group].is_not_null(), f"{name} is not a number"
-            )
+            unread = table[name].is_null() & table[field.group].is_not_null()
+            table = block.reject(table, unread, f"{name} is not a number")
         return table.with_columns(_MEASUREMENTS)
 
 

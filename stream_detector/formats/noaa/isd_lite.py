@@ -12,6 +12,7 @@ from stream_detector.records import ENTITY, Records
 
 _CLOCK = ("year", "month", "day", "hour")
 _NAMES = (*_CLOCK, "air_temperature", "dew_point", "pressure", "wind_direction", "wind_speed", "sky", "1h", "6h")
+_IN_TENTHS = ("air_temperature", "dew_point", "pressure", "wind_speed")
 _OPENING = re.compile(r"\s*[12]\d{3}\s+[01]\d\s+[0-3]\d\s+[0-2]\d(\s+-?\d{1,5}){8}\s*")
 _MISSING = -9999
 
@@ -30,10 +31,7 @@ class IsdLite(Format):
             LINE,
             pl.lit(_station(self.source.name)).alias(ENTITY),
             calendar_time(year, month, day, hour, pl.lit(0)),
-            *(
-                unless(pl.col(name), _MISSING) / 10
-                for name in ("air_temperature", "dew_point", "pressure", "wind_speed")
-            ),
+            *(unless(pl.col(name), _MISSING) / 10 for name in _IN_TENTHS),
             unless(pl.col("wind_direction"), _MISSING, 0),  # North is 360.
             precipitation=unless(pl.col("1h"), _MISSING).clip(0) / 10,  # A trace is -1.
         )

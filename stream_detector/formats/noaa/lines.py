@@ -1,13 +1,13 @@
 """What NOAA's line formats have in common."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from pathlib import PurePath
 
 import polars as pl
 
 from stream_detector.formats.base import LINE, TEXT, Block, Source
+from stream_detector.formats.delimited import WRONG_WIDTH
 from stream_detector.formats.noaa.weather import observations
 from stream_detector.records import ENTITY, TIME, TIME_TYPE, Records
 
@@ -46,16 +46,9 @@ def split_cells(
     split = text.str.split(separator)
     cells = lines.select(LINE, split.list.filter(pl.element() != "") if separator == " " else split)
     found = pl.col(TEXT).list.len()
-    cause = pl.format(f"expected {len(names)} fields, found {{}}", found)
+    cause = pl.format(WRONG_WIDTH, pl.lit(len(names)), found)
     cells = block.reject(cells, ~found.is_between(required, len(names)), cause)
     return cells.select(LINE, pl.col(TEXT).list.to_struct(fields=list(names)).struct.unnest())
-
-
-def sections(lines: pl.DataFrame, headers: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
-    """The lines under each header, since files that were joined need not have the same columns."""
-    rows = lines[LINE].search_sorted(headers[LINE]).to_list()
-    for header, (start, end) in zip([None, *headers[TEXT]], pairwise([-1, *rows, len(lines)]), strict=True):
-        yield header, lines[start + 1 : end]
 
 
 def file_stem(name: str) -> str:

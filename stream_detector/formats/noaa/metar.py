@@ -86,9 +86,8 @@ class MetarJson(DocumentFormat):
 
     @classmethod
     def recognises(cls, source: Source) -> bool:
-        return (
-            bool(re.match(r"\s*(\[\s*)?\{", source.head)) and '"icaoId"' in source.head and '"obsTime"' in source.head
-        )
+        is_json = re.match(r"\s*(\[\s*)?\{", source.head) is not None
+        return is_json and '"icaoId"' in source.head and '"obsTime"' in source.head
 
     def _items(self, document: bytes) -> Iterable[msgspec.Raw]:
         if document.lstrip().startswith(b"{"):

@@ -7,15 +7,8 @@ import polars as pl
 
 from stream_detector.errors import UserError
 from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
-from stream_detector.formats.noaa.lines import (
-    OPENING_LINES,
-    calendar_time,
-    file_stem,
-    finish,
-    sections,
-    split_cells,
-    unless,
-)
+from stream_detector.formats.delimited import sections
+from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, file_stem, finish, split_cells, unless
 from stream_detector.formats.noaa.weather import METRES_PER_FOOT, METRES_PER_NAUTICAL_MILE
 from stream_detector.formats.values import parse_numbers
 from stream_detector.records import ENTITY, TIME, Records
@@ -53,7 +46,7 @@ class Ndbc(Format):
         if header is None:
             raise UserError("no NDBC header was found")
         self._header = header
-        self._first_line = source.head.count("\n", 0, source.head.index(header)) + 1
+        self._first_line = source.number_of(header)
         self.whole = "PTDY" in _names(header)  # Only the live files have it, and they do not run oldest first.
 
     @classmethod

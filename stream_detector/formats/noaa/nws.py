@@ -69,9 +69,11 @@ class _Collection(msgspec.Struct):
 
 class Nws(DocumentFormat):
     name = "nws"
-    schema: ClassVar = {ENTITY: pl.String, TIME: TIME_TYPE} | dict.fromkeys(
-        ["longitude", "latitude", *_KEYS], pl.Float64
-    )
+    schema: ClassVar = {
+        ENTITY: pl.String,
+        TIME: TIME_TYPE,
+        **dict.fromkeys(["longitude", "latitude", *_KEYS], pl.Float64),
+    }
 
     @classmethod
     def recognises(cls, source: Source) -> bool:
