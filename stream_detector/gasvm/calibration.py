@@ -14,7 +14,7 @@ class Calibration(Struct, frozen=True):
 
     def confidence(self, scores: Floats) -> Floats:
         odds = (_evidence(scores) * self.slopes).sum(axis=1) + self.shifts[scores.argmax(axis=1)]
-        return np.asarray((1 + np.tanh(odds / 2)) / 2)
+        return np.asarray((1 + np.tanh(odds / 2)) / 2)  # The logistic curve, in a form that cannot overflow.
 
 
 def calibrate(scores: Floats, classes: Ints, weights: Floats) -> Calibration:

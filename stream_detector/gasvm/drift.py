@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_MOST_KEPT, _CARRIED = 65_536, 2_048
+_MOST_KEPT, _CARRIED = 65_536, 2_048  # When the history is full, a new ADWIN starts from its end.
 
 
 class ErrorDrift:

@@ -10,7 +10,9 @@ from stream_detector.gasvm.svm import similarities
 
 _FIT_ROWS, _TEST_ROWS = 1_400, 5_000
 _RIDGE = 0.05
-_SHARPNESS = 6.0
+_SHARPNESS = 6.0  # Of the softmax that shares out a vote.
+_EASY_APPEAL = 0.1  # Beside 1 for a row on the wrong side of a border.
+_HANDFUL = 5  # A class with this many rows counts half.
 
 
 class SampledFitness:
@@ -22,7 +24,7 @@ class SampledFitness:
 
     def __init__(self, sample: Sample, importance: Floats, hardness: Floats, rng: np.random.Generator) -> None:
         self._importance, self._spread = importance, spreads(sample, rng)
-        appeal = (hardness + 0.1) * sample.rarity() ** 0.3
+        appeal = (hardness + _EASY_APPEAL) * sample.rarity() ** 0.3
         fitted, _ = draw_rows(_FIT_ROWS, appeal * sample.weights, rng)
         others = np.delete(np.arange(len(sample)), fitted)
         tested, chances = draw_rows(_TEST_ROWS, (appeal * sample.weights)[others], rng)
@@ -51,4 +53,4 @@ def soft_macro_f(votes: Floats, rows: Sample, weights: Floats) -> float:
     hits = np.bincount(rows.classes, weights * votes[np.arange(len(rows)), rows.classes], rows.class_count)
     sizes = np.bincount(rows.classes, weights, rows.class_count)
     counts = np.bincount(rows.classes, minlength=rows.class_count)
-    return float(np.average(2 * hits / (sizes + weights @ votes + 1e-12), weights=counts / (counts + 5)))
+    return float(np.average(2 * hits / (sizes + weights @ votes + 1e-12), weights=counts / (counts + _HANDFUL)))

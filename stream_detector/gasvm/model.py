@@ -19,7 +19,7 @@ from stream_detector.gasvm.svm import Svm
 BENIGN, SUSPICIOUS, ATTACK = "benign", "suspicious", "attack"
 MOST_BYTES = 64 * 2**20
 _VERDICTS = pl.Series("verdict", [BENIGN, SUSPICIOUS, ATTACK])
-_NAMED = 8
+_NAMED = 8  # Of the features that flows lack.
 
 
 class Model(Struct, frozen=True, tag="gasvm-1"):
@@ -77,9 +77,9 @@ class Classifier:
         model, benign = self.model, self.model.classes.index(self.model.benign)
         scores = model.svm.scores(encode(model.features, table))
         chosen = scores.argmax(axis=1)
-        verdicts, harmless = np.full(len(chosen), 2), chosen == benign
+        verdicts, harmless = np.full(len(chosen), _VERDICTS.index_of(ATTACK)), chosen == benign
         if harmless.any():
-            verdicts[harmless] = self._novelty.is_strange(table.filter(harmless))
+            verdicts[harmless] = self._novelty.is_strange(table.filter(harmless))  # 0 is benign, and 1 suspicious.
         predicted = pl.Series("predicted", model.classes).gather(chosen)
         confidence = pl.Series("confidence", model.calibration.confidence(scores).round(4))
         return pl.DataFrame([predicted, _VERDICTS.gather(verdicts), confidence])

@@ -21,7 +21,7 @@ from stream_detector.settings.detector import DetectorSettings
 _FNROF_ROWS = 4096
 _EXAMPLE_ROUNDS, _EXAMPLES_A_ROUND = 8, 256
 _QUANTILES = 2048
-_SAY = (0.5, 1.0)  # Of FNROF's worst view, and of the distance to the nearest example.
+_SIGN_WEIGHTS = (0.5, 1.0)  # Of FNROF's worst view, and of the distance to the nearest example.
 
 
 class BenignProfile(Struct, frozen=True):
@@ -33,7 +33,7 @@ class BenignProfile(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         tables = self.examples, self.fnrof.records.T, self.quantiles
-        if [table.shape[:-1] for table in tables] != [(len(self.features),)] * 2 + [(len(_SAY),)]:
+        if [table.shape[:-1] for table in tables] != [(len(self.features),)] * 2 + [(len(_SIGN_WEIGHTS),)]:
             raise ValueError("the benign profile's arrays do not fit each other")
         if not (self.examples.size and 0 < len(self.fnrof.records) <= _FNROF_ROWS):
             raise ValueError("the benign profile has no flows, or too many")
@@ -61,7 +61,7 @@ def profile_benign(table: pl.DataFrame, known: Bools, held_out: pl.DataFrame, ra
     )
     values = rng.permutation(encode(features, benign))
     fnrof = FrozenFNROF.fit(_by_rarity(features, values[:_FNROF_ROWS]), DetectorSettings(window=_FNROF_ROWS)).state
-    profile = BenignProfile(features, fnrof, _examples(values, rng), np.empty((len(_SAY), 0)), math.inf)
+    profile = BenignProfile(features, fnrof, _examples(values, rng), np.empty((len(_SIGN_WEIGHTS), 0)), math.inf)
     if held_out.is_empty() or not rate:
         return profile
     signs = Novelty(profile).signs(held_out)
@@ -106,4 +106,4 @@ def _by_rarity(features: Sequence[Feature], values: Floats32) -> Floats:
 def _surprise(quantiles: Floats, signs: Floats) -> Floats:
     """Add up the logarithms of the signs' tail probabilities, squared so that one clear sign can be enough."""
     ranks = np.array([np.searchsorted(known, values) for known, values in zip(quantiles, signs, strict=True)])
-    return np.asarray((np.log1p(-ranks.T / (quantiles.shape[1] + 1)) ** 2 * _SAY).sum(axis=1))
+    return np.asarray((np.log1p(-ranks.T / (quantiles.shape[1] + 1)) ** 2 * _SIGN_WEIGHTS).sum(axis=1))

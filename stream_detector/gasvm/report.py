@@ -75,7 +75,7 @@ def class_lines(evaluations: dict[str, Evaluation]) -> Iterator[str]:
     """A table of evaluations of the same rows, side by side under their titles."""
     first = next(iter(evaluations.values()))
     width = max(map(len, ["macro mean", *first.classes]))
-    if any(evaluations):
+    if any(title for title in evaluations):
         yield " " * (width + 10) + "".join(f"{title:>30}" for title in evaluations)
     yield f"{'class':{width}}{'rows':>10}" + f"{'precision':>14}{'recall':>8}{'F':>8}" * len(evaluations)
     for name, measures in first.classes.items():

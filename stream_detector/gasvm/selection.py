@@ -22,6 +22,7 @@ _HOLD_OUT_EVERY = 4
 _FINALISTS = 3
 _BOOTSTRAPS = 50
 _NOISE = 2.0  # In standard errors.
+_NEGLIGIBLE = 0.002  # A loss of F-measure that is no loss, however little noise there is.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def select_and_fit(
     _, importance, sample = encoded(table, taught)
     teaching, testing = sample[taught], sample[held_out]
     unmasked = fit_svm(teaching, importance, rng)
-    mask, scores = np.ones(table.width, np.bool_), (unmasked_scores := unmasked.scores(testing.values))
+    unmasked_scores = unmasked.scores(testing.values)
+    mask, scores = np.ones(table.width, np.bool_), unmasked_scores
     for finalist in _search(teaching, importance, unmasked, settings, rng, progress):
         progress(f"Testing a mask of {finalist.sum()} features", 0.8)
         rival = fit_svm(teaching.masked(finalist), importance[finalist], rng).scores(testing.masked(finalist).values)
@@ -89,9 +91,8 @@ def _search(
     hard = hardness(unmasked, sample)
     search = GeneticSearch(importance, settings.population, rng)
     for generation in range(settings.generations):
-        progress(
-            f"Generation {generation + 1} of {settings.generations}", 0.1 + 0.65 * generation / settings.generations
-        )
+        done = 0.1 + 0.65 * generation / settings.generations
+        progress(f"Generation {generation + 1} of {settings.generations}", done)
         search.advance(SampledFitness(sample, importance, hard, rng))
     best = search.play_off([SampledFitness(sample, importance, hard, rng) for _ in range(settings.generations // 4)])
     return [*sorted(best[:_FINALISTS], key=np.count_nonzero), search.consensus(best)]
@@ -105,4 +106,4 @@ def _is_no_worse(scores: Floats, unmasked_scores: Floats, rows: Sample, rng: np.
         return soft_macro_f(votes, rows, weights) - soft_macro_f(unmasked_votes, rows, weights)
 
     noise = np.std([gain(rows.weights * rng.exponential(size=len(rows))) for _ in range(_BOOTSTRAPS)])
-    return bool(gain(rows.weights) >= -max(_NOISE * float(noise), 0.002))
+    return bool(gain(rows.weights) >= -max(_NOISE * float(noise), _NEGLIGIBLE))

@@ -8,21 +8,25 @@ from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
 from stream_detector.gasvm.sample import Sample
 from stream_detector.gasvm.svm import OFFSET, Svm, similarities
 
-_COST = 2.0
-_MEAN_DISTANCE = 2.0
+_COST = 2.0  # The SVM's C: the price of a row inside its margin.
+_MEAN_DISTANCE = 2.0  # Between two rows, in the kernel's exponent.
 _DRAFT_LANDMARKS, _DRAFT_ROWS, _DRAFT_ROUNDS = 768, 6_000, 3
 _LANDMARKS, _ROWS, _ROUNDS = 2_048, 30_000, 8
-_FEW = 20
+_FEW = 20  # Rows of a class whose pull grows by a half.
+_EASY_APPEAL = 0.02  # Beside 1 for a row on the wrong side, so that easy regions keep some landmarks.
+_RIDGE = 0.01  # Keeps the kernel matrix of nearly equal landmarks invertible.
+_NEAR_MARGIN = 1.05  # A round visits the rows that score under this; the margin is at 1.
+_SAFE_GRADIENT = 0.1  # A row this far outside its margin is set aside for the rest of the round.
 _SWEEPS = 5  # In a round, between looks at the rows that were set aside.
 
 
 def fit_svm(sample: Sample, importance: Floats, rng: np.random.Generator) -> Svm:
     """A quick draft finds the rows near a border, from which the real fit draws most of its landmarks and rows."""
     widths = kernel_widths(importance, spreads(sample, rng))
-    rarity = sample.rarity()
+    rarity = sample.rarity()  # A power of 0 would draw classes by their sizes, and one of 1 all equally.
     rows, marks = (sample.draw(size, rarity**0.75, rng) for size in (_DRAFT_ROWS, _DRAFT_LANDMARKS))
     draft = _solve(rows, marks, widths, _DRAFT_ROUNDS, rng)
-    appeal = hardness(draft, sample) + 0.02
+    appeal = hardness(draft, sample) + _EASY_APPEAL
     rows, marks = sample.draw(_ROWS, appeal * rarity**0.5, rng), sample.draw(_LANDMARKS, appeal * rarity**0.6, rng)
     svm = _solve(rows, marks, widths, _ROUNDS, rng)
     # A border drawn round a few rows is too tight for the next ones, so a small class's pull is up to doubled.
@@ -57,7 +61,7 @@ def inverse_root(gram: Floats32, ridge: float | Floats) -> Floats32:
 def _solve(rows: Sample, marks: Sample, widths: Floats32, rounds: int, rng: np.random.Generator) -> Svm:
     distinct = np.unique(marks.values, axis=0)
     landmarks = np.ascontiguousarray(distinct.T)
-    whiten = inverse_root(similarities(distinct, landmarks, widths), 0.01)
+    whiten = inverse_root(similarities(distinct, landmarks, widths), _RIDGE)
     points = blas.strmm(1, whiten, similarities(rows.values, landmarks, widths).T, lower=True, overwrite_b=True).T
     signs = rows.signs()
     slack = 1 / (2 * _COST * rows.weights * rows.rarity() ** 0.5)
@@ -65,7 +69,7 @@ def _solve(rows: Sample, marks: Sample, widths: Floats32, rounds: int, rng: np.r
     planes = np.zeros((rows.class_count, len(distinct)), np.float32)
     settled = []
     for turn in range(rounds):
-        active = (signs * (points @ planes.T + OFFSET) < 1.05) | (duals > 0)
+        active = (signs * (points @ planes.T + OFFSET) < _NEAR_MARGIN) | (duals > 0)
         for _ in range(_SWEEPS if turn else 1):
             _sweep(points, signs, slack, rng.permutation(np.flatnonzero(active.any(axis=1))), active, duals, planes)
             if turn >= rounds // 2:
@@ -92,5 +96,5 @@ def _sweep(
             if step != 0:
                 for axis in range(len(point)):
                     plane[axis] += step * point[axis]
-            elif gradient > 0.1:
+            elif gradient > _SAFE_GRADIENT:
                 active[row, label] = False

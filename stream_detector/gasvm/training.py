@@ -31,9 +31,8 @@ def train(
     """Every column is a feature: a number, or else text. A row's weight is the number of flows that it stands for."""
     names = labels.unique().sort()
     if len(names) < 2:
-        raise UserError(
-            f"training needs two classes or more, and {f'all rows are {names[0]}' if len(names) else 'no row has one'}"
-        )
+        found = f"all rows are {names[0]}" if len(names) else "no row has one"
+        raise UserError(f"training needs two classes or more, and {found}")
     benign = _benign_among(names.to_list(), benign)
     features = _telling(features)
     classes = labels.cast(pl.Enum(names)).to_physical().cast(pl.Int64).to_numpy()
