@@ -50,7 +50,7 @@ class FollowedLog:
         self._place = FollowPlace(0, [])
         self._file: LogFile | None = None
         self._reader: formats.Reader | None = None
-        self._lent_lines = 0
+        self._lent_lines = 0  # Of a header that the reader was given, and that the file lacks.
         self._rejects: list[Reject] = []
 
     @property

@@ -56,9 +56,8 @@ class LogFile:
         self._first = self._first or self._content.read(HEAD_BYTES)
         if offset + size <= HEAD_BYTES:
             return self._first[offset : offset + size]
-        kept = (
-            self._last[len(self._last) - (self._end - offset) :] if 0 <= self._end - offset <= len(self._last) else b""
-        )
+        start = self._end - len(self._last)
+        kept = self._last[offset - start :] if start <= offset else b""
         if len(kept) < size:
             self._content.seek(offset + len(kept))
             self._last = kept = kept + self._content.read(size - len(kept))
@@ -71,9 +70,8 @@ class LogFile:
 
     def bookmark(self, offset: int, line: int) -> Bookmark:
         size = min(offset, _SEAL_BYTES)
-        return Bookmark(
-            offset, line, self.status().st_ino, _digest(self.read(0, size) + self.read(offset - size, size))
-        )
+        seal = _digest(self.read(0, size) + self.read(offset - size, size))
+        return Bookmark(offset, line, self.status().st_ino, seal)
 
     def holds(self, mark: Bookmark) -> bool:
         return self.bookmark(mark.offset, mark.line).seal == mark.seal

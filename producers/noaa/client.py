@@ -13,14 +13,17 @@ import httpx
 
 from stream_detector.errors import UserError
 
+LARGEST_REPLY = 32 * 2**20
+
+# In seconds.
 REQUEST_GAP = 1.0
 TIMEOUT = 20.0
 LONGEST_DOWNLOAD = 120.0
-LARGEST_REPLY = 32 * 2**20
 FIRST_BACK_OFF = 5.0
 LONGEST_BACK_OFF = 300.0
 LONGEST_RETRY_AFTER = 86_400.0
 LONGEST_CACHING = 600.0
+
 _SLOW_DOWN = (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.SERVICE_UNAVAILABLE)
 
 
@@ -48,9 +51,9 @@ class Client:
     """Asks one origin only, slowly, and never for what it already has."""
 
     def __init__(self, address: str, contact: str, clock: Clock) -> None:
-        agent = f"stream-detector/{version('stream-detector')}" + (
-            f" ({quote(contact, safe='@:/+, ')})" if contact else ""
-        )
+        agent = f"stream-detector/{version('stream-detector')}"
+        if contact:
+            agent += f" ({quote(contact, safe='@:/+, ')})"
         self._http = httpx.Client(
             base_url=_web_address(address),
             headers={"User-Agent": agent},

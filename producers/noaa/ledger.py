@@ -63,7 +63,9 @@ class Ledger(Struct):
             station.newest = time
         before = station.sent.get(time)
         station.sent[time] = filled | (before or 0)
-        return filled if before is None else filled & ~before or None
+        if before is None:
+            return filled  # Even with no values, a first report is a record.
+        return (filled & ~before) or None
 
     def _forget_old(self, name: str) -> None:
         station, horizon = self.stations[name], self.horizon(name)

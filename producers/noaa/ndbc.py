@@ -1,7 +1,6 @@
 """The National Data Buoy Center: a file of 45 days for each station, and one of every station's latest report."""
 
 from collections.abc import Iterator
-from functools import partial
 from urllib.parse import quote
 
 import polars as pl
@@ -51,7 +50,7 @@ class NdbcPoller(Poller):
     def _history(self, station: str) -> Reply:
         name = f"{quote(station, safe='')}.txt"
         with self._client.get(f"/data/realtime2/{name}", cache_key=station) as body:
-            return list(map(partial(self._placed, station), parse(Ndbc, body, name)))
+            return [self._placed(station, item) for item in parse(Ndbc, body, name)]
 
     def _placed(self, station: str, item: Records | Reject) -> Records | Reject:
         """A station's own file tells neither its id nor its position."""

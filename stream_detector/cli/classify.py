@@ -9,10 +9,10 @@ from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import say
 from stream_detector.settings.reading import ReadSettings
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 if TYPE_CHECKING:
     import polars as pl
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("classify")
@@ -33,26 +33,30 @@ def command(files: tuple[Path, ...], model: Path, output: Path | None, reading: 
     from stream_detector.gasvm.report import class_lines, confusions, evaluate
     from stream_detector.gasvm.reservoir import classes_in
     from stream_detector.output import open_output
-    from stream_detector.records import ENTITY, TIME
 
     classifier, row, pairs = Classifier.open(model), 0, confusions([], [])
-    classes = classifier.model.classes
+    classes, label_column = classifier.model.classes, classifier.model.label_column
     with open_output(output, inputs=(*files, model)) as write:
-        for records in read_flows(files, reading, classifier.model.label_column):
+        for records in read_flows(files, reading, label_column):
             table, results = records.table, classifier.classify(records.table)
-            names = (ENTITY, TIME, "flow_id", "source_port", "destination", "destination_port")
-            whose = [table[name] for name in names if name in table and (ENTITY in table or name == TIME)]
-            write(pl.DataFrame([pl.int_range(row, row + len(table), eager=True).alias("row"), *results, *whose]))
+            rows = pl.int_range(row, row + len(table), eager=True).alias("row")
+            write(pl.DataFrame([rows, *results, *_identity(table)]))
             row += len(table)
-            if label := next(
-                (name for name in (classifier.model.label_column, records.class_column) if name in table.columns), None
-            ):
-                pairs = pl.concat(
-                    [pairs, confusions(_as_spelt(classes_in(table[label]), classes), results["predicted"])]
-                )
+            label = label_column if label_column in table.columns else records.class_column
+            if label:
+                actual = _as_spelt(classes_in(table[label]), classes)
+                pairs = pl.concat([pairs, confusions(actual, results["predicted"])])
     if len(pairs):
         for line in class_lines({"": evaluate(pairs)}):
             say(line)
+
+
+def _identity(table: "pl.DataFrame") -> list["pl.Series"]:
+    """The columns that tell which flow it is. With no addresses, a port tells nothing."""
+    from stream_detector.records import ENTITY, TIME
+
+    names = [ENTITY, TIME, "flow_id", "source_port", "destination", "destination_port"] if ENTITY in table else [TIME]
+    return [table[name] for name in names if name in table]
 
 
 def _as_spelt(labels: "pl.Series", classes: tuple[str, ...]) -> "pl.Series":

@@ -36,7 +36,8 @@ def publish(file: Path, new_format: bool, cluster: ClusterSettings) -> None:
     from stream_detector.gasvm.model import Classifier
 
     new = Classifier.open(file)
-    for _, current in deque(_history(cluster), maxlen=1):
+    if latest := deque(_history(cluster), maxlen=1):
+        _, current = latest.pop()
         # A feature that was never given in training is not needed, so two models of one format may differ a little.
         if 2 * len(new.needs & current.needs) < len(new.needs) and not new_format:
             raise UserError(

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -45,7 +45,9 @@ def command(urls: tuple[str, ...], as_json: bool | None, cluster: ClusterSetting
     defaults = StageSettings(**{name: kind() for name, kind in get_type_hints(StageSettings).items()})
     status = summarise(cluster.pipeline, read_standings(cluster, defaults.specs().values()), _reports(cluster, urls))
     console = Console(markup=False, emoji=False, highlight=False)
-    if not console.file.isatty() if as_json is None else as_json:
+    if as_json is None:
+        as_json = not console.file.isatty()
+    if as_json:
         click.echo(json.dumps(status, indent=2))
     else:
         for part in _describe(status):
@@ -68,17 +70,17 @@ def _reports(cluster: ClusterSettings, given: Sequence[str]) -> list["Report"]:
 def _describe(status: dict[str, Any]) -> Iterator["RenderableType"]:
     yield f"Pipeline {status['pipeline']} is {'well' if status['well'] else 'NOT well'}\n"
     stages = [(row["stage"], row["state"], row["workers"], f"{row['lag']:,}") for row in status["stages"]]
-    yield _table("Stage|State|Workers|Lag", stages, 1)
+    yield _table("Stage|State|Workers|Lag", stages, coloured=1)
     yield "\n".join(map(printable, ["", *_facts(status)]))
     if incidents := status["incidents"]:
         counts = ", ".join(f"{count:,} {name}" for name, count in reversed(status["open_incidents"].items()) if count)
         yield f"\nOpen incidents: {counts}"
-        yield _table("Severity|Station|Attribute|Kind|Value|Since (UTC)", [*map(_incident, incidents[:_ROWS])], 0)
+        yield _table("Severity|Station|Attribute|Kind|Value|Since (UTC)", map(_incident, incidents[:_ROWS]))
     elif status["open_incidents"] and not status["alerts"]:
         yield "\nNo incident is open"
     if alerts := status["alerts"]:
         yield "\nIntrusion alerts"
-        yield _table("Severity|Source|Destination|Class|Flows|Last", [*map(_alert, alerts[:_ROWS])], 0)
+        yield _table("Severity|Source|Destination|Class|Flows|Last", map(_alert, alerts[:_ROWS]))
 
 
 def _facts(status: dict[str, Any]) -> Iterator[str]:
@@ -111,9 +113,8 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
 
 def _incident(row: dict[str, Any]) -> tuple[object, ...]:
     value, low, high = row["value"], row["usual_low"], row["usual_high"]
-    reading = (
-        "" if value is None else f"{value:g}" + ("" if None in (low, high) else f", usually {low:.4g} to {high:.4g}")
-    )
+    usual = "" if None in (low, high) else f", usually {low:.4g} to {high:.4g}"
+    reading = "" if value is None else f"{value:g}{usual}"
     since = "" if row["start"] is None else f"{datetime.fromtimestamp(row['start'], UTC):%b %d %H:%M}"
     return row["severity"], row["station"], row["attribute"], row["kind"], reading, since
 
@@ -124,7 +125,8 @@ def _alert(row: dict[str, Any]) -> tuple[object, ...]:
     return row["severity"], row["source"], row["destination"], what, f"{row['flows']:,.0f}", last
 
 
-def _table(headings: str, rows: Sequence[Sequence[object]], coloured: int) -> "RenderableType":
+def _table(headings: str, rows: Iterable[Sequence[object]], coloured: int = 0) -> "RenderableType":
+    """`coloured` is the column whose words have colours."""
     from rich.table import Column, Table
     from rich.text import Text
 
@@ -140,7 +142,7 @@ def _ago(then: float | None) -> str:
     if not then:
         return "never"
     seconds = max(time.time() - then, 0)
-    size, unit = next(
-        (each for each in ((86_400, "days"), (3600, "h"), (60, "min")) if seconds >= 2 * each[0]), (1, "s")
-    )
-    return f"{seconds / size:.0f} {unit} ago"
+    for size, unit in (86_400, "days"), (3600, "h"), (60, "min"):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit} ago"
+    return f"{seconds:.0f} s ago"

@@ -29,6 +29,8 @@ def command(names: tuple[str, ...], new: bool, no_follow: bool, as_json: bool | 
     if new and no_follow:
         raise click.UsageError("--new with --no-follow would show nothing")
     terminal = sys.stdout.isatty()
+    if as_json is None:
+        as_json = not terminal
     with until_stopped():
         from stream_detector.bus.reader import read_topics
         from stream_detector.stage import Topic
@@ -36,10 +38,10 @@ def command(names: tuple[str, ...], new: bool, no_follow: bool, as_json: bool | 
         topics = [Topic(name) for name in names or ("labels", "alerts")]
         for topic, value in read_topics(cluster, topics, from_start=not new, follow=not no_follow):
             text = value.decode(errors="replace")
-            if terminal if as_json is None else not as_json:
-                click.echo(describe(topic, text))
+            if as_json:
+                click.echo(printable(text) if terminal else text.replace("\n", " "))
             else:
-                click.echo(printable(text) if terminal else " ".join(text.split("\n")))
+                click.echo(describe(topic, text))
 
 
 def describe(topic: str, text: str) -> str:

@@ -75,10 +75,10 @@ def first_alert(
 
 def counted(alert: dict[str, Any], span: Span, *, many_targets: bool = False) -> dict[str, Any]:
     """The alert as it stands after so many flows."""
+    others = " and others" if many_targets else ""
+    count = f" ({span.count:,} flows)" if span.count > 1 else ""
     return alert | {
-        "message": alert["message"]
-        + " and others" * many_targets
-        + (f" ({span.count:,} flows)" if span.count > 1 else ""),
+        "message": alert["message"] + others + count,
         "event": alert["event"] | _without_gaps({"start": _spelt(span.start), "end": _spelt(span.end)}),
         "stream_detector": alert["stream_detector"] | {"count": span.count},
     }

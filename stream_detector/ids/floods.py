@@ -18,7 +18,7 @@ from stream_detector.stage import Alert, Task
 _GAP = timedelta(minutes=5)  # A longer pause ends a flood.
 _CROWD = 8  # Sources that get an alert each for one attack on one host. Further ones share an alert.
 _MOST_OPEN = 4096
-_UPDATE_ROWS = 10_000
+_UPDATE_ROWS = 10_000  # Counts are brought up to date this often, even if the flows have no times.
 _PLACES = {ENTITY: pl.String(), "destination": pl.String(), TIME: TIME_TYPE}
 
 _Key = tuple[str, str | None, str | None]  # A name, and either a source or a destination.
@@ -72,7 +72,7 @@ class Floods:
                 alert = first_alert(alert_id, flow, features, describe(place), many_sources=shared)
                 flood = Flood(alert, Span(1, time, time))
             state.floods[key] = flood
-            if flood.span.count.bit_count() == 1:
+            if flood.span.count.bit_count() == 1:  # It has doubled.
                 alerts += _update(flood)
             if len(state.floods) > _MOST_OPEN:
                 alerts += _update(state.floods.pop(next(iter(state.floods))))

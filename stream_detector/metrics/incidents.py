@@ -49,9 +49,8 @@ class IncidentBoard:
         for shard, tracker in trackers.items():
             for name, incidents in tracker.open.items():
                 counts = Counter(incident.severity for incident in incidents.values())
-                yield from (
-                    catalogue.OPEN_INCIDENTS.sample(counts[at], shard, name, at.name.lower()) for at in Severity
-                )
+                for severity in Severity:
+                    yield catalogue.OPEN_INCIDENTS.sample(counts[severity], shard, name, severity.name.lower())
                 unsettled += incidents.values()
         worst = heapq.nlargest(_MOST_OPEN, unsettled, key=lambda incident: (incident.severity, incident.last_row))
         ranked = [(incident.severity + 1, incident.message("update", 0, math.nan, None)) for incident in worst]

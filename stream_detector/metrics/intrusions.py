@@ -51,11 +51,11 @@ class AlertBoard:
 
     def samples(self, states: Sequence[FloodState]) -> Iterator[Sample]:
         by_verdict: dict[str, list[Any]] = {verdict: [] for verdict in SEVERITIES}
-        for entry in itertools.chain.from_iterable(reversed(state.floods.items()) for state in states):
-            flood = entry[1]
-            by_verdict[flood.alert["stream_detector"]["verdict"]].append(entry)
-            if (known := self._told.get(key := flood.alert["event"]["id"])) is None or known.flows < flood.reported:
-                self._told[key] = _Told(flood.reported, None)
+        for key, flood in itertools.chain.from_iterable(reversed(state.floods.items()) for state in states):
+            by_verdict[flood.alert["stream_detector"]["verdict"]].append((key, flood))
+            alert_id = flood.alert["event"]["id"]
+            if alert_id not in self._told or self._told[alert_id].flows < flood.reported:
+                self._told[alert_id] = _Told(flood.reported, None)
         rows: dict[tuple[str, ...], _Told] = {}
         for verdict, entries in by_verdict.items():
             largest = sorted(entries, key=lambda entry: -entry[1].span.count)

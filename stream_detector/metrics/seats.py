@@ -57,4 +57,5 @@ class Names(Seats[str]):
     """The first so many names keep their own label, and the rest share one."""
 
     def label(self, name: str) -> str:
-        return text if self.admit(text := label(name)) else OTHER
+        text = label(name)
+        return text if self.admit(text) else OTHER

@@ -1,5 +1,7 @@
 """Keeps the best of every few points of many series at once, in memory that their lengths do not change."""
 
+from bisect import bisect
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,11 +10,9 @@ from stream_detector.arrays import Floats, Ints
 
 def share_out(needs: Ints, weights: Ints, budget: int) -> Ints:
     """Give each series room in proportion to its weight, but no more than it needs, and at least one point."""
-    low, high = 1, int(needs.max(initial=1))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if np.minimum(needs, middle * weights).sum() <= budget else (low, middle - 1)
-    return np.minimum(needs, low * weights)
+    shares = range(1, int(needs.max(initial=1)) + 1)
+    affordable = bisect(shares, budget, key=lambda share: int(np.minimum(needs, share * weights).sum()))
+    return np.minimum(needs, max(affordable, 1) * weights)
 
 
 class Contest:
