@@ -197,6 +197,19 @@ def test_status_names_the_station_and_the_host(live):
     assert summary["alerts"][0]["source"] in status(live.flows, "--text", "--from", live.flows.url)
 
 
+def test_status_tells_when_the_model_cannot_read_the_flows(live, tmp_path):
+    pipeline, table, model = live.flows, tmp_path / "table.csv", tmp_path / "foreign.model"
+    table.write_text("size,label\n" + "".join(f"{n * n},{'benign' if n < 20 else 'odd'}\n" for n in range(40)))
+    assert run_command("train", table, "--generations=0", "-o", model).returncode == 0
+    assert run_command("models", "publish", model, "--new-format", *flags(pipeline.cluster)).returncode == 0
+    wait_for(lambda: total(scrape(pipeline.url), "model_mask", feature="size"))
+    produce(pipeline.cluster, f"simulate:flows:{FLOWS + 10}")
+    wait_for(lambda: total(scrape(pipeline.url), "rejecting"))
+    summary = status(pipeline)
+    assert [row["stage"] for row in summary["stages"] if row["state"] == "rejecting"] == ["classifier"]
+    assert not summary["well"]
+
+
 def test_a_killed_reducer_counts_nothing_again_and_knows_its_open_incidents(live):
     url, before = live.sensors.url, scrape(live.sensors.url)
     child(live.sensors, "reducer").kill()
