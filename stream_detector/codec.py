@@ -9,6 +9,7 @@ import polars as pl
 from crc32c import crc32c
 
 from stream_detector.arrow_stream import read_table, write_table
+from stream_detector.decimals import narrowed, restored
 from stream_detector.errors import UserError
 
 MAGIC = b"\x89SDF"
@@ -50,13 +51,15 @@ def _flatten(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, pl.DataFrame):
-        return write_table(value)
+        table, decimals = narrowed(value)
+        return write_table(table), decimals
     raise NotImplementedError(f"cannot encode {type(value).__name__}")
 
 
 def _inflate(expected: Any, flat: Any) -> object:
     if expected is pl.DataFrame:
-        return read_table(flat)
+        stream, decimals = msgspec.convert(flat, tuple[bytes, dict[str, int]])
+        return restored(read_table(stream), decimals)
     code, shape, raw = flat
     (scalar,) = get_args(get_args(expected)[1])
     if code != np.dtype(scalar).str:

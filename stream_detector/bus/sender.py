@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import logging
-import math
 import random
 import time
 import uuid
@@ -37,7 +36,7 @@ from stream_detector.settings.cluster import ClusterSettings, TopicSettings
 from stream_detector.stage import Lane, Output, Task, Topic
 
 Item = Records | Tick | Mute | Reject
-_FULL_BYTES = MESSAGE_BYTES * 9 // 10  # A table of this size in memory mostly fits a message.
+_FULL_BYTES = MESSAGE_BYTES * 19 // 20
 
 _log = logging.getLogger(__name__)
 
@@ -101,6 +100,7 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
         self._stack = contextlib.ExitStack()
         self._writer: Writer | None = None
         self._bookmark = Bookmark(uuid.uuid4().hex, 0, None)
+        self._fitting_rows = 10_000  # Into a message, to judge by the last one.
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
@@ -174,19 +174,20 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
     def _fit(self, shard: int, output: Output) -> Iterator[tuple[Output, Message]]:
         """Cut records by rows, never into parts: those of two producers could interleave."""
         records = output.payload
-        if isinstance(records, Records) and len(records) > 1 and (size := records.table.estimated_size()) > _FULL_BYTES:
-            yield from self._cut(shard, output.lane, records, size // _FULL_BYTES + 1)
+        if not isinstance(records, Records):
+            yield output, next(to_messages(self._layout, "produce", shard, output))
             return
-        messages = list(to_messages(self._layout, "produce", shard, output))
-        if len(messages) == 1 or not isinstance(records, Records):
-            yield output, messages[0]
-        elif len(records) > 1:
-            yield from self._cut(shard, output.lane, records, len(messages))
-        else:
-            raw = records.table.write_ndjson().encode()
-            reject = Reject(self._source, f"the record is over {MESSAGE_BYTES} bytes", raw)
-            yield from self._fit(shard, Output(Lane(Topic.REJECTED), reject))
-
-    def _cut(self, shard: int, lane: Lane, records: Records, pieces: int) -> Iterator[tuple[Output, Message]]:
-        for table in records.table.iter_slices(math.ceil(len(records) / pieces)):
-            yield from self._fit(shard, Output(lane, replace(records, table=table)))
+        start = 0
+        while len(table := records.table.slice(start, self._fitting_rows)):
+            piece = Output(output.lane, replace(records, table=table))
+            messages = list(to_messages(self._layout, "produce", shard, piece))
+            size = sum(len(message.value or b"") for message in messages)
+            self._fitting_rows = max(1, len(table) * _FULL_BYTES // size)
+            if len(messages) == 1:
+                yield piece, messages[0]
+            elif len(table) > 1:
+                continue
+            else:
+                reject = Reject(self._source, f"the record is over {MESSAGE_BYTES} bytes", table.write_ndjson().encode())
+                yield from self._fit(shard, Output(Lane(Topic.REJECTED), reject))
+            start += len(table)

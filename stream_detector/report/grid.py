@@ -42,7 +42,7 @@ class Slice(Struct, frozen=True):
 
 def slice_of(detector: Detector, journal: Journal, census: Census) -> Slice | None:
     """None while the detector is warming."""
-    window, baseline = detector.counter.window, detector.counter.baseline
+    window, baseline = detector.screen.state.window, detector.screen.baseline
     if not baseline:
         return None
     names = baseline.names
