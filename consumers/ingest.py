@@ -12,7 +12,8 @@ from stream_detector.features.flows import FlowFeatures, FlowState
 from stream_detector.features.sensors import SensorFeatures, SensorState
 from stream_detector.features.table import table_features
 from stream_detector.features.traffic import TrafficState, TrafficWindows
-from stream_detector.fnrof.screen import MOST_ATTRIBUTES, Screen, ScreenState, with_values
+from stream_detector.fnrof.screen import MOST_ATTRIBUTES, Screen, ScreenState
+from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
 from stream_detector.records import Feed, Mute, Records, Reject, Tick
 from stream_detector.settings.alerts import AlertSettings

@@ -45,7 +45,6 @@ class Join(Struct):
 def _fitted(scores: ScoreFrame, context: ContextFrame) -> ScoreFrame:
     """The scores if they are this batch's, or else none."""
     fits = (scores.position, len(scores.blocks)) == (context.position, len(context.blocks)) and all(
-        not part or len(part.total) == block.length
-        for part, block in zip(scores.blocks, context.blocks, strict=True)
+        not part or len(part.total) == block.length for part, block in zip(scores.blocks, context.blocks, strict=True)
     )
     return scores if fits else ScoreFrame(context.position, [None] * len(context.blocks))

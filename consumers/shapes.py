@@ -86,7 +86,8 @@ def _check_features(featured: Featured | None, records: Records) -> None:
 def _check_context(context: BlockContext) -> None:
     _require(context.length > 0, "blocks")
     if screening := context.screening:
-        _require(_shaped((context.length,), screening.strain, screening.counted, screening.cluster), "screening")
+        _require(_shaped((context.length,), screening.strain, screening.counted), "screening")
+        _require(screening.cluster is None or _shaped((context.length,), screening.cluster), "screening")
     if context.baseline:
         _check_baseline(context.baseline)
 

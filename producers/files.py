@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from producers.source import Step
 from stream_detector.errors import UserError
 from stream_detector.formats import read_files
-from stream_detector.records import Reject
+from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 PREFIX = "files:"
+_GATHERED = 4  # Batches to a step: each transaction costs every stage some milliseconds.
 
 
 class Fingerprint(Struct, frozen=True):
@@ -93,8 +94,8 @@ class Files:
         if place.records:
             self._report(f"Carrying on after the {place.records:,} records that were already sent")
         news = _Rejects(self._report, skip=place.rejects)
-        read, size, items = 0, 0, []
-        gathered = 16<<20
+        read, sent, items = 0, place.records, list[Records | Reject]()
+        gathered = _GATHERED if len(files) == len(self._paths) else 1  # What a pipe gave must not wait for more.
         try:
             for records in read_files(self._paths, self._settings, news.add, self._progress):
                 unsent = records.table.slice(max(place.records - read, 0))
@@ -102,10 +103,9 @@ class Files:
                 for table in unsent.iter_slices(self._step_rows):
                     place = FilesPlace(files, place.records + table.height, news.count)
                     items += [*news.take(), replace(records, table=table)]
-                    size += table.estimated_size()
-                    if size >= gathered:
+                    if len(items) >= gathered or place.records - sent >= self._step_rows:
                         yield Step(items, place)
-                        items, size = [], 0
+                        sent, items = place.records, []
         except UserError:
             yield Step(items + news.take(), replace(place, rejects=news.count))
             raise

@@ -46,7 +46,16 @@ def kernel(function: _Function) -> _Function:
 
     There is no fast-math: it would let results depend on where a batch ends.
     """
+    return _compiled(function, fastmath=False)
+
+
+def fitting_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered, so that they vectorise. Only for fits, which no batch's end can cut."""
+    return _compiled(function, fastmath={"reassoc"})
+
+
+def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:
     import numba  # Here, so that modules which only need the types start quickly.
 
     _announce_compiling()
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)(function))

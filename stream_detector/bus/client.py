@@ -146,12 +146,12 @@ def through_failover(call: Callable[_Given, _Result]) -> Callable[_Given, _Resul
 
 def scan(cluster: ClusterSettings, partition: Partition, span: tuple[int, int] | None = None) -> Iterator[Fetched]:
     """The committed messages in a span of offsets, or all that were committed before this call."""
-    native = partition.native
+    native, quick = partition.native, {"retry_backoff_ms": 10}  # It is slept in full before a first look-up of offsets.
     if span is None:
         # A committed reader's own end stops at anyone's open transaction, and would hide later commits.
-        with open_consumer(cluster, isolation_level="read_uncommitted") as consumer:
+        with open_consumer(cluster, isolation_level="read_uncommitted", **quick) as consumer:
             span = 0, consumer.end_offsets([native])[native]
-    with open_consumer(cluster) as consumer:
+    with open_consumer(cluster, **quick) as consumer:
         consumer.assign([native])
         consumer.seek(native, max(span[0], consumer.beginning_offsets([native])[native]))
         deadline = time.monotonic() + WAIT_SECONDS

@@ -22,10 +22,6 @@ class Delivery(NamedTuple):
     frame: bytes | None  # None for a run.
     strays: Sequence[Fetched] = ()  # Foreign messages that came between the frame's parts.
 
-    @property
-    def size(self) -> int:
-        return size_of(self.messages)
-
 
 class Inbox:
     def __init__(self, partition: Partition, offset: int, *, takes_messages: bool = False, joins: bool = False) -> None:
@@ -50,13 +46,13 @@ class Inbox:
         if messages and messages[0].offset < self.fetched:  # Another task is further back on a shared lane.
             messages = [message for message in messages if message.offset >= self.fetched]
         self._waiting.extend(messages)
-        self.size += size_of(messages)
+        self.size += _size(messages)
         self.fetched = max(self.fetched, fetched)
 
     def take(self, before: float) -> Delivery | None:
         """The next delivery, if it is all here. A run stops short of the offset `before`."""
         if delivery := self._next(before):
-            self.size -= delivery.size
+            self.size -= _size(delivery.messages)
             for _ in delivery.messages:
                 self._waiting.popleft()
         return delivery
@@ -103,5 +99,5 @@ class Inbox:
         return Delivery(messages, b"".join(parts), strays)
 
 
-def size_of(messages: Sequence[Fetched]) -> int:
+def _size(messages: Sequence[Fetched]) -> int:
     return sum([len(message.value or b"") for message in messages])

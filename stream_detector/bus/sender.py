@@ -188,6 +188,8 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
             elif len(table) > 1:
                 continue
             else:
-                reject = Reject(self._source, f"the record is over {MESSAGE_BYTES} bytes", table.write_ndjson().encode())
+                reject = Reject(
+                    self._source, f"the record is over {MESSAGE_BYTES} bytes", table.write_ndjson().encode()
+                )
                 yield from self._fit(shard, Output(Lane(Topic.REJECTED), reject))
             start += len(table)

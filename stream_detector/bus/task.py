@@ -32,7 +32,7 @@ _SNAPSHOT_AGE = 600  # and in any case before retention can take what a replay n
 _TRANSACTION_BYTES = 64 << 20  # Past this much output, the rest of the input waits for the next.
 _REJECT_LOG_SECONDS = 60
 _MOST_CRASHES = 3  # In a row, on messages that a new stage can take. Then the state is to blame.
-_FETCH_SECONDS = (1e-5, 5e-9)  # To fetch a message, and a byte.
+_FETCH_SECONDS = (3e-6, 3e-9)  # To fetch a message, and a byte.
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +49,10 @@ class TaskRun:
         open_lanes = self.checkpoint.offsets if spec.takes_messages else {}
         self.inboxes = {
             lane: Inbox(
-                layout.partition(lane, self.task.shard), offset, takes_messages=lane in open_lanes, joins=bool(spec.join)
+                layout.partition(lane, self.task.shard),
+                offset,
+                takes_messages=lane in open_lanes,
+                joins=bool(spec.join),
             )
             for lane, offset in start.offsets.items()
         }
@@ -180,7 +183,7 @@ class TaskRun:
             self._must_snapshot = True  # So that no replay crosses it.
         else:
             self._consumed += len(delivery.messages)
-        fetching = len(delivery.messages) * _FETCH_SECONDS[0] + delivery.size * _FETCH_SECONDS[1]
+        fetching = len(delivery.messages) * (_FETCH_SECONDS[0] + len(first.value or b"") * _FETCH_SECONDS[1])
         self._replay_seconds += time.thread_time() - began + fetching
 
     def _blame(self, partition: Partition, delivery: Delivery, error: BaseException) -> Exception:

@@ -10,7 +10,7 @@ import msgspec
 
 from stream_detector.bus.client import Fetched, KafkaError, Partition, explain, is_refusal
 from stream_detector.bus.group import Member, join
-from stream_detector.bus.inbox import size_of
+from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.quarantine import Quarantine
@@ -72,37 +72,47 @@ class _Session:
         self._runs: dict[Task, TaskRun] = {}
         self._topic_ids: list[str] = []  # Of the inputs, which are the same topics for every task.
         self._restoring: dict[Task, tuple[float, str | None]] = {}
+        self._collected = time.monotonic()
 
     def run(self) -> None:
-        collected = committed = time.monotonic()
-        patience: float = _IDLE_SECONDS
+        wait: float = _IDLE_SECONDS
         while not self._worker.stopping:
-            fetched = self._member.poll(patience)
-            began = time.monotonic()
-            if fetched and began > collected + _COLLECT_SECONDS:
-                collected = began
-                gc.collect()  # The client's cycles hold whole messages, and are too few for Python's count to notice.
-            if (share := self._member.new_share()) is not None:
-                self._adopt(share)
-            else:
-                self._deliver(fetched)
+            began = self._gather(wait)
             if self._member.identity:
-                committed = began if patience == _IDLE_SECONDS else committed
-                busy = sum(map(size_of, fetched.values())) > _BUSY_BYTES
-                self._advance()
-                interrupted = any(run.interrupted for run in self._runs.values())
-                if busy and not interrupted and time.monotonic() < committed + _BUSY_SECONDS:
-                    patience = _LULL_SECONDS
-                    continue
                 self._settle()
-                committed = time.monotonic()
-                if fetched and not (busy or interrupted) and patience == _IDLE_SECONDS:
-                    time.sleep(max(0.0, began + _ROUND_SECONDS - committed))
-                patience = 0 if interrupted else _IDLE_SECONDS
+                wait = 0 if self._interrupted else _IDLE_SECONDS
+                if began and not self._interrupted:
+                    time.sleep(max(0.0, began + _ROUND_SECONDS - time.monotonic()))
         if self._member.identity:
             for run in self._runs.values():
                 run.snapshot_soon()
             self._commit()
+
+    @property
+    def _interrupted(self) -> bool:
+        return any(run.interrupted for run in self._runs.values())
+
+    def _gather(self, wait: float) -> float | None:
+        """Do the work of one transaction. Gives the time at which its first input came, if any did."""
+        size = self._fetch(wait)
+        began = time.monotonic() if size else None
+        while self._member.identity:
+            self._advance()
+            if not began or size < _BUSY_BYTES or self._interrupted or time.monotonic() > began + _BUSY_SECONDS:
+                break
+            size = self._fetch(_LULL_SECONDS)
+        return began
+
+    def _fetch(self, wait: float) -> int:
+        """Gives the bytes that came."""
+        fetched = self._member.poll(wait)
+        if fetched and time.monotonic() > self._collected + _COLLECT_SECONDS:
+            self._collected = time.monotonic()
+            gc.collect()  # The client's cycles hold whole messages, and are too few for Python's count to notice.
+        if (share := self._member.new_share()) is not None:
+            self._adopt(share)
+            return 0
+        return sum(self._deliver(fetched, inbox) for run in self._runs.values() for inbox in run.inboxes.values())
 
     def _adopt(self, share: list[Task]) -> None:
         self._check_shards()
@@ -152,13 +162,12 @@ class _Session:
         for inbox in sorted(inboxes, key=lambda inbox: -inbox.fetched):  # On a shared lane, the hindmost wins.
             self._member.seek(inbox.partition, inbox.fetched)
 
-    def _deliver(self, fetched: dict[Partition, list[Fetched]]) -> None:
-        for run in self._runs.values():
-            for inbox in run.inboxes.values():
-                messages = fetched.get(inbox.partition, [])
-                # While rebalancing, the consumer has no positions to give.
-                position = self._member.position(inbox.partition) if self._member.identity else 0
-                inbox.add(messages, max(position, messages[-1].offset + 1 if messages else 0))
+    def _deliver(self, fetched: dict[Partition, list[Fetched]], inbox: Inbox) -> int:
+        messages, held = fetched.get(inbox.partition, []), inbox.size
+        # While rebalancing, the consumer has no positions to give.
+        position = self._member.position(inbox.partition) if self._member.identity else 0
+        inbox.add(messages, max(position, messages[-1].offset + 1 if messages else 0))
+        return inbox.size - held
 
     def _advance(self) -> None:
         for task, run in list(self._runs.items()):

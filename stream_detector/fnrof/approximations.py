@@ -46,17 +46,27 @@ class Verdicts(NamedTuple):
             whole[places] = values
 
 
-def approximate(settings: DetectorSettings, screening: Screening, groups: Sequence[Scores]) -> Verdicts:
-    """A record is surely normal so far as every view accepts it, and possibly normal so far as none rules it out."""
+class Merged(NamedTuple):
+    surprise: Floats
+    strain: Floats
+    score: Floats
+
+
+def merge(settings: DetectorSettings, screening: Screening, groups: Sequence[Scores]) -> Merged:
     total = functools.reduce(np.add, [scores.total for scores in groups])
     mean = total.astype(np.float64) * (1 / (UNIT * sum(scores.subsets for scores in groups)))
     grid_strain = functools.reduce(np.maximum, [scores.strain for scores in groups])
     score, strain = _merged_scores(mean, screening.strain, grid_strain, screening.counted)
-    lower, upper = memberships(strain)
-    if settings.scoring == "paper":
-        score, lower, upper = 1 - mean, mean, mean
+    return Merged(mean, strain, 1 - mean if settings.scoring == "paper" else score)
+
+
+def approximate(settings: DetectorSettings, screening: Screening, groups: Sequence[Scores]) -> Verdicts:
+    """A record is surely normal so far as every view accepts it, and possibly normal so far as none rules it out."""
+    merged = merge(settings, screening, groups)
+    lower, upper = (merged.surprise,) * 2 if settings.scoring == "paper" else memberships(merged.strain)
     label = labels_of(lower, upper)
-    return Verdicts(mean, strain, score, lower, upper, label, np.where(label == Label.NORMAL, screening.cluster, -1))
+    cluster = np.where(label == Label.NORMAL.value, -1 if screening.cluster is None else screening.cluster, -1)
+    return Verdicts(*merged, lower, upper, label, cluster)
 
 
 def memberships(strain: Floats) -> tuple[Floats, Floats]:
@@ -66,7 +76,7 @@ def memberships(strain: Floats) -> tuple[Floats, Floats]:
 
 
 def labels_of(lower: Floats, upper: Floats) -> Ints:
-    return np.where(upper <= ALPHA, Label.OUTLIER, np.where(lower <= BETA, Label.BOUNDARY, Label.NORMAL))
+    return np.where(upper <= ALPHA, Label.OUTLIER.value, Label.NORMAL.value + (lower <= BETA))
 
 
 @kernel

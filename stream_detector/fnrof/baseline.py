@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
-from stream_detector.fnrof.relations import Relations, fit_relations, predictions
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, fitting_kernel, kernel
+from stream_detector.fnrof.relations import Relations, fit_relations
 from stream_detector.fnrof.subsets import subset_count
-from stream_detector.fnrof.tails import FEWEST_VALUES, Tail, independence, line_through, median, strain_line
+from stream_detector.fnrof.tails import cuts, independence, line_through, median, present, strain_lines, tail_of
 from stream_detector.fnrof.window import aligned
 
 FARTHEST = 1e6  # In spreads. Beyond it, values are all as far, which keeps cell numbers within 32 bits.
@@ -81,9 +81,8 @@ def distances(scaled: Floats32) -> Floats32:
     return total
 
 
-def core_of(scaled: Floats32) -> Bools:
+def core_of(distance: Floats32) -> Bools:
     """All records but the farthest, which would otherwise set the scales that should expose them."""
-    distance = distances(scaled)
     last = int((len(distance) - 1) * (1 - _TRIMMED_SHARE))
     near: Bools = distance <= np.partition(distance, last)[last] * np.float32(1.0001)  # Ties survive rounding.
     return near
@@ -92,62 +91,87 @@ def core_of(scaled: Floats32) -> Bools:
 def fit_baseline(names: tuple[str, ...], history: Floats, sample: Ints, onsets: Bools, false_alarms: float) -> Baseline:
     """Fit to the sampled records of a history. Rare values are sought among the onsets, which may be any record."""
     values = history.take(sample, axis=1)
-    ordered = np.sort(values, axis=1)
-    present = (ordered == ordered).sum(axis=1)
-    centre = np.nan_to_num(median(ordered))
-    central = (ordered == centre[:, None]).sum(axis=1) / np.maximum(present, 1)
-    sides = _fit_sides(ordered - centre[:, None], present, history, centre, onsets)
-    reach = sides.outer.reshape(2, -1)
+    centre, counts, central, tails = _summarise(np.sort(values))
+    _fit_rare_tails(tails, counts, history, centre, onsets)
+    reach = tails[:, :, 1]
     scales = _fit_scales(values, centre, reach, sparse=central > 1 - 2 * _SPARSE_SHARE)
     scaled = scales.apply(values)
-    core = core_of(scaled)
-    relations = fit_relations(scaled, core)
-    probability = false_alarms / (2 * len(names) + len(relations.partner) + 1 + subset_count(len(names)))
-
-    gains = np.tile(np.abs(scales.gain), 2)
-    scaled_sides = Tail(sides.inner * gains, sides.outer * gains, sides.count)
-    doubt, reject = scaled_sides.cuts(probability, _LEAST_EXCESS, np.tile(independence(scaled), 2))
-    lines = line_through(doubt, reject, np.tile(present >= FEWEST_VALUES, 2)).reshape(2, -1, 2)
     distance = distances(scaled)
-    one_attribute = (sides.outer * gains).max() / np.sqrt(len(names))  # What a usual value alone adds to a distance.
-    errors = np.abs(scaled[relations.attribute] - predictions(scaled, relations))
-    # Any two wandering series look related for a while; then the error wanders too.
-    errors[independence(errors) * len(sample) < FEWEST_VALUES] = np.nan
+    core = core_of(distance)
+    relations, errors = fit_relations(scaled, core)
+    probability = false_alarms / (2 * len(names) + len(relations.partner) + 1 + subset_count(len(names)))
+    one_attribute = np.abs(reach * scales.gain).max() / len(names) ** 0.5  # What a usual value adds to a distance.
     views = Views(
-        np.where(scales.gain[:, None] > 0, lines, lines[::-1]),
+        _value_lines(tails, counts, scales.gain, independence(scaled), probability),
         relations,
-        strain_line(errors, probability, _LEAST_ERROR),
-        strain_line(distance[None], probability, max(one_attribute, _LEAST_EXCESS))[0],
+        strain_lines(errors, probability, _LEAST_ERROR),
+        strain_lines(distance[None], probability, max(one_attribute, _LEAST_EXCESS))[0],
         far=_FAR * max(float(distance[core].max()), 1.0),
     )
-    usual = np.stack([centre - reach[1], centre + reach[0]], axis=1)
+    usual = np.array([centre - reach[1], centre + reach[0]]).T.copy()
     return Baseline(names, scales, usual, central > _COARSE_SHARE, views, probability)
 
 
-def _fit_sides(ordered: Floats, present: Ints, history: Floats, centre: Floats, onsets: Bools) -> Tail:
-    """The high tail of every attribute, then the low tail."""
-    tail = Tail.of(np.concatenate([ordered, np.sort(-ordered, axis=1)]))
-    for side in np.flatnonzero(tail.count < _SPARSE_SHARE * np.tile(present, 2)):
-        low, attribute = divmod(side, len(centre))
-        excess = (history[attribute] - centre[attribute]) * (-1 if low else 1)
-        rare = np.sort(excess[(excess > 0) & onsets])
-        tail.inner[side] = tail.outer[side] = tail.count[side] = 0
-        if len(rare) >= _FEWEST_ONSETS:
-            whole = Tail.of(rare[None, : len(rare) - _FEWEST_ONSETS + 1])
-            tail.inner[side], tail.outer[side], tail.count[side] = whole.inner[0], whole.outer[0], whole.count[0]
-    return tail
+@kernel
+def _summarise(ordered: Floats) -> tuple[Floats, Ints, Floats, Floats]:
+    """Each attribute's median, its count of values, the share of those at the median, and its high and low tails."""
+    width = len(ordered)
+    centre, counts, central, tails = (
+        np.empty(width),
+        np.empty(width, np.int64),
+        np.empty(width),
+        np.empty((2, width, 3)),
+    )
+    for attribute in range(width):
+        values = present(ordered[attribute])
+        centre[attribute], counts[attribute] = median(values), len(values)
+        for low in range(2):
+            tail = tails[low, attribute]
+            tail[0], tail[1], tail[2] = tail_of(values, centre[attribute], 1.0 - 2 * low)
+        central[attribute] = (len(values) - tails[0, attribute, 2] - tails[1, attribute, 2]) / max(len(values), 1)
+    return centre, counts, central, tails
+
+
+def _fit_rare_tails(tails: Floats, counts: Ints, history: Floats, centre: Floats, onsets: Bools) -> None:
+    for low, attribute in zip(*np.nonzero(tails[:, :, 2] < _SPARSE_SHARE * counts), strict=True):
+        beyond = history[attribute] < centre[attribute] if low else history[attribute] > centre[attribute]
+        rare = np.sort(np.abs(history[attribute, beyond & onsets] - centre[attribute]))
+        tails[low, attribute] = tail_of(rare[: 1 - _FEWEST_ONSETS], 0.0, 1.0)
+
+
+@kernel
+def _value_lines(tails: Floats, counts: Ints, gains: Floats, worth: Floats, probability: float) -> Floats:
+    lines = np.empty((2, len(gains), 2))
+    for low in range(2):
+        for attribute, gain in enumerate(gains):
+            tail, line = tails[low, attribute], lines[low if gain > 0 else 1 - low, attribute]
+            scaled = tail[0] * abs(gain), tail[1] * abs(gain), tail[2]
+            doubt, reject = cuts(scaled, probability, _LEAST_EXCESS, worth[attribute])
+            line[0], line[1] = line_through(doubt, reject, counts[attribute])
+    return lines
 
 
 def _fit_scales(values: Floats, centre: Floats, reach: Floats, sparse: Bools) -> Scales:
     """Scale by the mean absolute deviation of the records that are near the centre on that very scale."""
-    constant = reach.max(axis=0) == 0
-    limit = np.where(constant, _CONSTANT_BROKEN, FARTHEST)
+    longer = np.maximum(reach[0], reach[1])
+    limit, cap = np.where(longer == 0, _CONSTANT_BROKEN, FARTHEST), 10 * longer
     rounding = np.maximum(np.abs(centre) * 1e-13, 1e-150)
-    present = values == values
-    deviation = np.minimum(np.where(present, np.abs(values - centre[:, None]), 0), 10 * reach.max(axis=0)[:, None])
-    spread = whole = deviation.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
-    least = np.maximum.reduce([sparse * reach.max(axis=0) / _SPARSE_REACH, whole / 10, rounding])
+    spread = _mean_deviations(values, centre, cap, np.ones(values.shape[1], np.bool_))
+    least = np.maximum(np.maximum(sparse * longer / _SPARSE_REACH, spread / 10), rounding)
     for _ in range(3):
-        core = core_of(scale_values(values, centre, 1 / np.maximum(spread, least), limit)).astype(np.float64)
-        spread = deviation @ core / np.maximum(present @ core, 1)
+        core = core_of(distances(scale_values(values, centre, 1 / np.maximum(spread, least), limit)))
+        spread = _mean_deviations(values, centre, cap, core)
     return Scales(centre, np.where(reach[1] > reach[0] * 1.000001, -1, 1) / np.maximum(spread, least), limit)
+
+
+@fitting_kernel
+def _mean_deviations(values: Floats, centre: Floats, cap: Floats, used: Bools) -> Floats:
+    means = np.empty(len(values))
+    for attribute in range(len(values)):
+        total, count, middle, most = 0.0, 0, centre[attribute], cap[attribute]
+        for record in range(len(used)):
+            deviation = abs(values[attribute, record] - middle)
+            counts = used[record] & (deviation == deviation)
+            total, count = total + (min(deviation, most) if counts else 0.0), count + counts
+        means[attribute] = total / max(count, 1)
+    return means

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats32, Ints, kernel
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, fitting_kernel, kernel
 from stream_detector.fnrof.counts import Cells
-from stream_detector.fnrof.subsets import SIZE, Subset
+from stream_detector.fnrof.subsets import SIZE, Subset, subset_count
 from stream_detector.fnrof.tails import FEWEST_VALUES
 from stream_detector.settings.detector import DetectorSettings
 
@@ -31,44 +31,66 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, subsets: tuple[Subset, ...], attributes: int, settings: DetectorSettings) -> Self:
-        size, shape = min(attributes, SIZE), (len(subsets), settings.grids, SIZE)
-        layout = cls(
+        size = min(attributes, SIZE)
+        # Drawn for every subset, so that a subset's grids do not depend on its group.
+        draws = np.random.default_rng([settings.seed, attributes]).random(
+            (3, subset_count(attributes), settings.grids, SIZE)
+        )
+        numbers = np.array([subset.number for subset in subsets], np.int64)
+        offsets, shifts, factors = draws.take(numbers, axis=1)
+        rungs = (np.arange(settings.grids) + offsets[:, :1, 0]) / settings.grids
+        members = [members + members[-1:] * (SIZE - size) for _, members in subsets]
+        return cls(
             size,
-            np.zeros(shape[::2], np.int64),
-            np.array([subset.number % 2 for subset in subsets], np.bool_),
-            np.zeros(shape[:2], np.float32),
-            np.zeros(shape, np.float32),
-            np.zeros(shape, np.uint32),
+            np.array(members, np.int64).reshape(-1, SIZE),
+            numbers % 2 == 1,
+            (1 / (_NARROWEST * (_WIDEST / _NARROWEST) ** rungs * math.sqrt(size))).astype(np.float32),
+            shifts.astype(np.float32),
+            (factors * 2**32).astype(np.uint32) | 1,
             table_size=2 ** min(max(settings.window.bit_length() - 3, 12), 16),
         )
-        for row, (number, members) in enumerate(subsets):
-            random = np.random.default_rng([settings.seed, number])
-            rungs = (np.arange(settings.grids) + random.random()) / settings.grids
-            layout.members[row] = members + members[-1:] * (SIZE - size)
-            layout.cells_a_spread[row] = 1 / (_NARROWEST * (_WIDEST / _NARROWEST) ** rungs * math.sqrt(size))
-            layout.shifts[row] = random.random(shape[1:])
-            layout.multipliers[row] = random.integers(2**32, size=shape[1:], dtype=np.uint32) | 1
-        return layout
 
 
 def fit_whitening(layout: Layout, core: Floats32) -> Floats32:
     """For each subset, the matrix that turns it to its principal axes, with the offsets as a last column."""
-    size, spaces = layout.size, np.concatenate([core, compress(core)], dtype=np.float64)
-    values = spaces[layout.members[:, :size] + len(core) * layout.compressed[:, None]]
-    missing = np.isnan(values.sum(axis=1, keepdims=True))
-    np.copyto(values, 0, where=missing)
-    count = (~missing).sum(axis=2, keepdims=True)
-    weight = (count >= FEWEST_VALUES) / np.maximum(count, 1)
-    mean = values.sum(axis=2, keepdims=True) * weight
-    covariance = values @ values.mT * weight - mean * mean.mT
-    # An attribute that barely varies in the core is left on its own scale, not stretched.
-    covariance += np.eye(size) * np.maximum(_RIDGE, 1 - covariance)
+    mean, covariance = _moments(core, compress(core), layout)
     variances, axes = np.linalg.eigh(covariance)
     axes *= np.sign(axes.sum(axis=1, keepdims=True) + 1e-6)  # An axis has no sign, and rounding must not pick one.
     matrices = _GAUSSIAN_SPREAD * axes.mT / np.sqrt(variances)[:, :, None]
-    whitening = np.zeros((len(values), SIZE, SIZE + 1), np.float32)
-    whitening[:, :size, :size], whitening[:, :size, SIZE:] = matrices, -matrices @ mean
+    whitening, size = np.zeros((len(mean), SIZE, SIZE + 1), np.float32), layout.size
+    whitening[:, :size, :size], whitening[:, :size, SIZE:] = matrices, -matrices @ mean[:, :, None]
     return whitening
+
+
+@fitting_kernel
+def _moments(plain: Floats32, drawn_in: Floats32, layout: Layout) -> tuple[Floats, Floats]:
+    """Each subset's mean and covariance, over the records that have all its values."""
+    size, subsets, records = layout.size, len(layout.members), plain.shape[1]
+    mean, covariance = np.empty((subsets, size)), np.empty((subsets, size, size))
+    values, complete = np.empty((size, records)), np.empty(records, np.bool_)
+    for subset in range(subsets):
+        space, members, count = drawn_in if layout.compressed[subset] else plain, layout.members[subset], 0
+        for i in range(records):
+            check = np.float32(0)
+            for j in range(SIZE):
+                check += space[members[j], i]
+            complete[i] = check == check
+            count += check == check
+        weight = 1 / count if count >= FEWEST_VALUES else 0.0
+        for j in range(size):
+            total, member = np.float64(0), members[j]
+            for i in range(records):
+                values[j, i] = value = space[member, i] if complete[i] else np.float32(0)
+                total += value
+            mean[subset, j] = total * weight
+            for k in range(j + 1):
+                total = np.float64(0)
+                for i in range(records):
+                    total += values[j, i] * values[k, i]
+                covariance[subset, j, k] = covariance[subset, k, j] = total * weight - mean[subset, j] * mean[subset, k]
+            # An attribute that barely varies in the core is left on its own scale, not stretched.
+            covariance[subset, j, j] = max(covariance[subset, j, j] + _RIDGE, 1.0)
+    return mean, covariance
 
 
 @kernel

@@ -4,9 +4,9 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
-from stream_detector.fnrof.tails import at
 
 SIDE = 24
+_ADJACENT = np.tri(SIDE, k=1) - np.tri(SIDE, k=-2)  # Sums each row, or column, with its two neighbours.
 _BOUND = 8  # Spreads, beyond which a value does not turn the axes further.
 _CORE_DENSITY = 0.1  # A core cell's neighbourhood holds this much of what a typical record's does.
 _SMALLEST_SHARE, _FEWEST_RECORDS = 0.03, 16  # A smaller set of core cells is no cluster of its own.
@@ -51,7 +51,7 @@ def _fit_axes(scaled: Floats) -> Floats:
     weights = np.zeros((2, len(scaled)))
     weights[: len(widest), widest] = vectors.T[::-1][:2] / local[widest]
     projected = np.sort(weights @ scaled, axis=1)
-    low, high = (at(projected, np.full(2, int(share * scaled.shape[1]))) for share in (0.01, 0.99))
+    low, high = (projected[:, int(share * scaled.shape[1])] for share in (0.01, 0.99))
     across = min(SIDE - 4, 1.2 * np.sqrt(scaled.shape[1]))  # Fewer records need larger cells to stay connected.
     cell = np.maximum(np.maximum(high - low, (high - low)[0] / 2), 1e-9) / across
     return np.column_stack([weights / cell[:, None], SIDE / 2 - (low + high) / 2 / cell])
@@ -75,9 +75,7 @@ def _cells(scaled: Floats32, axes: Floats) -> Ints:
 
 def _connect(counts: Ints) -> Ints:
     """Number the connected sets of core cells, and give every other cell the number of the nearest."""
-    padded = np.pad(counts.reshape(SIDE, SIDE), 1)
-    rows = padded[:-2] + padded[1:-1] + padded[2:]
-    density = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]).ravel()
+    density = (_ADJACENT @ counts.reshape(SIDE, SIDE) @ _ADJACENT).ravel()
     core = (counts > 0) & (density >= _CORE_DENSITY * np.median(np.repeat(density, counts)))
     parts = _flood(np.full(len(counts), -1), core)
     sizes = np.bincount(parts[core], counts[core])

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats32, Ints32, kernel
+from stream_detector.arrays import Bools, Floats32, Ints, Ints32, kernel
 
 Cells = NDArray[np.uint16]  # Indexed by subset, grid and record.
 Counts = NDArray[np.uint16 | np.uint32]
@@ -50,7 +50,7 @@ def recount(counts: Counts, ring: Cells, cells: Cells, counted: Bools) -> None:
 @kernel
 def slide(counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, evicted: Bools) -> Counts:
     """Put records into the slots from `slot` on. Gives the count that each found in its cells on arriving."""
-    found = np.empty(cells.shape, counts.dtype)
+    found, evicting = np.empty(cells.shape, counts.dtype), evicted.any()
     for subset in range(cells.shape[0]):
         for grid in range(cells.shape[1]):
             table, old, new = counts[subset, grid], ring[subset, grid, slot:], cells[subset, grid]
@@ -58,9 +58,19 @@ def slide(counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, ev
                 cell = new[record]
                 found[subset, grid, record] = count = table[cell]
                 table[cell] = count + added[record]
-                table[old[record]] -= evicted[record]
+                if evicting:
+                    table[old[record]] -= evicted[record]
                 old[record] = cell
     return found
+
+
+@kernel
+def running_totals(total: int, added: Bools, evicted: Bools) -> Ints:
+    """How many records are counted as each one arrives, and after the last."""
+    totals = np.full(len(added) + 1, total)
+    for record in range(len(added)):
+        totals[record + 1] = total = total + added[record] - evicted[record]
+    return totals
 
 
 @kernel

@@ -8,16 +8,15 @@ from msgspec import Struct
 from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
 from stream_detector.fnrof.blocks import Refit
 from stream_detector.fnrof.cells import Layout, fit_whitening, locate
-from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, slide
+from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
 from stream_detector.fnrof.subsets import Share, even_subsets
-from stream_detector.fnrof.tails import CALM, strain_line
+from stream_detector.fnrof.tails import CALM, strain_lines
 from stream_detector.settings.detector import DetectorSettings
 
 _RECENT = 2048
 _LEAST_EXCESS = 2.0  # In nats.
-_SLIVERS = np.array(
-    [30, 3]
-)  # Times a view's probability: a cell with more of the window is never doubted, or ruled out.
+# Times a view's probability: a cell with more of the window is never doubted, or never ruled out.
+_DOUBTED_SLIVER, _EMPTY_SLIVER = 30, 3
 
 
 class HashedFit(Struct, frozen=True, tag="hashed"):
@@ -41,9 +40,10 @@ class HashedGrids:
     def refit(self, window: Floats32, refit: Refit) -> None:
         # Calibrated on what records found on arriving: in hindsight, a drifting feed's cells look far fuller.
         probability = refit.probability
-        lines = strain_line(self._recent, probability, _LEAST_EXCESS, tuple(-np.log(probability * _SLIVERS)))
+        floors = -math.log(probability * _DOUBTED_SLIVER), -math.log(probability * _EMPTY_SLIVER)
+        lines = strain_lines(self._recent[:, : window.shape[1]].copy(), probability, _LEAST_EXCESS, floors)
         # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
-        lines[[refit.coarse.take(subset.attributes).any() for subset in self._subsets]] = np.nan
+        lines[refit.coarse[self.layout.members].any(axis=1)] = np.nan
         whitening = fit_whitening(self.layout, window.take(refit.core, axis=1))
         self.restore(window, refit.counted, HashedFit(whitening, lines, self._recent))
 
@@ -58,7 +58,7 @@ class HashedGrids:
 
     def score_learn(self, scaled: Floats32, slot: int, added: Bools, evicted: Bools) -> Scores:
         cells, distance = locate(scaled, self.layout, self.fit.whitening)
-        totals = np.append(self.total, added.astype(np.int64) - evicted).cumsum()
+        totals = running_totals(self.total, added, evicted)
         self.total = int(totals[-1])
         found = slide(*self.tables, slot, cells, added, evicted)
         surprise, strain, emptiness = score_cells(found, distance, totals, self.fit.lines)
@@ -83,6 +83,7 @@ def score_cells(found: Counts, distance: Floats32, totals: Ints, lines: Floats) 
     subsets, grids, records = found.shape
     total, worst = np.zeros(records, np.int32), np.full(records, CALM, np.float32)
     emptiness, surprise = np.empty((subsets, records), np.float32), np.empty(records, np.float32)
+    grid_share = np.float32(1 / grids)
     for subset in range(subsets):
         gain, offset = np.float32(lines[subset, 0]), np.float32(lines[subset, 1])
         for record in range(records):
@@ -93,9 +94,7 @@ def score_cells(found: Counts, distance: Floats32, totals: Ints, lines: Floats) 
             worst[record] = finest * gain + offset if finest * gain + offset > worst[record] else worst[record]
         for grid in range(grids):
             for record in range(records):
-                surprise[record] -= _log(np.float32(found[subset, grid, record]) + np.float32(1)) * np.float32(
-                    1 / grids
-                )
+                surprise[record] -= _log(np.float32(found[subset, grid, record]) + np.float32(1)) * grid_share
         for record in range(records):
             total[record] += np.int32(surprise[record] * np.float32(UNIT))
     return total, worst, emptiness

@@ -25,13 +25,18 @@ def hold(strain: Floats32, culprit: Ints, last_strain: Floats32, last_mark: int)
     return marks
 
 
+def held_share(marks: Ints) -> float:
+    return int(np.count_nonzero(marks != FREE)) / len(marks)
+
+
 def is_flooded(marks: Ints, baseline_age: int) -> bool:
-    return bool((marks != FREE).mean() > 0.5) and baseline_age < _LONGEST_FLOOD * len(marks)
+    return held_share(marks) > 0.5 and baseline_age < _LONGEST_FLOOD * len(marks)
 
 
-def adopted(marks: Ints) -> Ints:
-    """The attributes that kept having records held back in every quarter of a window, oldest first: a new normal."""
-    if (marks != FREE).mean() < _ADOPTED_SHARE:
+def adopted(marks: Ints, oldest: int) -> Ints:
+    """The attributes that kept having records held back in every quarter of a window: a new normal."""
+    if held_share(marks) < _ADOPTED_SHARE:
         return marks[:0]
-    quarters = [np.bincount(part[part != FREE], minlength=marks.max() + 1) for part in np.array_split(marks, 4)]
+    parts = np.array_split(np.roll(marks, -oldest), 4)
+    quarters = [np.bincount(part[part != FREE], minlength=marks.max() + 1) for part in parts]
     return np.flatnonzero(np.min(quarters, axis=0) >= _ADOPTED_SHARE * len(marks) / 4)

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
-from stream_detector.fnrof.tails import FEWEST_VALUES, at
+from stream_detector.arrays import Bools, Floats, Floats32, Ints, fitting_kernel, kernel
+from stream_detector.fnrof.tails import FEWEST_VALUES, independence, present, quantile
 
 PIECES = 16
 _TIGHT_LINE, _TIGHT_CURVE = 0.35, 0.2  # The most of an attribute's variance that each may leave unexplained.
 _CURVE_GAIN = 3  # A curve is preferred where it leaves this many times less than the line.
 _MOST_CURVED = 128  # With more attributes, only lines are sought: the search grows with their square.
 _FEWEST_FOR_CURVES = 256
+_BENDS = np.diff(np.eye(PIECES + 1), 2, axis=0)
+_PENALTIES = np.array([weight * _BENDS.T @ _BENDS + 1e-4 * np.eye(PIECES + 1) for weight in (1e9, 0.1)])
 
 
 class Relations(NamedTuple):
@@ -24,46 +26,73 @@ class Relations(NamedTuple):
     knots: Floats  # The prediction at evenly spaced values of the partner.
 
 
-def fit_relations(scaled: Floats32, core: Bools) -> Relations:
-    ordered, present = np.sort(scaled, axis=1), (scaled == scaled).sum(axis=1)
-    low, high = (np.nan_to_num(at(ordered, (present * share).astype(np.int64))) for share in (0.005, 0.995))
-    span = np.stack([low, np.maximum(high, low + 1e-3)], axis=1)
-    centred = scaled.compress(core, axis=1).astype(np.float64)
-    missing = np.isnan(centred)
-    centred[missing] = 0
-    centred -= ~missing * (centred.sum(axis=1) / np.maximum((~missing).sum(axis=1), 1))[:, None]
-    partner, by_line = _best(_explained_by_lines(centred, missing))
+def fit_relations(scaled: Floats32, core: Bools) -> tuple[Relations, Floats32]:
+    """The relations, and the size of each one's error in each record."""
+    span, near = _spans(np.sort(scaled)), scaled.compress(core, axis=1)
+    centred, counts = _centred(near)
+    partner, by_line = _best(_explained_by_lines(centred, near, counts))
     curved = np.zeros(len(scaled), np.bool_)
     if len(scaled) <= _MOST_CURVED and scaled.shape[1] >= _FEWEST_FOR_CURVES:
-        curve_partner, by_curve = _best(_explained_by_curves(scaled.compress(core, axis=1), centred.T.copy(), span))
+        curve_partner, by_curve = _best(_explained_by_curves(near, centred.T.copy(), span))
         curved = (by_curve < _TIGHT_CURVE) & (by_curve * _CURVE_GAIN < by_line)
         partner = np.where(curved, curve_partner, partner)
-    tight = np.flatnonzero(curved | (by_line < _TIGHT_LINE))
-    relations = Relations(
-        tight, partner[tight], span[partner[tight]], curved[tight], np.zeros((len(tight), PIECES + 1))
-    )
+    (tight,) = np.nonzero(curved | (by_line < _TIGHT_LINE))
+    knots = np.zeros((len(tight), PIECES + 1))
+    relations, errors = Relations(tight, partner[tight], span[partner[tight]], curved[tight], knots), scaled[:0]
     if len(tight):
         # Fitted twice, so that the records which break a relation do not bend it.
-        _fit_knots(relations, scaled, np.tile(core, (len(tight), 1)))
-        error = np.abs(scaled[tight] - predictions(scaled, relations))
-        usual = at(np.sort(error, axis=1), (np.isfinite(error).sum(axis=1) * 0.9).astype(np.int64))
-        _fit_knots(relations, scaled, error <= 4 * usual[:, None] + 1e-3)
-    return relations
+        errors = _fit_knots(relations, scaled, core[None].repeat(len(tight), axis=0))
+        usual = np.array([[quantile(present(row), 0.9)] for row in np.sort(errors)])
+        errors = _fit_knots(relations, scaled, errors <= 4 * usual + 1e-3)
+        # Any two wandering series look related for a while; then the error wanders too.
+        errors[independence(errors) * len(core) < FEWEST_VALUES] = np.nan
+    return relations, errors
 
 
+@kernel
+def _spans(ordered: Floats32) -> Floats:
+    spans = np.empty((len(ordered), 2))
+    for attribute in range(len(ordered)):
+        values = present(ordered[attribute])
+        spans[attribute, 0] = low = quantile(values, 0.005)
+        spans[attribute, 1] = max(quantile(values, 0.995), low + 1e-3)
+    return spans
+
+
+@fitting_kernel
+def _centred(scaled: Floats32) -> tuple[Floats, Ints]:
+    """The values less their attribute's mean, or 0 where missing, and each attribute's count of values."""
+    centred, counts = np.empty(scaled.shape), np.empty(len(scaled), np.int64)
+    for attribute in range(len(scaled)):
+        values, total, count = scaled[attribute], 0.0, 0
+        for record in range(len(values)):
+            known = values[record] == values[record]
+            total, count = total + (values[record] if known else 0.0), count + known
+        mean, counts[attribute] = total / count, count
+        for record in range(len(values)):
+            centred[attribute, record] = values[record] - mean if values[record] == values[record] else 0.0
+    return centred, counts
+
+
+@kernel
 def _best(explained: Floats) -> tuple[Ints, Floats]:
     """Each attribute's best predictor, and the share of its variance that this leaves."""
-    explained = explained.round(5)  # So that equals stay equal when an attribute is rescaled.
-    np.fill_diagonal(explained, 0)
-    return explained.argmax(axis=1), 1 - explained.max(axis=1)
+    partners, left = np.zeros(len(explained), np.int64), np.ones(len(explained))
+    for attribute in range(len(explained)):
+        for partner in range(len(explained)):
+            # By a margin, so that equals stay equal when an attribute is rescaled.
+            if partner != attribute and 1 - explained[attribute, partner] < left[attribute] - 1e-5:
+                partners[attribute], left[attribute] = partner, 1 - explained[attribute, partner]
+    return partners, left
 
 
-def _explained_by_lines(centred: Floats, missing: Bools) -> Floats:
+def _explained_by_lines(centred: Floats, scaled: Floats32, counts: Ints) -> Floats:
     """Squared correlations, each over the records that have both values."""
-    squares = centred**2
-    shared = squares @ ~missing.T if missing.any() else squares.sum(axis=1, keepdims=True)
-    enough = (~missing).sum(axis=1) >= FEWEST_VALUES
-    return np.where(enough & enough[:, None], (centred @ centred.T) ** 2 / (shared * shared.T + 1e-12), 0)
+    products, enough = centred @ centred.T, counts >= FEWEST_VALUES
+    shared = centred**2 @ ~np.isnan(scaled.T) if counts.min() < scaled.shape[1] else products.diagonal()[:, None]
+    scaling = enough[:, None] / np.sqrt(shared + 1e-6)
+    explained: Floats = np.square(products * scaling * scaling.T)
+    return explained
 
 
 @kernel
@@ -76,8 +105,9 @@ def _explained_by_curves(scaled: Floats32, centred_records: Floats, span: Floats
             variation[attribute] += centred_records[record, attribute] ** 2
     for partner in range(attributes):
         sums, counts = np.zeros((PIECES, attributes)), np.zeros(PIECES)
+        low, high = span[partner, 0], span[partner, 1]
         for record in range(records):
-            piece, _ = _place(scaled[partner, record], span[partner, 0], span[partner, 1])
+            piece, _ = _place(scaled[partner, record], low, high)
             counts[piece] += 1
             for attribute in range(attributes):
                 sums[piece, attribute] += centred_records[record, attribute]
@@ -88,12 +118,13 @@ def _explained_by_curves(scaled: Floats32, centred_records: Floats, span: Floats
     return explained
 
 
-def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> None:
-    """Least squares, with a penalty on bending that is slight for a curve and overwhelming for a line."""
+def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> Floats32:
+    """Least squares, with a penalty on bending that is slight for a curve and overwhelming for a line. Gives errors."""
     gram, moments = _normal_equations(scaled, relations, used)
-    bends = np.diff(np.eye(PIECES + 1), 2, axis=0)
-    gram += np.where(relations.curved, 0.1, 1e9)[:, None, None] * (bends.T @ bends) + 1e-4 * np.eye(PIECES + 1)
+    gram += _PENALTIES.take(relations.curved, axis=0)
     relations.knots[:] = np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
+    errors: Floats32 = np.abs(scaled[relations.attribute] - predictions(scaled, relations))
+    return errors
 
 
 @kernel
@@ -109,15 +140,15 @@ def _normal_equations(scaled: Floats32, relations: Relations, used: Bools) -> tu
     gram, moments = np.zeros((len(used), PIECES + 1, PIECES + 1)), np.zeros((len(used), PIECES + 1))
     attributes, partners, spans, _, _ = relations
     for row in range(len(used)):
+        attribute, partner, low, high = attributes[row], partners[row], spans[row, 0], spans[row, 1]
         for record in range(scaled.shape[1]):
-            value = scaled[attributes[row], record]
-            piece, along = _place(scaled[partners[row], record], spans[row, 0], spans[row, 1])
+            value = scaled[attribute, record]
+            piece, along = _place(scaled[partner, record], low, high)
             if used[row, record] and np.isfinite(value + along):
                 gram[row, piece, piece] += (1 - along) ** 2
                 gram[row, piece + 1, piece + 1] += along**2
-                gram[row, piece, piece + 1] = gram[row, piece + 1, piece] = gram[row, piece, piece + 1] + along * (
-                    1 - along
-                )
+                gram[row, piece, piece + 1] += along * (1 - along)
+                gram[row, piece + 1, piece] += along * (1 - along)
                 moments[row, piece] += (1 - along) * value
                 moments[row, piece + 1] += along * value
     return gram, moments

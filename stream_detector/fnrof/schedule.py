@@ -1,4 +1,4 @@
-"""When a baseline needs refitting. A refit costs as much as 15,000 records, so a steady feed skips most."""
+"""When a baseline needs refitting. A refit costs as much as 10,000 records, so a steady feed skips most."""
 
 from typing import Self
 
@@ -6,10 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.arrays import Floats, Floats32, kernel
+from stream_detector.fnrof.window import SAMPLE
 
 WARM_UP = 128
-_STALE_GROWTH = 2  # A baseline is refitted regardless once the feed is this many times as long,
-_STALE_WINDOWS, _STALE_RECORDS = 4, 65_536  # or when it is older than both of these.
+# A baseline is refitted regardless once the feed is this many times as long, sooner if its sample was not full,
+_STALE_GROWTH, _EARLY_GROWTH = 4, 2
+_STALE_WINDOWS, _STALE_RECORDS = 16, 262_144  # or when it is older than both of these.
 _MOVED = 0.35  # Spreads by which the window's mean, or its mean distance from the centre, may move.
 
 
@@ -26,7 +28,8 @@ class Summary(Struct, frozen=True):
 
     def describes(self, now: "Summary", window: int, false_alarms: float) -> bool:
         oldest = max(_STALE_WINDOWS * window, _STALE_RECORDS)
-        fresh = now.seen < min(self.seen * _STALE_GROWTH, self.seen + oldest)
+        growth = _EARLY_GROWTH if self.seen < SAMPLE else _STALE_GROWTH
+        fresh = now.seen < min(self.seen * growth, self.seen + oldest)
         # A wandering feed has always moved, but its cuts are wide to match: every other chance is enough.
         young = self.seen >= window and now.seen - self.seen < window // 2
         unmoved = young or np.abs(now.moments - self.moments).max() < _MOVED
@@ -34,8 +37,8 @@ class Summary(Struct, frozen=True):
 
 
 def next_chance(seen: int, window: int) -> int:
-    """A refit is considered each time that the window has grown, or turned over, by a quarter."""
-    return seen + min(seen, window) // 4
+    """A refit is considered each time that the window has grown by half, or turned over by a quarter."""
+    return seen + min(seen // 2, window // 4)
 
 
 @kernel

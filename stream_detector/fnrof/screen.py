@@ -1,5 +1,6 @@
 """The first step, and the only one that decides anything for the others: when to refit, and what to learn."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,17 +10,16 @@ from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
 from stream_detector.fnrof.baseline import Baseline, core_of, distances, fit_baseline
 from stream_detector.fnrof.blocks import Block, Refit, halved
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
-from stream_detector.fnrof.holding import FREE, adopted, hold, is_flooded
+from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_flooded
 from stream_detector.fnrof.schedule import WARM_UP, Summary, next_chance
 from stream_detector.fnrof.tails import CALM, FEWEST_VALUES
+from stream_detector.fnrof.values import by_attribute, with_values
 from stream_detector.fnrof.views import judge
-from stream_detector.fnrof.window import Window, aligned, in_name_order, spread_sample
+from stream_detector.fnrof.window import Window, in_name_order, places_of, spread_sample
 from stream_detector.settings.detector import DetectorSettings
 
 MOST_ATTRIBUTES = 2048  # In one window. Later ones find room as earlier ones leave it.
-_LARGEST = 1e150  # Raw values are clipped to it, so that sums and squares stay finite.
-_BLOCK = 4096
-_TILE = 16  # Records turned at a time, so that each cache line is filled at one go.
+_BLOCK, _BLOCK_VALUES = 4096, 2**20  # The most records at a time, and values, so that they stay in the cache.
 
 
 class Screening(Struct, frozen=True):
@@ -27,12 +27,12 @@ class Screening(Struct, frozen=True):
 
     strain: Floats32
     counted: Bools
-    cluster: Ints32
+    cluster: Ints32 | None
 
 
 class ScreenFit(Struct, frozen=True):
     baseline: Baseline
-    clusters: ClusterMap
+    clusters: ClusterMap | None
     summary: Summary
 
 
@@ -47,7 +47,8 @@ class ScreenState(Struct):
 class Screen:
     """Cuts a stream of records into blocks, and judges them by the views that need no grid."""
 
-    def __init__(self, settings: DetectorSettings) -> None:
+    def __init__(self, settings: DetectorSettings, *, clustering: bool = True) -> None:
+        self._clustering = clustering
         self._false_alarms, self._counts_all = settings.false_alarm_rate, settings.scoring == "paper"
         self.state = ScreenState(
             Window.empty(settings.window), np.full(settings.window, FREE), np.full(1, CALM, np.float32)
@@ -68,15 +69,17 @@ class Screen:
         state, window = self.state, self.state.window
         while len(places):
             refit = self.refit_if_due(floods=floods)
-            length = min(_BLOCK, state.next_chance - window.seen, window.size - window.slot)
-            values, places = by_attribute(records, places[:length]), places[length:]
-            if names != window.names:
-                self._admit(names, values)
-            scaled = state.fit.baseline.scaled(values, names) if state.fit else np.empty_like(values[:0], np.float32)
-            screening = self.screen(scaled, learn=True) if state.fit else None
-            counted = screening.counted if screening else np.ones(values.shape[1], np.bool_)
+            room = min(state.next_chance - window.seen, window.size - window.slot)
+            length = min(room, _BLOCK, _BLOCK_VALUES // max(len(names), len(window.names)))
+            here, places = places[:length], places[length:]
+            if unknown := set(names).difference(window.names):
+                self._admit(records, here, names, tuple(unknown))
+            values, baseline = by_attribute(records, here, names, window.names), self.baseline
+            scaled = baseline.scaled(values, window.names) if baseline else np.empty((0, len(here)), np.float32)
+            screening = self.screen(scaled, learn=True) if baseline else None
+            counted = screening.counted if screening else np.ones(len(here), np.bool_)
             block = Block(window.seen, halved(scaled), counted, refit)
-            window.append(aligned(values, names, window.names), counted)
+            window.append(values, counted)
             yield block, screening
 
     def screen(self, scaled: Floats32, *, learn: bool) -> Screening:
@@ -88,7 +91,8 @@ class Screen:
             state.marks[slot : slot + len(marks)] = marks
         else:
             marks = np.where(strain >= 1, culprit, FREE)
-        return Screening(strain, self._counted(marks, distance, state.fit.baseline), state.fit.clusters.assign(scaled))
+        cluster = state.fit.clusters.assign(scaled) if state.fit.clusters else None
+        return Screening(strain, self._counted(marks, distance, state.fit.baseline), cluster)
 
     def _scaled_slots(self, slots: Ints) -> Floats32:
         assert self.state.fit
@@ -101,7 +105,7 @@ class Screen:
         state.next_chance = next_chance(window.seen, window.size)
         if floods and state.fit and is_flooded(state.marks, window.seen - state.fit.summary.seen):
             return None
-        if window.seen >= window.size and len(settled := adopted(np.roll(state.marks, -window.slot))):
+        if window.seen >= window.size and len(settled := adopted(state.marks, window.slot)):
             state.marks[np.isin(state.marks, settled)] = FREE
         elif self._steady():
             return None
@@ -109,26 +113,30 @@ class Screen:
 
     def refit(self) -> Refit:
         state, window = self.state, self.state.window
-        window.set_names(tuple(np.compress(np.isfinite(window.values).any(axis=1), window.names).tolist()))
-        slots = window.latest(window.filled)
+        history, slots = window.filled_values(), window.latest(window.filled)
+        if not (valued := with_values(history)).all():
+            window.set_names(tuple(itertools.compress(window.names, valued)))
+            history = history[valued]
         free = state.marks[slots] == FREE
-        onsets = np.zeros(window.size, np.bool_)
+        onsets = np.zeros(window.filled, np.bool_)
         onsets[slots] = free | np.append(True, free[:-1])
         sample = spread_sample(slots[free] if free.sum() >= FEWEST_VALUES else slots)
-        baseline = fit_baseline(window.names, window.values, sample, onsets, self._false_alarms)
-
-        earlier_ids, next_id = np.full(len(sample), -1, np.int32), 0
-        if earlier := state.fit:
-            earlier_ids, next_id = earlier.clusters.assign(self._scaled_slots(sample)), earlier.clusters.next_id
-            rows = {name: row for row, name in enumerate(baseline.names)}
-            state.marks = np.array([*(rows.get(name, FREE) for name in earlier.baseline.names), FREE])[state.marks]
-        scaled = baseline.scales.apply(window.filled_values())
-        sampled = scaled.take(sample, axis=1)
-        summary = Summary.of(window.seen, float(1 - free.mean()), sampled)
-        state.fit = ScreenFit(baseline, fit_clusters(sampled, earlier_ids, next_id), summary)
-        window.counted[: window.filled] = self._counted(state.marks[: window.filled], distances(scaled), baseline)
-        counted, core = window.counted[: window.filled].copy(), sample[core_of(sampled)]
+        baseline = fit_baseline(window.names, history, sample, onsets, self._false_alarms)
+        scaled = baseline.scales.apply(history)
+        sampled, distance = scaled.take(sample, axis=1), distances(scaled)
+        clusters = self._fit_clusters(sample, sampled) if self._clustering else None
+        if (earlier := self.baseline) and earlier.names != baseline.names:
+            state.marks = np.append(places_of(earlier.names, baseline.names), FREE)[state.marks]
+        marks = state.marks[: window.filled]
+        state.fit = ScreenFit(baseline, clusters, Summary.of(window.seen, held_share(marks), sampled))
+        window.counted[: window.filled] = counted = self._counted(marks, distance, baseline)
+        core = sample[core_of(distance[sample])]
         return Refit(halved(scaled), counted, core, baseline.coarse, baseline.probability)
+
+    def _fit_clusters(self, sample: Ints, scaled: Floats32) -> ClusterMap:
+        if (fit := self.state.fit) and (earlier := fit.clusters):
+            return fit_clusters(scaled, earlier.assign(self._scaled_slots(sample)), earlier.next_id)
+        return fit_clusters(scaled, np.full(len(sample), -1, np.int32), 0)
 
     def _steady(self) -> bool:
         fit, window = self.state.fit, self.state.window
@@ -137,17 +145,17 @@ class Screen:
         recent = self.state.marks[window.latest(window.filled // 5)]
         if fit.baseline.coarse[recent[recent != FREE]].any():
             return False  # It may be a rare value that has now come often enough to be learned.
-        slots = spread_sample(window.latest(window.filled), 1024)
+        slots = window.spread(1024)
         scaled = self._scaled_slots(slots[self.state.marks[slots] == FREE])
-        now = Summary.of(window.seen, float((recent != FREE).mean()), scaled)
+        now = Summary.of(window.seen, held_share(recent), scaled)
         return fit.summary.describes(now, window.size, self._false_alarms)
 
-    def _admit(self, names: tuple[str, ...], values: Floats) -> None:
-        window, known, present = self.state.window, set(self.state.window.names), np.isfinite(values)
-        arrivals = zip(present.argmax(axis=1).tolist(), names, np.asarray(present.any(axis=1)), strict=True)
-        new = [name for _, name, valued in sorted(arrivals) if valued and name not in known]
-        room = MOST_ATTRIBUTES - len(known)
-        window.set_names(in_name_order(known.union(new[:room])))
+    def _admit(self, records: Floats, places: Ints, names: tuple[str, ...], unknown: tuple[str, ...]) -> None:
+        window, present = self.state.window, np.isfinite(by_attribute(records, places, names, unknown))
+        arrivals = zip(present.argmax(axis=1).tolist(), unknown, np.asarray(present.any(axis=1)), strict=True)
+        new = [name for _, name, valued in sorted(arrivals) if valued]
+        room = MOST_ATTRIBUTES - len(window.names)
+        window.set_names(in_name_order([*window.names, *new[:room]]))
         self.crowded_out.update(new[room:])
 
     def _counted(self, marks: Ints, distance: Floats32, baseline: Baseline) -> Bools:
@@ -161,27 +169,3 @@ def countable(marks: Ints, distance: Floats32, far: float) -> Bools:
     for record in range(len(marks)):
         counted[record] = (marks[record] == FREE) & (distance[record] <= far)
     return counted
-
-
-@kernel
-def with_values(records: Floats) -> Bools:
-    """Which records have any value. The others are neither judged nor learned."""
-    valued = np.zeros(len(records), np.bool_)
-    for record in range(len(records)):
-        for attribute in range(records.shape[1]):
-            if np.isfinite(records[record, attribute]):
-                valued[record] = True
-                break
-    return valued
-
-
-@kernel
-def by_attribute(records: Floats, places: Ints) -> Floats:
-    """Some records as one row an attribute, with infinities missing and huge values clipped."""
-    values = np.empty((records.shape[1], len(places)))
-    for first in range(0, len(places), _TILE):
-        for attribute in range(records.shape[1]):
-            for record in range(first, min(first + _TILE, len(places))):
-                value = records[places[record], attribute]
-                values[attribute, record] = min(max(value, -_LARGEST), _LARGEST) if np.isfinite(value) else np.nan
-    return values

@@ -14,7 +14,8 @@ from stream_detector.fnrof.counts import UNIT, Tables, look_up, slide
 from stream_detector.fnrof.detector import Detector
 from stream_detector.fnrof.grids import HashedGrids, remember, score_cells
 from stream_detector.fnrof.holding import hold
-from stream_detector.fnrof.screen import by_attribute, countable, with_values
+from stream_detector.fnrof.screen import countable
+from stream_detector.fnrof.values import turned, with_values
 from stream_detector.fnrof.views import judge
 
 
@@ -82,10 +83,11 @@ def _steps(
     layout, whitening, lines, recent = grids
     screen_values, counter_values, screen_counted, counter_counted, marks = windows
     record, first, total = inbox[1:].reshape(1, -1), np.zeros(1, np.int64), np.zeros(1, np.int64)
+    columns = np.arange(record.shape[1])
     for was_counted in counter_counted:
         total[0] += was_counted
     while True:
-        values = by_attribute(record, first)
+        values = turned(record, first, columns)
         scaled = scale_values(values, *scales)
         strain, culprit, distance = judge(scaled, views)
         mark = hold(strain, culprit, last_strain.copy(), marks[slot - 1])

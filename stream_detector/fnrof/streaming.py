@@ -10,6 +10,7 @@ from river.base import AnomalyDetector
 
 from stream_detector.arrays import Floats, as_floats
 from stream_detector.codec import decode, encode
+from stream_detector.fnrof.approximations import merge
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.stepper import Stepper
 from stream_detector.fnrof.window import numbered_names
@@ -65,7 +66,8 @@ class FNROF(AnomalyDetector):
     ) -> None:
         self.window, self.grids, self.false_alarm_rate = window, grids, false_alarm_rate
         self.scoring, self.seed = scoring, seed
-        self._detector = Detector(checked(DetectorSettings(false_alarm_rate, window, grids, scoring, seed or 0)))
+        settings = checked(DetectorSettings(false_alarm_rate, window, grids, scoring, seed or 0))
+        self._detector = Detector(settings, clustering=False)
         self._stepper: Stepper | None = None
         self._in_order: Callable[[Mapping[Any, Any]], tuple[Any, ...]] = tuple
         self._scored: tuple[Any, ...] | None = None  # The values that the stepper scored last, until learned.
@@ -100,8 +102,8 @@ class FNROF(AnomalyDetector):
             raise ValueError(f"expected one row a record and one column a feature, but the shape is {records.shape}")
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else numbered_names(records.shape[1])
         scores = np.zeros(len(records))
-        for places, verdicts in self._detector.judged_blocks(names, records):
-            scores[places] = verdicts.score
+        for places, screening, found in self._detector.scored_blocks(names, records):
+            scores[places] = merge(self._detector.settings, screening, [found]).score
         return scores
 
     def _start_stepping(self, x: Mapping[Hashable, Any]) -> None:

@@ -22,13 +22,14 @@ def subset_count(attributes: int) -> int:
 
 def even_subsets(attributes: int, seed: int) -> tuple[Subset, ...]:
     """Random subsets that cover the attributes evenly, each at least twice."""
-    random = np.random.default_rng(seed)
-    uses = np.zeros(attributes)
+    random, size = np.random.default_rng(seed), min(attributes, SIZE)
+    deck: list[int] = []
     subsets = []
     for number in range(subset_count(attributes)):
-        chosen = np.argsort(uses + random.random(attributes), kind="stable")[:SIZE]
-        uses[chosen] += 1
-        subsets.append(Subset(number, tuple(chosen.tolist())))
+        if len(deck) < size:  # What is left of the last shuffle is dealt first, and comes last in the next.
+            deck = deck + sorted(random.permutation(attributes).tolist(), key=deck.__contains__)
+        subsets.append(Subset(number, tuple(deck[:size])))
+        del deck[:size]
     return tuple(subsets)
 
 

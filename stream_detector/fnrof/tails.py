@@ -5,15 +5,16 @@ scale: 0 where the view begins to doubt the record, and 1 where it rules the rec
 """
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
+from stream_detector.arrays import Floats, Floats32, fitting_kernel, kernel
 
 Reals = NDArray[np.floating[Any]]
+Pair = tuple[float, float]
+Tail = tuple[float, float, float]  # Two quantiles of how far values pass their median, and how many values do.
 
 CALM = -8.0  # The least strain, and that of a record on which every view abstains.
 DOUBT_PER_ALARM = 25  # Clean records that may be boundary, for each that may be an outlier.
@@ -23,78 +24,96 @@ _LIGHTEST_TAIL, _HEAVIEST_TAIL = 0.5, 2.5
 _CAUTION = 0.15  # Real tails thicken beyond what was seen of them,
 _SMALL_SAMPLE_CAUTION = 3.0  # and a few values show even less.
 _FEWEST_INDEPENDENT = 9
+_LEAP = 7919  # A prime, so that leaps of it land on unrelated times.
 
 
-class Tail(Struct, frozen=True):
-    """Two quantiles of how far each view's values exceed their median, among those that do."""
-
-    inner: Floats
-    outer: Floats
-    count: Floats
-
-    @classmethod
-    def of(cls, excess: Reals) -> Self:
-        """Summarise rows that are sorted, with NaN last."""
-        end = (excess == excess).sum(axis=1)
-        count = (excess > 0).sum(axis=1)
-        inner, outer = (at(excess, end - 1 - (count * share).astype(np.int64)) for share in (_INNER, _OUTER))
-        return cls(np.where(count > 0, inner, 0), np.where(count > 0, outer, 0), count.astype(np.float64))
-
-    def cuts(self, probability: float, least: float, independence: Floats) -> tuple[Floats, Floats]:
-        """The excesses that a clean value passes with the doubting probability, and with the given one.
-
-        The tail is taken to be Weibull, which spans the Gaussian's to the lognormal's, through the two quantiles.
-        """
-        ratio = np.divide(self.outer, self.inner, out=np.ones_like(self.outer), where=self.inner > 0)
-        weight = np.log(ratio) / math.log(math.log(_OUTER) / math.log(_INNER))
-        weight += _CAUTION + _SMALL_SAMPLE_CAUTION / np.sqrt(np.maximum(self.count * independence, _FEWEST_INDEPENDENT))
-        weight = weight.clip(_LIGHTEST_TAIL, _HEAVIEST_TAIL)
-        doubt, reject = (
-            np.maximum(self.outer, least) * (math.log(2 * chance) / math.log(_OUTER)) ** weight
-            for chance in (min(probability * DOUBT_PER_ALARM, _OUTER / 3), min(probability, _OUTER / 6))
-        )
-        return doubt, reject
+def strain_lines(views: Floats32, probability: float, least: float, floors: Pair = (0.0, 0.0)) -> Floats:
+    """Calibrate one view a row, to cuts no lower than the floors. A value's strain is value * gain + offset."""
+    return _strain_lines(np.sort(views), independence(views), probability, least, floors)
 
 
 @kernel
+def _strain_lines(ordered: Floats32, worth: Floats, probability: float, least: float, floors: Pair) -> Floats:
+    lines = np.empty((len(ordered), 2))
+    for view in range(len(ordered)):
+        values = present(ordered[view])
+        centre = median(values)
+        doubt, reject = cuts(tail_of(values, centre, 1.0), probability, least, worth[view])
+        line = line_through(max(centre + doubt, floors[0]), max(centre + reject, floors[1]), len(values))
+        lines[view, 0], lines[view, 1] = line
+    return lines
+
+
+@kernel
+def present(ordered: Reals) -> Reals:
+    """Sorted values without the missing ones, which come last."""
+    count = 0
+    for place in range(len(ordered)):
+        count += ordered[place] == ordered[place]
+    return ordered[:count]
+
+
+@kernel
+def quantile(ordered: Reals, share: float) -> float:
+    return np.float64(ordered[int(len(ordered) * share)]) if len(ordered) else 0.0
+
+
+@kernel
+def median(ordered: Reals) -> float:
+    return (np.float64(ordered[(len(ordered) - 1) // 2]) + ordered[len(ordered) // 2]) / 2 if len(ordered) else 0.0
+
+
+@kernel
+def tail_of(ordered: Reals, centre: float, side: float) -> Tail:
+    """The high tail for a side of 1, and the low one for -1."""
+    count = 0
+    for place in range(len(ordered)):
+        count += (ordered[place] - centre) * side > 0
+    if not count:
+        return 0.0, 0.0, 0.0
+    inner, outer = int(count * _INNER), int(count * _OUTER)
+    if side > 0:
+        return ordered[-1 - inner] - centre, ordered[-1 - outer] - centre, float(count)
+    return centre - ordered[inner], centre - ordered[outer], float(count)
+
+
+@kernel
+def cuts(tail: Tail, probability: float, least: float, worth: float) -> Pair:
+    """The excesses that a clean value passes with the doubting probability, and with the given one.
+
+    The tail is taken to be Weibull, which spans the Gaussian's to the lognormal's, through the two quantiles.
+    """
+    inner, outer, count = tail
+    weight = math.log(outer / inner) / math.log(math.log(_OUTER) / math.log(_INNER)) if inner > 0 else 0.0
+    weight += _CAUTION + _SMALL_SAMPLE_CAUTION / math.sqrt(max(count * worth, _FEWEST_INDEPENDENT))
+    weight, reach = min(max(weight, _LIGHTEST_TAIL), _HEAVIEST_TAIL), max(outer, least)
+    doubting, rejecting = min(probability * DOUBT_PER_ALARM, _OUTER / 3), min(probability, _OUTER / 6)
+    return (
+        reach * (math.log(2 * doubting) / math.log(_OUTER)) ** weight,
+        reach * (math.log(2 * rejecting) / math.log(_OUTER)) ** weight,
+    )
+
+
+@kernel
+def line_through(doubt: float, reject: float, values: int) -> Pair:
+    """The gain and offset that map a view's cuts to 0 and 1. With too few values they are NaN, and it abstains."""
+    gain = 1 / (reject - doubt) if values >= FEWEST_VALUES else np.nan
+    return gain, -doubt * gain
+
+
+@fitting_kernel
 def independence(series: Floats32) -> Floats:
     """What each value of a series is worth in independent ones. A wandering series has seen little of its range."""
-    worth = np.ones(len(series))
+    worth, unrelated = np.ones(len(series)), np.empty(series.shape[1], np.uint32)
+    for now in range(len(unrelated)):
+        unrelated[now] = now * _LEAP % len(unrelated)
     for row in range(len(series)):
-        near = far = 0.0
-        for now in range(series.shape[1]):
-            step = series[row, now] - series[row, now - 1]
-            leap = series[row, now] - series[row, now * 7919 % series.shape[1]]  # To a value at an unrelated time.
-            if step == step and leap == leap:
-                near, far = near + abs(step), far + abs(leap)
+        values, near, far = series[row], np.float32(0), np.float32(0)
+        for now in range(len(values) - 1):
+            step, leap = abs(values[now + 1] - values[now]), abs(values[now + 1] - values[unrelated[now + 1]])
+            known = step + leap == step + leap
+            near, far = near + (step if known else np.float32(0)), far + (leap if known else np.float32(0))
         if near < far:
-            worth[row] = near**2 / (2 * far**2 - near**2)
+            ratio = np.float64(near / far) ** 2
+            worth[row] = ratio / (2 - ratio)
     return worth
-
-
-def at(rows: Reals, places: Ints) -> Floats:
-    """One value of each row."""
-    return np.asarray(rows[np.arange(len(rows)), places.clip(0, rows.shape[1] - 1)], np.float64)
-
-
-def median(ordered: Reals) -> Floats:
-    """The median of rows that are sorted, with NaN last."""
-    count = (ordered == ordered).sum(axis=1)
-    return (at(ordered, (count - 1) // 2) + at(ordered, count // 2)) / 2
-
-
-def strain_line(values: Reals, probability: float, least: float, floors: tuple[float, float] = (0, 0)) -> Floats:
-    """Calibrate one view a row, to cuts no lower than the floors. A value's strain is value * gain + offset."""
-    ordered = np.sort(values, axis=1)
-    centre = median(ordered)
-    cuts = centre + np.array(
-        Tail.of(ordered - centre[:, None]).cuts(probability, least, independence(values.astype(np.float32)))
-    )
-    doubt, reject = np.maximum(cuts, np.array(floors)[:, None])
-    return line_through(doubt, reject, (values == values).sum(axis=1) >= FEWEST_VALUES)
-
-
-def line_through(doubt: Floats, reject: Floats, sound: Bools) -> Floats:
-    """The (gain, offset) rows that map each view's cuts to 0 and 1. An unsound view gets NaN, and so abstains."""
-    gain = np.where(sound, 1 / (reject - doubt), np.nan)
-    return np.stack([gain, -doubt * gain], axis=1)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from stream_detector.arrays import Bools, Floats, Ints
 
+SAMPLE = 2048  # Records that a baseline is fitted to.
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -21,15 +22,19 @@ def numbered_names(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
+@functools.lru_cache(maxsize=16)
+def places_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
+    """Where each wanted name is among the names, or -1."""
+    place = {name: number for number, name in enumerate(names)}
+    return np.array([place.get(name, -1) for name in wanted], np.int64)
+
+
 def aligned(values: Floats, names: tuple[str, ...], wanted: tuple[str, ...]) -> Floats:
     """Rearrange one row a name into one row a wanted name, NaN where there is none."""
     if names == wanted:
         return values
-    place = {name: row for row, name in enumerate(names)}
-    result = np.full((len(wanted), values.shape[1]), np.nan)
-    for row, name in enumerate(wanted):
-        if name in place:
-            result[row] = values[place[name]]
+    rows, result = places_of(wanted, names), np.full((len(wanted), values.shape[1]), np.nan)
+    result[rows >= 0] = values[rows[rows >= 0]]
     return result
 
 
@@ -59,7 +64,10 @@ class Window(Struct):
         return self.seen % self.size
 
     def set_names(self, names: tuple[str, ...]) -> None:
-        self.values, self.names = aligned(self.values, self.names, names), names
+        if names != self.names:
+            values = np.zeros((len(names), self.size))  # Slots take no memory until they are filled.
+            values[:, : self.filled] = aligned(self.filled_values(), self.names, names)
+            self.values, self.names = values, names
 
     def append(self, values: Floats, counted: Bools) -> None:
         """Add records that end at or before the end of the ring."""
@@ -72,16 +80,23 @@ class Window(Struct):
 
     def latest(self, count: int) -> Ints:
         """The slots of the latest records, oldest first."""
-        slots = np.arange(self.slot - count, self.slot)
-        slots[: max(count - self.slot, 0)] += self.size
-        return slots
+        return self._slots_ago(np.arange(count, 0, -1))
+
+    def spread(self, count: int) -> Ints:
+        """Some of the filled slots, picked evenly."""
+        return self._slots_ago(self.filled - _spread_places(self.filled, count))
+
+    def _slots_ago(self, ages: Ints) -> Ints:
+        return np.where(ages > self.slot, self.slot + self.size, self.slot) - ages
 
 
-def spread_sample(slots: Ints, size: int = 2048) -> Ints:
-    """Pick slots evenly, but at no fixed stride, which could fall in step with a cycle in the data."""
-    if len(slots) <= size:
-        return slots
-    return slots[(_jittered(size) * len(slots)).astype(np.int64)]
+def spread_sample(slots: Ints, size: int = SAMPLE) -> Ints:
+    return slots[_spread_places(len(slots), size)]
+
+
+def _spread_places(length: int, most: int) -> Ints:
+    """Pick places evenly, but at no fixed stride, which could fall in step with a cycle in the data."""
+    return np.arange(length) if length <= most else (_jittered(most) * length).astype(np.int64)
 
 
 @functools.cache

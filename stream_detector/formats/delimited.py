@@ -11,6 +11,7 @@ import polars as pl
 from stream_detector.arrays import Ints
 from stream_detector.errors import UserError
 from stream_detector.formats.base import LINE, TEXT, Block
+from stream_detector.formats.content import occurrences
 from stream_detector.formats.limits import MAX_COLUMNS
 from stream_detector.formats.values import finite
 
@@ -94,7 +95,7 @@ def split_tidy(block: Block, names: Sequence[str], separator: str, numbers: Coll
     except pl.exceptions.PolarsError:
         return None
     # polars refuses a line with too many fields, so these counts show that none has too few, or is blank.
-    breaks, gaps = (int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(char))) for char in ("\n", separator))
+    breaks, gaps = occurrences(data, "\n"), occurrences(data, separator)
     if (breaks, gaps) != (len(table), len(table) * (len(names) - 1)):
         return None
     table = table.with_columns(finite(pl.col(pl.Float64)))

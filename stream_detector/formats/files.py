@@ -9,7 +9,7 @@ from pathlib import Path
 from stream_detector.errors import UserError
 from stream_detector.formats import parquet
 from stream_detector.formats.base import Report, Source
-from stream_detector.formats.content import Content, held_whole
+from stream_detector.formats.content import Content, held_whole, occurrences
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES, MAX_LINE_BYTES, MERGE_BYTES, MERGED_AT_ONCE
 from stream_detector.formats.merge import merge
 from stream_detector.formats.reader import Reader, naming
@@ -101,7 +101,7 @@ def _read(
         reader, line = Reader(source), 1
         for data in map(held_whole, [chunks]) if reader.format.whole else reader.format.cut(chunks):
             batches = reader.read(data, line)
-            line += data.count(b"\n")
+            line += occurrences(data, "\n")
             del data  # Many files may wait here at once.
             yield from batches
 

@@ -42,7 +42,7 @@ def guarded(producer):
 def joined(layout):
     with group.join(layout, SUMMER, None, 30) as member:
         while member.new_share() is None:
-            member.poll()
+            member.poll(2)
         yield member
 
 
@@ -124,7 +124,7 @@ def test_an_evicted_members_blank_identity_passes_the_fence(cluster):
         with open_writer(cluster, cluster.pipeline) as writer:
             writer.send_offsets(offsets, consumer.group_metadata())
         consumer.poll = lambda timeout: {}  # As when the eviction comes at the end of a poll.
-        member.poll()
+        member.poll(2)
         assert member.identity is None
 
 

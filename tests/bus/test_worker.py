@@ -206,7 +206,7 @@ def test_a_rejoin_for_new_metadata_completes_though_it_outlasts_a_poll(cluster, 
     flows, delays = layout.name("flows"), [0.5]
 
     def rejoined():
-        member.poll()
+        member.poll(2)
         return member.new_share()
 
     def slow_once(*given):

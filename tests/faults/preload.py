@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 
-from stream_detector.fnrof.screen import with_values
+from stream_detector.fnrof.values import with_values
 
 for name in ("tests.faults.rig", "stream_detector.cli.run", "producers.sending", "producers.files"):
     importlib.import_module(name)
