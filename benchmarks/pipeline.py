@@ -53,6 +53,21 @@ class Pipeline:
         for _ in self.labels_until(self.sent):
             pass
 
+    def produce(self, file: str, count: int) -> None:
+        given = ["--repeat", "--bootstrap-servers", self.address, "--pipeline", self.name]
+        subprocess.run([*COMMAND, "produce", file, *given], check=True, stderr=subprocess.DEVNULL)
+        self.sent += count
+
+    @contextmanager
+    def held_up(self) -> Iterator[None]:
+        """Let the input gather on its topic, as the peer finds it."""
+        ingest = next(stage for stage in self.up.children() if "ingest" in stage.cmdline())
+        ingest.suspend()
+        try:
+            yield
+        finally:
+            ingest.resume()
+
     def cpu_seconds(self) -> np.ndarray:
         """Of the stages and of the broker."""
         (java,) = (child for child in psutil.Process().children() if child.name() == "java")
@@ -63,8 +78,8 @@ def _cpu_seconds(process: psutil.Process) -> float:
     return sum(process.cpu_times()[:2])
 
 
-def table(count: int) -> pl.DataFrame:
-    values = records(count, WIDTH).round(4)
+def table(count: int, decimals: int = 4) -> pl.DataFrame:
+    values = records(count, WIDTH).round(decimals)
     values[-1] = 1e6
     return pl.DataFrame(values, NAMES)
 
@@ -106,31 +121,29 @@ def report_rate(case: str, pipeline: Pipeline, count: int, began: float, cpu: np
     pipeline.finish()
     rate, (stages, broker) = count / (time.perf_counter() - began), (pipeline.cpu_seconds() - cpu) / count * 1e6
     peer = peer_rate(pipeline)
-    row(case, f"{rate:,.0f} records/s, {rate / peer:.1f}× a consumer with River ({peer:,.0f})")
-    row(f"{case}: CPU a record", f"{stages:.1f} µs in the stages, {broker:.1f} µs in the broker")
+    cost = f"{stages:.1f} µs of CPU in the stages and {broker:.1f} in the broker"
+    row(case, f"{rate:,.0f} records/s, {rate / peer:.1f}× the peer's {peer:,.0f}; {cost}")
 
 
 def messages(pipeline: Pipeline, scale: float) -> None:
-    lines, stages = json_lines(int(1_000_000 * scale)), pipeline.up.children()
-    ingest = next(stage for stage in stages if "ingest" in stage.cmdline())
-    ingest.suspend()  # So that the sending is not timed, as it is not for the peer.
-    try:
+    lines = json_lines(int(1_000_000 * scale))
+    with pipeline.held_up():
         pipeline.send(lines)
         pipeline.producer.flush()
-    finally:
-        ingest.resume()
     report_rate("One JSON object a message", pipeline, len(lines), time.perf_counter(), pipeline.cpu_seconds())
 
 
 def batches(pipeline: Pipeline, scale: float) -> None:
     count = int(5_000_000 * scale)
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        table(count).write_csv(file.name)
-        began, cpu = time.perf_counter(), pipeline.cpu_seconds()
-        given = ["--bootstrap-servers", pipeline.address, "--pipeline", pipeline.name]
-        subprocess.run([*COMMAND, "produce", file.name, *given], check=True, stderr=subprocess.DEVNULL)
-    pipeline.sent += count
-    report_rate("From `produce`, reading included", pipeline, count, began, cpu)
+        for numbers, decimals in ("4 decimals", 4), ("full precision", 15):
+            table(count, decimals).write_csv(file.name)
+            with pipeline.held_up():
+                pipeline.produce(file.name, count)
+            report_rate(f"`produce`'s batches, {numbers}", pipeline, count, time.perf_counter(), pipeline.cpu_seconds())
+            began, cpu = time.perf_counter(), pipeline.cpu_seconds()
+            pipeline.produce(file.name, count)
+            report_rate("The same, with `produce` at work beside them", pipeline, count, began, cpu)
 
 
 def latency(pipeline: Pipeline, scale: float) -> None:

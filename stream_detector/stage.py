@@ -109,6 +109,6 @@ class StageSpec:
     state_type: Any
     build: Callable[[Task], Stage]
     takes_messages: bool = False  # Whether other clients may write to its input.
-    join: Callable[[list[Any]], Any] | None = None  # Makes one frame of several that are waiting, or gives None.
     watches: Topic | None = None  # A one-partition topic whose every frame goes to every task, whenever it comes.
     check: Callable[[Any], None] = lambda frame: None  # Raises `UserError` for a decoded frame that is unsafe to use.
+    join: Callable[[list[Any]], Any] | None = None  # Makes one frame of several that are waiting, or gives None.

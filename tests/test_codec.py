@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_detector.arrow_stream import write_table
 from stream_detector.codec import DamagedError, decode, encode
 from stream_detector.features.base import Featured
 from stream_detector.records import Attribute, Feed, Records, Tick
@@ -50,9 +51,33 @@ def test_any_changed_byte_is_noticed(data):
 def test_a_table_that_could_outgrow_its_bytes_is_refused(table, options, cause):
     stream = table.write_ipc_stream(None, **{"compat_level": pl.CompatLevel.oldest()} | options).getvalue()
     with pytest.raises(DamagedError, match=cause):
-        decode(encode(stream), pl.DataFrame)
+        decode(encode((stream, {})), pl.DataFrame)
 
 
 @pytest.mark.parametrize("table", [pl.DataFrame(), RECORDS.table[:0], pl.concat([RECORDS.table] * 2, rechunk=False)])
 def test_empty_and_chunked_tables_come_back(table):
     assert decode(encode(table), pl.DataFrame).equals(table)
+
+
+def repeated(values):
+    return pl.DataFrame({"a": pl.Series(values * 500, dtype=pl.Float64)})
+
+
+@given(
+    st.lists(st.none() | st.floats() | st.floats(-900, 900).map(lambda value: round(value, 3)), min_size=1, max_size=5)
+)
+def test_every_bit_of_a_number_comes_back(values):
+    back = decode(encode(repeated(values)), pl.DataFrame)["a"]
+    assert [repr(value) for value in back[: len(values)]] == [repr(value) for value in values]
+
+
+def test_measurements_take_half_the_bytes():
+    measured, computed = (len(encode(repeated([-0.0, 1013.25, None, last]))) for last in (21.7, 1 / 3))
+    assert measured < 0.55 * computed
+
+
+@pytest.mark.parametrize("decimals", [{"a": 2}, {"absent": 2}, {"narrow": 400}, {"narrow": "2"}])
+def test_decimals_that_fit_no_column_are_refused(decimals):
+    stream = write_table(pl.DataFrame({"a": ["text"], "narrow": pl.Series([1.5], dtype=pl.Float32)}))
+    with pytest.raises(DamagedError):
+        decode(encode((stream, decimals)), pl.DataFrame)

@@ -41,12 +41,12 @@ def fit_relations(scaled: Floats32, core: Bools) -> tuple[Relations, Floats32]:
     relations, errors = Relations(tight, partner[tight], span[partner[tight]], curved[tight], knots), scaled[:0]
     if len(tight):
         # Fitted twice, so that the records which break a relation do not bend it.
-        errors = _fit_knots(relations, scaled, core[None].repeat(len(tight), axis=0))
-        usual = np.array([[quantile(present(row), 0.9)] for row in np.sort(errors)])
-        errors = _fit_knots(relations, scaled, errors <= 4 * usual + 1e-3)
+        sizes = np.abs(_fit_knots(relations, scaled, core[None].repeat(len(tight), axis=0)))
+        usual = np.array([[quantile(present(row), 0.9)] for row in np.sort(sizes)])
+        errors = _fit_knots(relations, scaled, sizes <= 4 * usual + 1e-3)
         # Any two wandering series look related for a while; then the error wanders too.
         errors[independence(errors) * len(core) < FEWEST_VALUES] = np.nan
-    return relations, errors
+    return relations, np.abs(errors)
 
 
 @kernel
@@ -123,7 +123,7 @@ def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> Floats32:
     gram, moments = _normal_equations(scaled, relations, used)
     gram += _PENALTIES.take(relations.curved, axis=0)
     relations.knots[:] = np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
-    errors: Floats32 = np.abs(scaled[relations.attribute] - predictions(scaled, relations))
+    errors: Floats32 = scaled[relations.attribute] - predictions(scaled, relations)
     return errors
 
 

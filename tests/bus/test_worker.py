@@ -1,5 +1,6 @@
 """The runner on a real broker, with toy stages."""
 
+import dataclasses
 import gc
 import itertools
 import threading
@@ -17,7 +18,7 @@ from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.models import publish_model, read_models
 from stream_detector.bus.task import TaskRun
 from stream_detector.bus.writer import Writer
-from tests.bus.toys import INNER, PAIRER, SCHEDULED, WATCHER, Factor, Number, prepare, working
+from tests.bus.toys import INNER, PAIRER, SCHEDULED, SUMMER, WATCHER, Factor, Number, prepare, working
 from tests.kafka_support import put, read_json, wait_for
 
 
@@ -62,6 +63,34 @@ def test_bad_messages_are_rejected_with_place_cause_and_bytes(cluster):
         "invalid content",
     ]
     assert (rejects[0]["text"], rejects[1]["size"]) == ("refuse", len(cut))
+
+
+def test_waiting_frames_are_joined_and_a_bad_one_among_them_is_rejected_alone(cluster):
+    def join(frames):
+        values = [frame.value for frame in frames]
+        return None if 0 in values else Number(sum(values))
+
+    frames = [codec.encode(Number(value)) for value in (1, 2, 3, 4, 0, 5, 6, 7)]
+    put(cluster, "records", [*frames[:7], frames[7][:-1], 100, *frames[:2]])
+    layout, joining = prepare(cluster), dataclasses.replace(SUMMER, join=join)
+    with working(layout, joining, crash=True):
+        assert totals(cluster, 6) == [10, 10, 15, 21, 121, 124]
+    put(cluster, "records", [1])
+    with working(layout, joining):
+        assert totals(cluster, 7)[6:] == [125]
+    assert [reject["place"] for reject in read_json(cluster, "rejected")] == [f"{cluster.pipeline}.records[0]@7"]
+
+
+def test_a_backlog_of_many_fetches_takes_few_transactions(cluster, monkeypatch):
+    monkeypatch.setattr(worker, "_BUSY_SECONDS", 60)
+    monkeypatch.setattr(worker, "_LULL_SECONDS", 1)
+    commit, commits = Writer.commit, []
+    layout = prepare(cluster)
+    put(cluster, "flows", [codec.encode(Number(1, bytes(900_000)))] * 30)
+    monkeypatch.setattr(Writer, "commit", lambda writer: (commits.append(writer), commit(writer)))
+    with working(layout, INNER):
+        assert totals(cluster, 30) == sums([1] * 30)
+        assert len(commits) <= 2  # The first snapshot, and then the work.
 
 
 def test_large_frames_and_snapshots_travel_in_parts(cluster):

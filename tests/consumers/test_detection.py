@@ -1,18 +1,20 @@
 """Ingest, mappers and reducer together, under the in-process driver."""
 
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 
 from consumers.specs import stage_specs
 from stream_detector.bus.driver import Driver
 from stream_detector.codec import decode, encode
-from stream_detector.records import Attribute, Feed, Records, Reject
+from stream_detector.records import Attribute, Feed, Records, Reject, Tick, joined
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
@@ -111,3 +113,26 @@ def test_a_batch_that_one_mapper_lost_is_not_joined_to_another():
     after = labels(pipeline, as_records(values[1100:]))
     assert after["row"].to_list() == list(range(1000, 1200))
     assert set(after["label"]) == {"warming"}
+
+
+def test_after_its_next_refit_a_mapper_that_lost_its_state_has_the_whole_window_again():
+    values, pipeline = np.random.default_rng(0).normal(size=(4000, 3)), driver()
+    labels(pipeline, as_records(values[:1000]))
+    spec, _ = pipeline.tasks[2]
+    pipeline.tasks[2] = spec, spec.build(Task(group=1))
+    after = labels(pipeline, as_records(values[1000:]))["score"].drop_nulls()
+    assert 1000 < len(after) < 3000
+    np.testing.assert_allclose(after, judge(values, window=512).score[-len(after) :], atol=1e-9)
+
+
+def test_only_batches_of_one_kind_are_joined():
+    first, second = as_records(np.zeros((2, 2))), as_records(np.ones((3, 2)))
+    assert joined([first, second]).table["0"].to_list() == [0, 0, 1, 1, 1]
+    others = [
+        Tick(datetime.now(UTC)),
+        replace(second, table=second.table.with_columns(note=pl.lit("text"))),
+        replace(second, attributes=second.attributes[:1]),
+        replace(second, feed=Feed.SENSORS),
+        as_records(np.zeros((2**17, 2))),
+    ]
+    assert [joined([first, other]) for other in others] == [None] * len(others)

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from stream_detector.fnrof.approximations import Label
+from stream_detector.fnrof.detector import Detector
+from stream_detector.fnrof.window import numbered_names
+from stream_detector.settings.detector import DetectorSettings
 from tests.fnrof.streams import judge
 
 CLEAN = {
@@ -87,6 +90,20 @@ def test_a_steady_trend_is_followed(random):
 @pytest.mark.parametrize("width", [3, 30])
 def test_wandering_attributes_are_followed(random, width):
     assert outliers(random.normal(size=(100_000, width)).cumsum(axis=0)).mean() <= 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chance_likeness_of_wandering_attributes_is_no_relation(seed):
+    walks = np.random.default_rng(seed).normal(size=(60_000, 40)).cumsum(axis=0)
+    detector, names = Detector(DetectorSettings()), numbered_names(40)
+    for _ in detector.scored_blocks(names, walks):
+        assert np.isnan(detector.screen.baseline.views.relation_lines).all()
+
+
+def test_a_true_relation_of_wandering_attributes_is_kept(random):
+    gauges = random.normal(size=(30_000, 1)).cumsum(axis=0) + random.normal(0, 0.5, (30_000, 2))
+    gauges[-1, 0] += 10
+    assert outliers(gauges)[-1]
 
 
 def test_one_blip_in_a_constant():

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.codec import decode, encode
+from stream_detector.fnrof.blocks import halved, widened
 from stream_detector.fnrof.counter import Counter
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.screen import MOST_ATTRIBUTES
@@ -88,3 +89,10 @@ def test_a_feed_of_ever_new_attributes_cannot_grow_the_window():
         detector.score_learn(tuple(f"{batch}-{column}" for column in range(1000)), np.ones((1, 1000)))
     assert len(detector.screen.state.window.names) == MOST_ATTRIBUTES
     assert len(detector.screen.crowded_out) == 3000 - MOST_ATTRIBUTES
+
+
+@given(st.floats(-1e6, 1e6, width=32, allow_subnormal=False) | st.just(np.nan))
+def test_a_half_is_within_a_256th_of_its_value_whatever_the_sign(value):
+    back = widened(halved(np.array([[value, -value]], np.float32)))[0]
+    np.testing.assert_allclose(back, [value, -value], rtol=1 / 256)
+    np.testing.assert_array_equal(back[0], -back[1])

@@ -36,7 +36,7 @@ from stream_detector.stage import Lane, Task, Topic
 from tests.traffic import NO_SEARCH, sliced, traffic
 
 FOLDER = Path(__file__).parent
-BEFORE, AFTER = 590, 40  # Records before the snapshots, and in the frames that follow them.
+BEFORE, AFTER = 780, 40  # Records before the snapshots, and in the frames that follow them.
 SPECS = stage_specs(DetectorSettings(window=512), ReadSettings(), PipelineSettings(groups=1, label_normal=True)) | {
     "classifier": classifier_spec(),
     "trainer": trainer_spec(NO_SEARCH, RefreshSettings()),
@@ -53,7 +53,7 @@ def feed_records(feed):
         end = table["class"].eq("port_scan").arg_true()[2 * AFTER] + 1
         return replace(episodes[0], table=table[end - BEFORE - AFTER : end])
     if feed == Feed.SENSORS:
-        days = list(SimulatedStations(3).batches(9))
+        days = list(SimulatedStations(3).batches(12))
         records = replace(days[0], table=pl.concat(day.table for day in days)[: BEFORE + AFTER])
     else:
         a, noise = np.random.default_rng(0).normal(size=(2, BEFORE + AFTER)).round(2)
