@@ -2,11 +2,14 @@
 
 import gzip
 import io
+import itertools
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from kafka import codec as compression
-from kafka.consumer import fetcher
+from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
@@ -16,6 +19,7 @@ from stream_detector.codec import MAGIC
 MOST_BATCH_BYTES = 32 << 20  # Decompressed.
 UNREADABLE = "stream-detector-unreadable"  # The header of a stand-in for lost messages, which says why.
 _FETCH_BYTES = 8 << 20  # Once a partition's fetch has inflated to this, its other batches are left for the next.
+_BUNDLE = 1000
 _RECORD_BYTES = 4 << 20  # A larger one is not parsed: it could be millions of headers.
 
 _READERS: dict[int, Callable[[io.BytesIO], Any]] = {
@@ -35,6 +39,12 @@ class _Batch(DefaultRecordBatch):  # type: ignore[misc]
     inflated = 0
 
     def __iter__(self) -> Iterator[Any]:
+        """Bundles of messages, each passing for one: the client takes as long to wrap a message as to parse it."""
+        messages = self._messages()
+        while bundle := list(itertools.islice(messages, _BUNDLE)):
+            yield DefaultRecord(0, bundle[-1].offset, -1, 0, None, bundle, [])
+
+    def _messages(self) -> Iterator[Any]:
         try:
             if self.compression_type:
                 self._inflate()
@@ -92,6 +102,19 @@ class _Fetch(MemoryRecords):  # type: ignore[misc]
         return self._batch
 
 
-def limit_batches() -> None:
-    """For every consumer of this process: the client has no option for it."""
-    fetcher.MemoryRecords = _Fetch
+class _Unbundled(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def __init__(self, fetch_offset: int, partition: Any, records: Any, **options: Any) -> None:
+        super().__init__(fetch_offset, partition, _Fetch(records._buffer), **options)
+
+    def take(self, n: int) -> list[Any]:
+        messages: list[Any] = []
+        while self and len(messages) < n:
+            for record in super().take(1):
+                messages += record.value if isinstance(record.value, list) else [record]  # Old formats have no bundles.
+        # A batch may begin before the offset that was asked for.
+        return messages[bisect_left(messages, self.fetch_offset, key=attrgetter("offset")) :]
+
+
+def take_over_batches(consumer: Any) -> None:
+    """The client has no option for it."""
+    consumer._fetcher.PartitionRecords = _Unbundled

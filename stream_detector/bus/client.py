@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.net import KafkaTCPTransport
 
-from stream_detector.bus.batches import limit_batches
+from stream_detector.bus.batches import take_over_batches
 from stream_detector.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 
@@ -89,9 +89,9 @@ def open_consumer(cluster: ClusterSettings, **options: Any) -> Iterator[Any]:
         "max_poll_records": 200_000,
         "metrics_enabled": False,
     }
-    limit_batches()
     KafkaTCPTransport._sock_recv = _receive
     consumer = KafkaConsumer(**_options(cluster), **safe | options)
+    take_over_batches(consumer)
     try:
         yield consumer
     finally:

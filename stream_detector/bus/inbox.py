@@ -20,6 +20,7 @@ class Delivery(NamedTuple):
 
     messages: list[Fetched]
     frame: bytes | None  # None for a run.
+    size: int = 0  # Of the messages' values.
     strays: Sequence[Fetched] = ()  # Foreign messages that came between the frame's parts.
 
 
@@ -52,7 +53,7 @@ class Inbox:
     def take(self, before: float) -> Delivery | None:
         """The next delivery, if it is all here. A run stops short of the offset `before`."""
         if delivery := self._next(before):
-            self.size -= _size(delivery.messages)
+            self.size -= delivery.size
             for _ in delivery.messages:
                 self._waiting.popleft()
         return delivery
@@ -66,7 +67,7 @@ class Inbox:
             return self._run(before, framed)
         if (part := as_part(value)) and part.number == 0 and 0 < part.total <= _MOST_PARTS:
             return self._whole(part.total)
-        return Delivery([self._waiting[0]], value)
+        return Delivery([self._waiting[0]], value, len(value))
 
     def _run(self, before: float, framed: bool) -> Delivery:
         run, size = [], 0
@@ -76,7 +77,7 @@ class Inbox:
                 break
             run.append(message)
             size += len(value)
-        return Delivery(run, None)
+        return Delivery(run, None, size)
 
     def _whole(self, total: int) -> Delivery | None:
         messages: list[Fetched] = []
@@ -96,7 +97,7 @@ class Inbox:
                 break
         else:
             return None
-        return Delivery(messages, b"".join(parts), strays)
+        return Delivery(messages, b"".join(parts), _size(messages), strays)
 
 
 def _size(messages: Sequence[Fetched]) -> int:

@@ -183,7 +183,7 @@ class TaskRun:
             self._must_snapshot = True  # So that no replay crosses it.
         else:
             self._consumed += len(delivery.messages)
-        fetching = len(delivery.messages) * (_FETCH_SECONDS[0] + len(first.value or b"") * _FETCH_SECONDS[1])
+        fetching = len(delivery.messages) * _FETCH_SECONDS[0] + delivery.size * _FETCH_SECONDS[1]
         self._replay_seconds += time.thread_time() - began + fetching
 
     def _blame(self, partition: Partition, delivery: Delivery, error: BaseException) -> Exception:
