@@ -36,7 +36,7 @@ class Mapper:
         self._counter.restore(state.counter)
 
     def _score(self, epoch: int, block: Block) -> Scores | None:
-        same_attributes = block.refit or len(block.values) == len(self._counter.values)
+        same_attributes = block.refit or block.values.shape[0] == len(self._counter.values)
         if (epoch, block.start) != self._expected or not same_attributes:
             # Records were lost on the way here, so the counts would be wrong: abstain until the next refit.
             self._counter = Counter(self._detector, self._share)

@@ -9,7 +9,7 @@ from consumers.frames import BlockContext, ContextFrame, Position, ScoreFrame, S
 from stream_detector.errors import UserError
 from stream_detector.features.base import Featured
 from stream_detector.fnrof.baseline import FARTHEST, Baseline
-from stream_detector.fnrof.blocks import Block
+from stream_detector.fnrof.blocks import Block, Packed
 from stream_detector.fnrof.relations import PIECES
 from stream_detector.fnrof.screen import MOST_ATTRIBUTES
 from stream_detector.formats.limits import MAX_COLUMNS
@@ -56,21 +56,28 @@ def _check_records(records: Records) -> None:
 def _check_block(block: Block, window: int) -> None:
     records = block.counted.size
     _require(0 <= block.start < _MOST_ROWS and block.start % window + records <= window, "place in the window")
-    _require(block.values.ndim == 2 and len(block.values) <= MOST_ATTRIBUTES, "values")
-    width = len(block.values)
-    _require(_shaped((width, records), block.values) and _shaped((records,), block.counted), "values")
+    width = block.values.shape[0]
+    _require(0 <= width <= MOST_ATTRIBUTES and _shaped((records,), block.counted), "values")
+    _check_packed(block.values, width, records)
     if refit := block.refit:
         filled = min(block.start, window)
+        _check_packed(refit.values, width, filled)
         _require(
             width > 0
             and 0 < refit.probability < 1
-            and _shaped((width, filled), refit.values)
             and _shaped((filled,), refit.counted)
             and _shaped((width,), refit.coarse)
             and _indexes(refit.core, filled)
             and 0 < len(refit.core) <= window,
             "refit",
         )
+
+
+def _check_packed(packed: Packed, width: int, records: int) -> None:
+    places = packed.places
+    _require(packed.shape == (width, records), "values")
+    _require(_shaped(packed.shape if places is None else (1, places.size), packed.halves), "values")
+    _require(places is None or _indexes(places, width * records), "values")
 
 
 def _check_features(featured: Featured | None, records: Records) -> None:

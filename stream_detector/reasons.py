@@ -16,7 +16,7 @@ def explain(records: Records, faults: pl.DataFrame) -> pl.DataFrame:
     sensed = "kind" in faults
     low, high = faults["low"].to_numpy(), faults["high"].to_numpy()
     shown = {
-        f"{name}_text": _text(faults[name].to_numpy(), high - low, finer)
+        f"{name}_text": _text(rounded(faults[name].to_numpy(), high - low, finer))
         for name, finer in (("value", 2), ("low", 0), ("high", 0), ("size", 0))
         if name in faults
     }
@@ -70,10 +70,13 @@ def _sensor_words(faults: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _text(numbers: Floats, width: Floats, finer: int) -> pl.Series:
-    """With as many decimals as a range of that width deserves, and `finer` more."""
+def rounded(numbers: Floats, width: Floats, finer: int = 0) -> Floats:
+    """To as many decimals as a range of that width deserves, and `finer` more."""
     with np.errstate(all="ignore"):
-        decimals = 1 + finer - np.floor(np.log10(np.abs(width) / 3))
-        rounded = np.round(numbers * 10**decimals) / 10**decimals + 0.0  # The sum turns -0 into 0.
-    shown = pl.Series(np.where(np.isfinite(rounded), rounded, numbers))
-    return shown.round_sig_figs(12).cast(pl.String).str.strip_suffix(".0")
+        scale = 10 ** (1 + finer - np.floor(np.log10(np.abs(width) / 3)))
+        result = np.round(numbers * scale) / scale + 0.0  # The sum turns -0 into 0.
+    return np.where(np.isfinite(result), result, numbers)
+
+
+def _text(numbers: Floats) -> pl.Series:
+    return pl.Series(numbers).round_sig_figs(12).cast(pl.String).str.strip_suffix(".0")

@@ -189,6 +189,23 @@ tests:
               description: "The ingest of pipeline p rejected 150 messages in 15 minutes."
               runbook: docs/runbook.md#manyrejects
 
+  - name: A classifier that refuses every batch shows, although batches are few beside the records
+    interval: 1m
+    input_series:
+      - series: 'stream_detector_rejecting{pipeline="p", stage="classifier", shard="0"}'
+        values: 0 0 1 1 1 1 0
+    alert_rule_test:
+      - {alertname: AllRejected, eval_time: 3m, exp_alerts: []}
+      - alertname: AllRejected
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {pipeline: "p", stage: "classifier", severity: "critical"}
+            exp_annotations:
+              summary: A stage rejects all that it gets.
+              description: The classifier of pipeline p is judging nothing in some shard.
+              runbook: docs/runbook.md#allrejected
+      - {alertname: AllRejected, eval_time: 6m, exp_alerts: []}
+
   - name: A loss at a worker's start shows, although its counter never rose
     interval: 1m
     input_series:

@@ -103,6 +103,15 @@ groups:
             messages in 15 minutes.
           runbook: docs/runbook.md#manyrejects
 
+      - alert: AllRejected
+        expr: max by (pipeline, stage) (stream_detector_rejecting) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A stage rejects all that it gets.
+          description: The {{ $labels.stage }} of pipeline {{ $labels.pipeline }} is judging nothing in some shard.
+          runbook: docs/runbook.md#allrejected
+
       - alert: StateLost
         expr: |
           sum by (pipeline, stage) (increase(stream_detector_restores_total{outcome="lost"}[30m])) > 0

@@ -24,7 +24,7 @@ from stream_detector.bus.client import (
     scan,
     through_failover,
 )
-from stream_detector.bus.layout import PLACES, Layout
+from stream_detector.bus.layout import PLACES, SETTINGS, Layout
 from stream_detector.bus.observer import Observer, Work
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.topics import count_shards, ensure_topics, partition_count
@@ -55,6 +55,10 @@ def prepare_input(cluster: ClusterSettings, shards: int, topics: TopicSettings) 
     with explained(cluster), open_admin(cluster) as admin:
         layout = Layout(cluster, count_shards(admin, Layout(cluster), shards))
         ensure_topics(admin, layout, topics, [Topic.RECORDS, Topic.LABELLED, Topic.REJECTED, PLACES])
+        if not partition_count(admin, layout.name(SETTINGS)):
+            _log.warning(
+                "No pipeline named %s has been started here yet; what is sent will wait for it", cluster.pipeline
+            )
         return layout
 
 

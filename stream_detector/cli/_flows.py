@@ -5,9 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stream_detector.cli._reading import byte_progress, report
+from stream_detector.cli._reading import read_with_progress, report
 from stream_detector.features.traffic import TrafficWindows
-from stream_detector.formats import read_files
 from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
@@ -21,5 +20,4 @@ def read_flows(files: Sequence[Path], reading: ReadSettings, label: str | None) 
             report(news)
 
     reading = replace(reading, ignore=(*reading.ignore, label)) if label else reading
-    with byte_progress(files) as advance:
-        yield from map(TrafficWindows().enrich, read_files(files, reading, tell, advance))
+    return map(TrafficWindows().enrich, read_with_progress(files, reading, tell))

@@ -11,13 +11,15 @@ from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 
-def read_with_progress(files: Sequence[Path], reading: ReadSettings) -> Iterator[Records]:
-    with byte_progress(files) as advance:
-        yield from read_files(files, reading, report, advance)
-
-
 def report(news: Reject | str) -> None:
     say(f"{news.place}: rejected: {news.cause}" if isinstance(news, Reject) else news)
+
+
+def read_with_progress(
+    files: Sequence[Path], reading: ReadSettings, tell: Callable[[Reject | str], None] = report
+) -> Iterator[Records]:
+    with byte_progress(files) as advance:
+        yield from read_files(files, reading, tell, advance)
 
 
 @contextmanager

@@ -8,9 +8,8 @@ from typing import IO
 
 from consumers.judging import Judgement
 from stream_detector.bus.driver import Driver
-from stream_detector.cli._reading import byte_progress, report
+from stream_detector.cli._reading import read_with_progress, report
 from stream_detector.fnrof.detector import Detector, DetectorState
-from stream_detector.formats import read_files
 from stream_detector.output import atomic_file
 from stream_detector.records import Feed, Records, Reject
 from stream_detector.report.writer import Report
@@ -28,8 +27,7 @@ class Reporter:
             self._report.rejected += isinstance(news, Reject)
             report(news)
 
-        with byte_progress(self._files) as advance:
-            yield from read_files(self._files, reading, tell, advance)
+        return read_with_progress(self._files, reading, tell)
 
     def witness(self, records: Records, judgement: Judgement) -> None:
         self._report.journal.add(records, *judgement)

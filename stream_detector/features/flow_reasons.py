@@ -3,21 +3,21 @@
 import polars as pl
 
 from stream_detector.features.flows import scale_of
+from stream_detector.reasons import reasons
 from stream_detector.records import ENTITY, Records
 
 
 def flow_reasons(records: Records, faults: pl.DataFrame) -> pl.Series:
     """One a record, null where it has no fault. Values are the flow's own, not the features made of them."""
-    table, reasons = records.table, pl.Series(dtype=pl.String).clear(len(records))
+    table = records.table
     if faults.is_empty():
-        return reasons
+        return pl.Series(dtype=pl.String).clear(len(records))
     by_feature = faults.with_row_index("rank").partition_by("feature")
     clauses = pl.concat(_clauses(some, table[some["feature"][0]].gather(some["record"])) for some in by_feature)
-    joined = clauses.sort("rank").group_by("record").agg(pl.col("clause").str.join("; "))
-    reasons = reasons.scatter(joined["record"], joined["clause"])
+    said = reasons(len(records), clauses.sort("rank"))
     if ENTITY not in table or "destination" not in table:
-        return reasons
-    return table.select(pl.format("{} to {}: ", ENTITY, "destination").fill_null("") + reasons).to_series()
+        return said
+    return table.select(pl.format("{} to {}: ", ENTITY, "destination").fill_null("") + said).to_series()
 
 
 def _clauses(faults: pl.DataFrame, values: pl.Series) -> pl.DataFrame:
@@ -29,7 +29,7 @@ def _clauses(faults: pl.DataFrame, values: pl.Series) -> pl.DataFrame:
         # The blur reaches below zero where no value does.
         ends = (end.clip(pl.lit(values).clip(upper_bound=0)).round_sig_figs(2) for end in (low, high))
         clause = pl.format("{} {}, usually {} to {}", "feature", *map(_spelt, (pl.lit(values), *ends)))
-    return faults.select("rank", "record", clause=clause + (" given " + pl.col("partner")).fill_null(""))
+    return faults.select("rank", "record", reason=clause + (" given " + pl.col("partner")).fill_null(""))
 
 
 def _spelt(number: pl.Expr) -> pl.Expr:

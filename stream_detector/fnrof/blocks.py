@@ -4,6 +4,8 @@ A value's *half* is the upper half of its float32, also known as bfloat16. That 
 cell, and a quarter of the raw value's size on the way to each mapper.
 """
 
+from typing import Self
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -11,12 +13,36 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Bools, Floats32, Ints, kernel
 
 Halves = NDArray[np.uint16]  # One row an attribute of the baseline, and one column a record.
+_MISSING = 0x7FC0  # The half of NaN.
+_SPARSE_SHARE = 1 / 8  # A value takes five times the bytes with its place.
+
+
+class Packed(Struct, frozen=True):
+    """Halves, less the missing ones where most are: one wide record must not swell every block for a window."""
+
+    shape: tuple[int, int]
+    halves: Halves
+    places: Ints | None  # In the flattened whole.
+
+    @classmethod
+    def of(cls, scaled: Floats32) -> Self:
+        present = scaled == scaled
+        if np.count_nonzero(present) >= scaled.size * _SPARSE_SHARE:
+            return cls(scaled.shape, halved(scaled), None)
+        return cls(scaled.shape, halved(scaled[present][None]), np.flatnonzero(present))
+
+    def unpacked(self) -> Halves:
+        if self.places is None:
+            return self.halves
+        whole = np.full(self.shape, _MISSING, np.uint16)
+        whole.put(self.places, self.halves)
+        return whole
 
 
 class Refit(Struct, frozen=True):
     """The window's filled slots under a new baseline. The grids are built anew from this alone."""
 
-    values: Halves
+    values: Packed
     counted: Bools
     core: Ints  # The slots that the baseline was fitted to, less the farthest.
     coarse: Bools
@@ -27,7 +53,7 @@ class Block(Struct, frozen=True):
     """Consecutive records under one baseline. During the warm-up there is none, and `values` has no rows."""
 
     start: int
-    values: Halves
+    values: Packed
     counted: Bools
     refit: Refit | None  # Takes effect before the first record.
 

@@ -35,9 +35,9 @@ class Counter:
         if not self.grids:
             return None
         first = block.start % self._settings.window
-        slots = slice(first, first + len(block))
-        scores = self.grids.score_learn(widened(block.values), first, block.counted, self.counted[slots])
-        self.values[:, slots], self.counted[slots] = block.values, block.counted
+        slots, values = slice(first, first + len(block)), block.values.unpacked()
+        scores = self.grids.score_learn(widened(values), first, block.counted, self.counted[slots])
+        self.values[:, slots], self.counted[slots] = values, block.counted
         return scores
 
     def score(self, values: Halves) -> Scores | None:
@@ -45,9 +45,9 @@ class Counter:
 
     def refit(self, refit: Refit) -> None:
         attributes, filled = refit.values.shape
-        grids = self._grids_for(attributes)
-        self.values[:, :filled], self.counted[:filled] = refit.values, refit.counted
-        grids.refit(widened(refit.values), refit)
+        grids, values = self._grids_for(attributes), refit.values.unpacked()
+        self.values[:, :filled], self.counted[:filled] = values, refit.counted
+        grids.refit(widened(values), refit)
 
     def snapshot(self) -> CounterState:
         return CounterState(self.values, self.counted, self.grids.fit if self.grids else None)

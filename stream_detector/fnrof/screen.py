@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
 from stream_detector.fnrof.baseline import Baseline, core_of, distances, fit_baseline
-from stream_detector.fnrof.blocks import Block, Refit, halved
+from stream_detector.fnrof.blocks import Block, Packed, Refit
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
 from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_flooded
 from stream_detector.fnrof.schedule import WARM_UP, Summary, next_chance
@@ -78,7 +78,7 @@ class Screen:
             scaled = baseline.scaled(values, window.names) if baseline else np.empty((0, len(here)), np.float32)
             screening = self.screen(scaled, learn=True) if baseline else None
             counted = screening.counted if screening else np.ones(len(here), np.bool_)
-            block = Block(window.seen, halved(scaled), counted, refit)
+            block = Block(window.seen, Packed.of(scaled), counted, refit)
             window.append(values, counted)
             yield block, screening
 
@@ -131,7 +131,7 @@ class Screen:
         state.fit = ScreenFit(baseline, clusters, Summary.of(window.seen, held_share(marks), sampled))
         window.counted[: window.filled] = counted = self._counted(marks, distance, baseline)
         core = sample[core_of(distance[sample])]
-        return Refit(halved(scaled), counted, core, baseline.coarse, baseline.probability)
+        return Refit(Packed.of(scaled), counted, core, baseline.coarse, baseline.probability)
 
     def _fit_clusters(self, sample: Ints, scaled: Floats32) -> ClusterMap:
         if (fit := self.state.fit) and (earlier := fit.clusters):

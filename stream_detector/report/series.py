@@ -7,8 +7,9 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats, Ints
+from stream_detector.arrays import Bools, Ints
 from stream_detector.fnrof.approximations import Label
+from stream_detector.reasons import rounded
 from stream_detector.report.census import Census
 from stream_detector.report.journal import Entry, Journal
 from stream_detector.report.thinning import Contest, share_out
@@ -73,8 +74,8 @@ class Series:
             np.diff(points["row"], prepend=0).tolist(),
             times.tolist(),
             points["value"].tolist(),
-            _rounded(points["low"], width).tolist(),
-            _rounded(points["high"], width).tolist(),
+            rounded(points["low"], width).tolist(),
+            rounded(points["high"], width).tolist(),
             points["mark"].tolist(),
             dict(self._reasons(points["row"][points["mark"] > 0])),
             thinned=bool(len(points) < lengths[0].sum()),
@@ -135,11 +136,3 @@ def _blamed(entry: Entry) -> Bools:
     rows = entry.faults["feature"].replace_strict(places, default=0, return_dtype=pl.Int64)
     blamed[0] = blamed[rows.to_numpy(), entry.faults["record"].to_numpy()] = True
     return blamed
-
-
-def _rounded(ends: Floats, widths: Floats) -> Floats:
-    """The ends of usual ranges, without the digits that no chart shows."""
-    with np.errstate(all="ignore"):
-        scale = 10 ** (1 - np.floor(np.log10(np.abs(widths) / 3)))
-        rounded = np.round(ends * scale) / scale
-    return np.where(np.isfinite(rounded), rounded, ends)

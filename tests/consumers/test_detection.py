@@ -18,7 +18,7 @@ from stream_detector.records import Attribute, Feed, Records, Reject, Tick, join
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Labels, Messages, Task
+from stream_detector.stage import Labels, Messages, Task, Topic
 from tests.fnrof.streams import SMALL_SETTINGS, cuts, eventful_streams, judge
 
 SMALL = DetectorSettings(window=512)
@@ -79,6 +79,9 @@ def test_one_wide_message_does_not_widen_the_frames_after_it(entity):
     list(ingest.process(messages([{f"field{n}": 1 for n in range(2000)}])))
     narrow = messages([{"level": level} for level in np.random.default_rng(0).normal(size=100).tolist()])
     assert sum(len(encode(frame)) for _, frame in ingest.process(narrow)) < 100 * 500
+    later = messages([{"level": level} for level in np.random.default_rng(1).normal(size=5000).tolist()])
+    sent = [frame for lane, frame in ingest.process(later) if lane.topic == Topic.SUBSETS]
+    assert sum(len(encode(frame)) for frame in sent) < 5000 * 500  # Also once its attributes are in the baseline.
 
 
 def test_records_of_another_kind_of_feed_are_rejected_one_by_one():

@@ -9,6 +9,7 @@ from consumers.frames import Position, ScoreFrame
 from consumers.join import Join
 from stream_detector import codec
 from stream_detector.errors import UserError
+from stream_detector.fnrof.blocks import Packed
 from stream_detector.fnrof.counts import Scores
 from stream_detector.records import Reject
 from tests.faults.fuzz import fuzz
@@ -42,11 +43,12 @@ RELATIONS = (*BASELINE, "views", "relations")
         ("ingest", ["table"], lambda table: table.cast(pl.String)),
         ("ingest", ["table"], lambda table: table.with_columns(time=1)),
         ("mapper", ["blocks", 0, "start"], lambda start: 511),
-        ("mapper", ["blocks", 0, "values"], lambda values: np.tile(values, 99)),
+        ("mapper", ["blocks", 0, "values", "halves"], lambda values: np.tile(values, 99)),
         ("mapper", [*REFIT, "counted"], lambda counted: counted[:1]),
         ("mapper", [*REFIT, "core"], lambda core: core + 512),
-        ("mapper", [*REFIT, "values"], lambda values: values[:1]),
-        ("mapper", [*REFIT, "values"], lambda values: np.tile(values, 2)),
+        ("mapper", [*REFIT, "values", "halves"], lambda values: values[:1]),
+        ("mapper", [*REFIT, "values", "shape"], lambda shape: (2, 9999)),
+        ("mapper", [*REFIT, "values"], lambda packed: Packed(packed.shape, packed.halves[:1, :1], np.array([9999]))),
         ("reducer", [*BASELINE, "scales", "centre"], lambda centre: np.tile(centre, 99)),
         ("reducer", [*RELATIONS, "partner"], lambda partner: partner + 10**9),
         ("reducer", [*RELATIONS, "knots"], lambda knots: knots[:, :1]),

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.codec import decode, encode
-from stream_detector.fnrof.blocks import halved, widened
+from stream_detector.fnrof.blocks import Packed, halved, widened
 from stream_detector.fnrof.counter import Counter
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.screen import MOST_ATTRIBUTES
@@ -96,3 +96,10 @@ def test_a_half_is_within_a_256th_of_its_value_whatever_the_sign(value):
     back = widened(halved(np.array([[value, -value]], np.float32)))[0]
     np.testing.assert_allclose(back, [value, -value], rtol=1 / 256)
     np.testing.assert_array_equal(back[0], -back[1])
+
+
+@given(st.sampled_from([0, 0.05, 0.5, 1]), st.integers(0, 9))
+def test_packing_loses_no_value(share, seed):
+    random = np.random.default_rng(seed)
+    scaled = np.where(random.random((7, 90)) < share, random.normal(size=(7, 90)), np.nan).astype(np.float32)
+    np.testing.assert_array_equal(Packed.of(scaled).unpacked(), halved(scaled))

@@ -5,6 +5,7 @@ Write a format version's folder until it is released, and never after.
 
 import gzip
 import hashlib
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from consumers.classifier import classifier_spec
 from consumers.specs import stage_specs
 from consumers.trainer import trainer_spec
 from producers.files import FilesPlace, Fingerprint
+from producers.follow import FollowedLog
+from producers.noaa.ledger import Ledger
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import QUIET_EPISODES, START, traffic_episode
 from producers.simulation import SimulationPlace
@@ -43,6 +46,7 @@ SPECS = stage_specs(DetectorSettings(window=512), ReadSettings(), PipelineSettin
 }
 STAGES = {feed: list(SPECS)[: 5 if feed == Feed.FLOWS else 3] for feed in Feed}
 SENT_FILE = b"a,b\n1,2\n3,4\n"
+OBSERVED = pl.DataFrame({"entity": ["KORD", "KJFK"], "time": START, "air_temperature": 1.5})
 
 
 def feed_records(feed):
@@ -93,6 +97,19 @@ def feed_samples(feed, model):
         yield from ((f"{feed}-{name}-frame-{number}", frame) for number, frame in enumerate(frames))
 
 
+def place_in_log():
+    """After the first row, of a file that has since been moved."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "table.csv")).write_bytes(SENT_FILE[:8])
+        place = next(FollowedLog(path, ReadSettings(), print).steps(None)).place
+    return replace(place, since=0, mark=replace(place.mark, inode=0))
+
+
+def place_in_service():
+    (ledger := Ledger()).admit(OBSERVED[:1], START.timestamp())
+    return ledger
+
+
 def make_samples():
     model, sent = small_model(), Fingerprint("file:///table.csv", len(SENT_FILE), hashlib.sha256(SENT_FILE).digest())
     samples = {name: data for feed in Feed for name, data in feed_samples(feed, model)}
@@ -102,6 +119,8 @@ def make_samples():
         "publication": Publication(model, START, "a sample"),
         "checkpoint": Spare([(Lane(Topic.RECORDS), 7)], Progress(0, 0, 5, (2, 3), 1), ["topic id"]),
         "place-in-files": Bookmark("run", 1, codec.encode(FilesPlace([sent], records=1))),
+        "place-in-log": Bookmark("run", 1, codec.encode(place_in_log())),
+        "place-in-service": Bookmark("run", 1, codec.encode(place_in_service())),
         "place-in-simulation": Bookmark("run", 1, codec.encode(SimulationPlace(1, 2, 290))),
     }
     samples["checkpoint-note"] = msgspec.json.encode(others["checkpoint"].progress)

@@ -1,10 +1,13 @@
 """Every release must open what every earlier one stored, and carry on from it."""
 
+import math
 from types import SimpleNamespace
 
 import pytest
 
 from producers.files import Files, FilesPlace
+from producers.follow import FollowedLog, FollowPlace
+from producers.noaa.ledger import Ledger
 from producers.simulation import SimulationPlace, simulation
 from stream_detector import codec
 from stream_detector.bus.recovery import Checkpoint, Spare, read_checkpoint
@@ -16,6 +19,7 @@ from tests.stored.samples import (
     AFTER,
     BEFORE,
     FOLDER,
+    OBSERVED,
     SENT_FILE,
     STAGES,
     frames_of,
@@ -88,3 +92,6 @@ def test_producers_go_on_from_their_places(samples, tmp_path):
     assert first.items[0].table.rows() == [(3, 4)]
     steps = simulation("simulate:sensors:300", 12, 1000).steps(place("place-in-simulation", SimulationPlace))
     assert [len(step.items[0]) for step in steps] == [10]
+    first = next(FollowedLog(path, ReadSettings(), print).steps(place("place-in-log", FollowPlace)))
+    assert first.items[0].table.rows() == [(3, 4)]
+    assert place("place-in-service", Ledger).admit(OBSERVED, math.inf)["entity"].to_list() == ["KJFK"]
