@@ -25,7 +25,7 @@ class GeneticSearch:
     def __init__(self, promise: Floats, population: int, rng: np.random.Generator) -> None:
         """A feature with more `promise` is in more masks of the first generation; one with none is never kept."""
         self._rng = rng
-        self._promise = promise
+        self._promise, self.most_kept = promise, round(_MOST_KEPT * len(promise))
         self._gains: dict[bytes, list[float]] = {}
         chances = 0.5 + 0.45 * promise / (promise.max() or 1)
         self.masks = self._viable(rng.random((population, len(promise))) < chances)
@@ -43,10 +43,10 @@ class GeneticSearch:
             masks = self._rank(masks, fitness)
         return masks
 
-    def consensus(self, masks: Bools) -> Bools:
-        """As many features as a mask may have: those that the most of these masks keep, then the most promising."""
+    def consensus(self, masks: Bools, size: int) -> Bools:
+        """The features that the most of these masks keep, then the most promising. It errs less than each alone."""
         ranked = np.lexsort((-self._promise, -masks.sum(axis=0)))
-        return self._viable(ranked.argsort()[None] < round(_MOST_KEPT * len(ranked))).ravel()
+        return self._viable(ranked.argsort()[None] < size).ravel()
 
     def _rank(self, masks: Bools, fitness: Fitness) -> Bools:
         baseline = fitness(np.ones(masks.shape[1], np.bool_))
@@ -66,6 +66,6 @@ class GeneticSearch:
         """Drop features at random from a mask that has too many, and give an empty one the most promising."""
         masks &= self._promise > 0
         turns = (self._rng.random(masks.shape) - masks).argsort(axis=1).argsort(axis=1)
-        masks &= turns < round(_MOST_KEPT * masks.shape[1])
+        masks &= turns < self.most_kept
         masks[~masks.any(axis=1), self._promise.argmax()] = True
         return masks

@@ -13,7 +13,7 @@ from stream_detector.gasvm.encoding import Feature, Number, commonest_values, si
 from stream_detector.gasvm.sample import draw_rows
 
 _ROWS = 10_000
-_TREES = 40
+_TREES = 120
 _STEPS = 255  # Positions are rounded to this many, which bounds a curve's knots.
 
 

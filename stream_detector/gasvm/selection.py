@@ -19,9 +19,9 @@ from stream_detector.settings.training import TrainingSettings
 Progress = Callable[[str, float], None]  # What is being done, and the share of the whole that is behind.
 
 _HOLD_OUT_EVERY = 4
-_FINALISTS = 3
 _BOOTSTRAPS = 50
-_NOISE = 2.0  # In standard errors.
+# Standard errors that a mask may lose. Rare classes make the measure noisy, so a lean mask is given little slack.
+_LEAN_SLACK, _FULL_SLACK = 0.5, 3.0
 _NEGLIGIBLE = 0.002  # A loss of F-measure that is no loss, however little noise there is.
 
 
@@ -57,10 +57,10 @@ def select_and_fit(
     unmasked = fit_svm(teaching, importance, rng)
     unmasked_scores = unmasked.scores(testing.values)
     mask, scores = np.ones(table.width, np.bool_), unmasked_scores
-    for finalist in _search(teaching, importance, unmasked, settings, rng, progress):
+    for finalist, slack in _search(teaching, importance, unmasked, settings, rng, progress):
         progress(f"Testing a mask of {finalist.sum()} features", 0.8)
         rival = fit_svm(teaching.masked(finalist), importance[finalist], rng).scores(testing.masked(finalist).values)
-        if _is_no_worse(rival, unmasked_scores, testing, rng):
+        if _is_no_worse(rival, unmasked_scores, testing, slack, rng):
             mask, scores = finalist, rival
             break
     progress("Fitting every row", 0.9)
@@ -84,8 +84,8 @@ def _search(
     settings: TrainingSettings,
     rng: np.random.Generator,
     progress: Progress,
-) -> list[Bools]:
-    """The best masks, smallest first, and last a cautious one that many good masks agree on."""
+) -> list[tuple[Bools, float]]:
+    """Masks to try, each with its slack: what the best agree on, lean and then as large as may be, and the best."""
     if not settings.generations:
         return []
     hard = hardness(unmasked, sample)
@@ -95,10 +95,11 @@ def _search(
         progress(f"Generation {generation + 1} of {settings.generations}", done)
         search.advance(SampledFitness(sample, importance, hard, rng))
     best = search.play_off([SampledFitness(sample, importance, hard, rng) for _ in range(settings.generations // 4)])
-    return [*sorted(best[:_FINALISTS], key=np.count_nonzero), search.consensus(best)]
+    lean, full = (search.consensus(best, size) for size in (int(best[0].sum()), search.most_kept))
+    return [(lean, _LEAN_SLACK), (full, _FULL_SLACK), (best[0], _FULL_SLACK)]
 
 
-def _is_no_worse(scores: Floats, unmasked_scores: Floats, rows: Sample, rng: np.random.Generator) -> bool:
+def _is_no_worse(scores: Floats, unmasked_scores: Floats, rows: Sample, slack: float, rng: np.random.Generator) -> bool:
     """Within the noise that a bootstrap of the rows shows."""
     votes, unmasked_votes = soft_votes(scores), soft_votes(unmasked_scores)
 
@@ -106,4 +107,4 @@ def _is_no_worse(scores: Floats, unmasked_scores: Floats, rows: Sample, rng: np.
         return soft_macro_f(votes, rows, weights) - soft_macro_f(unmasked_votes, rows, weights)
 
     noise = np.std([gain(rows.weights * rng.exponential(size=len(rows))) for _ in range(_BOOTSTRAPS)])
-    return bool(gain(rows.weights) >= -max(_NOISE * float(noise), _NEGLIGIBLE))
+    return bool(gain(rows.weights) >= -max(slack * float(noise), _NEGLIGIBLE))

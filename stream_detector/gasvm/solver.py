@@ -8,7 +8,7 @@ from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
 from stream_detector.gasvm.sample import Sample
 from stream_detector.gasvm.svm import OFFSET, Svm, similarities
 
-_COST = 2.0  # The SVM's C: the price of a row inside its margin.
+_COST = 8.0  # The SVM's C: the price of a row inside its margin.
 _MEAN_DISTANCE = 2.0  # Between two rows, in the kernel's exponent.
 _DRAFT_LANDMARKS, _DRAFT_ROWS, _DRAFT_ROUNDS = 768, 6_000, 3
 _LANDMARKS, _ROWS, _ROUNDS = 2_048, 30_000, 8

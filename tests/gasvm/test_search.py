@@ -38,7 +38,7 @@ def test_the_search_finds_a_planted_mask_and_judges_twins_once():
 
 def test_the_consensus_takes_the_most_kept_and_then_the_most_promising():
     search = GeneticSearch(np.array([1.0, 2, 3]), 4, np.random.default_rng(0))
-    assert search.consensus(np.array([[1, 1, 0], [1, 0, 1]], np.bool_)).tolist() == [True, False, True]
+    assert search.consensus(np.array([[1, 1, 0], [1, 0, 1]], np.bool_), 2).tolist() == [True, False, True]
 
 
 def test_a_lucky_mask_loses_the_play_off():
@@ -66,7 +66,7 @@ def test_the_solver_agrees_with_liblinear():
     def points(rows):
         return np.linalg.solve(root, similarities(rows.values, svm.landmarks, svm.widths).T).T
 
-    peer = LinearSVC(C=2, max_iter=10_000).fit(points(sample), sample.classes, sample.rarity() ** 0.5)
+    peer = LinearSVC(C=8, max_iter=10_000).fit(points(sample), sample.classes, sample.rarity() ** 0.5)
     assert np.corrcoef(peer.decision_function(points(fresh)), svm.scores(fresh.values)[:, 1])[0, 1] > 0.99
 
 
