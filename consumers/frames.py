@@ -37,7 +37,7 @@ class ScoreFrame(Struct, frozen=True, tag="scores"):
 class BlockContext(Struct, frozen=True):
     length: int
     screening: Screening | None
-    baseline: Baseline | None  # Only where it is new.
+    baseline: Baseline | None  # Where it is new, and now and then as a reminder.
 
 
 class ContextFrame(Struct, frozen=True, tag="context"):

@@ -21,6 +21,7 @@ from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.stage import Lane, Messages, Output, Task, Topic
 
+_REMINDER_ROWS = 256  # The baseline is sent again this often, for a reducer that has lost its state.
 _FEEDS = {Feed.TABLE: "records with no entity", Feed.SENSORS: "records that name a sensor", Feed.FLOWS: "flows"}
 
 
@@ -88,8 +89,10 @@ class Ingest:
         blocks, contexts, floods = [], [], records.feed == Feed.FLOWS
         places = np.flatnonzero(screened)
         for block, screening in self._screen.blocks(featured.names, featured.values, places, floods=floods):
+            reminder = not blocks and block.start % _REMINDER_ROWS + len(block) >= _REMINDER_ROWS
+            baseline = self._screen.baseline if block.refit or reminder else None
             blocks.append(block)
-            contexts.append(BlockContext(len(block), screening, self._screen.baseline if block.refit else None))
+            contexts.append(BlockContext(len(block), screening, baseline))
         yield from self._report_crowding()
         position, self._position = self._position, self._position._replace(row=self._position.row + len(records))
         derived = None if records.feed == Feed.TABLE else featured

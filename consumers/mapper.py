@@ -38,7 +38,7 @@ class Mapper:
     def _score(self, epoch: int, block: Block) -> Scores | None:
         same_attributes = block.refit or block.values.shape[0] == len(self._counter.values)
         if (epoch, block.start) != self._expected or not same_attributes:
-            # Records were lost on the way here, so the counts would be wrong: abstain until the next refit.
+            # Records were lost on the way here, so the counts would be wrong: warm up anew.
             self._counter = Counter(self._detector, self._share)
         self._expected = Position(epoch, block.start + len(block))
         return self._counter.score_learn(block)

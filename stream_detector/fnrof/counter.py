@@ -6,10 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.arrays import Bools
-from stream_detector.fnrof.blocks import Block, Halves, Refit, widened
+from stream_detector.fnrof.blocks import Block, Halves, Packed, Refit, widened
 from stream_detector.fnrof.counts import Scores
 from stream_detector.fnrof.grids import HashedFit, HashedGrids
 from stream_detector.fnrof.paper import PaperFit, PaperGrids
+from stream_detector.fnrof.schedule import WARM_UP
 from stream_detector.fnrof.subsets import Share
 from stream_detector.settings.detector import DetectorSettings
 
@@ -21,7 +22,7 @@ class CounterState(Struct, frozen=True):
 
 
 class Counter:
-    """Follows the screen's blocks. It abstains until its first refit, even if it starts in mid-stream."""
+    """Follows the screen's blocks. Started in mid-stream, it has a warm-up of its own."""
 
     def __init__(self, settings: DetectorSettings, share: Share) -> None:
         self._settings, self._share = settings, share
@@ -32,12 +33,15 @@ class Counter:
     def score_learn(self, block: Block) -> Scores | None:
         if block.refit:
             self.refit(block.refit)
-        if not self.grids:
-            return None
         first = block.start % self._settings.window
-        slots, values = slice(first, first + len(block)), block.values.unpacked()
-        scores = self.grids.score_learn(widened(values), first, block.counted, self.counted[slots])
-        self.values[:, slots], self.counted[slots] = values, block.counted
+        slots, values, scores = slice(first, first + len(block)), block.values.unpacked(), None
+        if self.grids:
+            scores = self.grids.score_learn(widened(values), first, block.counted, self.counted[slots])
+        if len(values):
+            self._make_room(len(values))
+            self.values[:, slots], self.counted[slots] = values, block.counted
+        if not self.grids and np.count_nonzero(self.counted) >= WARM_UP:
+            self._fit_alone()
         return scores
 
     def score(self, values: Halves) -> Scores | None:
@@ -58,9 +62,17 @@ class Counter:
             self._grids_for(len(state.values)).restore(widened(state.values), state.counted, fit)
         self.values, self.counted = state.values, state.counted
 
+    def _fit_alone(self) -> None:
+        """In mid-stream, the next refit may be far off. Until then, what has come will do, and no subset is a view."""
+        whole, coarse = Packed(self.values.shape, self.values, None), np.ones(len(self.values), np.bool_)
+        self.refit(Refit(whole, self.counted, np.flatnonzero(self.counted), coarse, self._settings.false_alarm_rate))
+
     def _grids_for(self, attributes: int) -> HashedGrids | PaperGrids:
-        if not self.grids or attributes != len(self.values):
-            scoring = PaperGrids if self._settings.scoring == "paper" else HashedGrids
-            self.grids = scoring(self._settings, attributes, self._share)
-            self.values = np.zeros((attributes, self._settings.window), np.uint16)
+        self._make_room(attributes)
+        scoring = PaperGrids if self._settings.scoring == "paper" else HashedGrids
+        self.grids = self.grids or scoring(self._settings, attributes, self._share)
         return self.grids
+
+    def _make_room(self, attributes: int) -> None:
+        if attributes != len(self.values):
+            self.values, self.grids = np.zeros((attributes, self._settings.window), np.uint16), None

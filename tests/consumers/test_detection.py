@@ -124,8 +124,19 @@ def test_after_its_next_refit_a_mapper_that_lost_its_state_has_the_whole_window_
     spec, _ = pipeline.tasks[2]
     pipeline.tasks[2] = spec, spec.build(Task(group=1))
     after = labels(pipeline, as_records(values[1000:]))["score"].drop_nulls()
-    assert 1000 < len(after) < 3000
-    np.testing.assert_allclose(after, judge(values, window=512).score[-len(after) :], atol=1e-9)
+    np.testing.assert_allclose(after[-1000:], judge(values, window=512).score[-1000:], atol=1e-9)
+
+
+@pytest.mark.parametrize("lost", [2, 5], ids=["mapper", "reducer"])
+def test_a_stage_that_lost_its_state_does_not_wait_for_a_steady_feeds_next_refit(lost):
+    values, pipeline = np.random.default_rng(0).normal(size=(20_400, 3)), driver(DetectorSettings())
+    values[-1, 1] = 30
+    labels(pipeline, as_records(values[:20_000]))
+    spec, _ = pipeline.tasks[lost]
+    pipeline.tasks[lost] = spec, spec.build(Task(group=int(lost == 2), epoch=1))
+    after = labels(pipeline, *map(as_records, np.split(values[20_000:], 40)))["label"]
+    assert (after[0], after[-1]) == ("warming", "outlier")
+    assert (after[300:] == "normal").mean() > 0.9
 
 
 def test_only_batches_of_one_kind_are_joined():
