@@ -12,6 +12,7 @@ from stream_detector.features.flows import FlowFeatures, FlowState
 from stream_detector.features.sensors import SensorFeatures, SensorState
 from stream_detector.features.table import table_features
 from stream_detector.features.traffic import TrafficState, TrafficWindows
+from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.screen import MOST_ATTRIBUTES, Screen, ScreenState
 from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
@@ -86,7 +87,7 @@ class Ingest:
         screened = with_values(featured.values)
         if featured.decided is not None:
             screened &= ~featured.decided
-        blocks, contexts, floods = [], [], records.feed == Feed.FLOWS
+        blocks, contexts, floods = list[Block](), [], records.feed == Feed.FLOWS
         places = np.flatnonzero(screened)
         for block, screening in self._screen.blocks(featured.names, featured.values, places, floods=floods):
             reminder = not blocks and block.start % _REMINDER_ROWS + len(block) >= _REMINDER_ROWS

@@ -16,7 +16,6 @@ from stream_detector.features.table import table_features
 from stream_detector.fnrof.approximations import Label, Verdicts, approximate
 from stream_detector.fnrof.baseline import Baseline
 from stream_detector.fnrof.faults import find_faults
-from stream_detector.fnrof.values import by_attribute
 from stream_detector.reasons import explain, reasons
 from stream_detector.records import Feed, Records
 from stream_detector.settings.detector import DetectorSettings
@@ -54,7 +53,7 @@ class Judge:
             faults = sensor_faults(records, findings, flagged, rate)
         else:
             faults = pl.concat(
-                find_faults(baseline, by_attribute(featured.values, some, featured.names, baseline.names), some)
+                find_faults(baseline, featured.names, featured.values, some)
                 for baseline, places in judged
                 if len(some := places[flagged[places]])
             )

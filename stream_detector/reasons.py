@@ -7,6 +7,7 @@ from stream_detector.arrays import Floats
 from stream_detector.records import Records
 
 _KIND, _VALUE, _LOW, _HIGH, _SIZE = (pl.col(name) for name in ("kind", "value", "low", "high", "size"))
+_ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
 _TEMPERATURE = r"(?i)temp|dew_?point"  # The name of an attribute that has no unit, and may well be in °C.
 
 
@@ -75,8 +76,10 @@ def rounded(numbers: Floats, width: Floats, finer: int = 0) -> Floats:
     with np.errstate(all="ignore"):
         scale = 10 ** (1 + finer - np.floor(np.log10(np.abs(width) / 3)))
         result = np.round(numbers * scale) / scale + 0.0  # The sum turns -0 into 0.
-    return np.where(np.isfinite(result), result, numbers)
+    return np.where(np.abs(result) < _ROUNDABLE, result, numbers)
 
 
 def _text(numbers: Floats) -> pl.Series:
-    return pl.Series(numbers).round_sig_figs(12).cast(pl.String).str.strip_suffix(".0")
+    exact = pl.Series(numbers)
+    tidy = exact.round_sig_figs(12).zip_with(pl.Series(np.abs(numbers) < _ROUNDABLE), exact)
+    return tidy.cast(pl.String).str.strip_suffix(".0")

@@ -1,6 +1,7 @@
 """Writing to people."""
 
 import sys
+from collections import Counter
 
 
 def printable(text: str) -> str:
@@ -13,3 +14,7 @@ def printable(text: str) -> str:
 def say(text: str) -> None:
     """Write one line to standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def tally(things: str, kinds: Counter[str]) -> str:
+    return f"{kinds.total():,} {things}: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())

@@ -1,12 +1,13 @@
 """`stream-detector classify`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from stream_detector.cli._options import with_settings
-from stream_detector.cli._terminal import say
+from stream_detector.cli._terminal import say, tally
 from stream_detector.settings.reading import ReadSettings
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def command(files: tuple[Path, ...], model: Path, output: Path | None, reading: 
     from stream_detector.output import open_output
 
     classifier, row, pairs = Classifier.open(model), 0, confusions([], [])
+    verdicts = Counter[str]()
     classes, label_column = classifier.model.classes, classifier.model.label_column
     with open_output(output, inputs=(*files, model)) as write:
         for records in read_flows(files, reading, label_column):
@@ -42,10 +44,12 @@ def command(files: tuple[Path, ...], model: Path, output: Path | None, reading: 
             rows = pl.int_range(row, row + len(table), eager=True).alias("row")
             write(pl.DataFrame([rows, *results, *_identity(table)]))
             row += len(table)
+            verdicts.update(dict(results["verdict"].value_counts().iter_rows()))
             label = label_column if label_column in table.columns else records.class_column
             if label:
                 actual = _as_spelt(classes_in(table[label]), classes)
                 pairs = pl.concat([pairs, confusions(actual, results["predicted"])])
+    say(tally("flows", verdicts))
     if len(pairs):
         for line in class_lines({"": evaluate(pairs)}):
             say(line)

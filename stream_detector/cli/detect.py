@@ -13,7 +13,7 @@ import click
 import msgspec
 
 from stream_detector.cli._options import with_settings
-from stream_detector.cli._terminal import say
+from stream_detector.cli._terminal import say, tally
 from stream_detector.errors import UserError
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -94,7 +94,7 @@ def command(
     for name in (*alerts.rises_only, *alerts.drops_only):
         if name.casefold() not in columns:
             say(f"no attribute is named {name}, so its one direction had no effect")
-    say(f"{labels.total():,} records: " + ", ".join(f"{count:,} {label}" for label, count in labels.most_common()))
+    say(tally("records", labels))
 
 
 def _to_the_end(batches: "Iterable[Records]") -> "Iterator[Records | Tick]":

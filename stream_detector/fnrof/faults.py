@@ -6,7 +6,9 @@ import polars as pl
 from stream_detector.arrays import Floats, Ints
 from stream_detector.fnrof.baseline import Baseline
 from stream_detector.fnrof.relations import predictions
+from stream_detector.fnrof.values import by_attribute
 from stream_detector.fnrof.views import attribute_strains, value_strains
+from stream_detector.fnrof.window import places_of
 
 _MOST_FAULTS = 3
 FAULTS = pl.Schema(
@@ -22,12 +24,12 @@ FAULTS = pl.Schema(
 )
 
 
-def find_faults(baseline: Baseline, values: Floats, records: Ints) -> pl.DataFrame:
-    """The attributes at fault in each record, worst first: the doubted ones, or else the two nearest to doubt."""
+def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, places: Ints) -> pl.DataFrame:
+    """The attributes at fault in some records, worst first: the doubted ones, or else the two nearest to doubt."""
     views, scales, relations = baseline.views, baseline.scales, baseline.views.relations
-    scaled = scales.apply(values)
+    scaled = scales.apply(by_attribute(records, places, names, baseline.names))
     alone, strains = value_strains(scaled, views.value_lines), attribute_strains(scaled, views)
-    partner, relation = np.arange(len(values)), np.zeros(len(values), np.int64)
+    partner, relation = np.arange(len(scaled)), np.zeros(len(scaled), np.int64)
     partner[relations.attribute], relation[relations.attribute] = relations.partner, range(len(relations.partner))
     # A value that is strange in itself also explains the broken relation with its partner.
     strains = np.where((alone >= 0) | (alone[partner] >= 0), alone, strains)
@@ -41,7 +43,8 @@ def find_faults(baseline: Baseline, values: Floats, records: Ints) -> pl.DataFra
     gain, offset = views.relation_lines[row].T
     given = predictions(scaled, relations)[row, column[related], None] + np.outer(offset / gain, [1, -1])
     usual[related] = np.sort(given / scales.gain[predicted] + scales.centre[predicted])
-    names = pl.Series([*baseline.names, None], dtype=pl.String)
-    partners = names.gather(np.where(related, partner[attribute], len(baseline.names)))
-    columns = records[column], names.gather(attribute), values[attribute, column], *usual.T, strain, partners
+    features = pl.Series([*baseline.names, None], dtype=pl.String)
+    values = records[places[column], places_of(baseline.names, names)[attribute]]
+    partners = features.gather(np.where(related, partner[attribute], len(baseline.names)))
+    columns = places[column], features.gather(attribute), values, *usual.T, strain, partners
     return pl.DataFrame(dict(zip(FAULTS, columns, strict=True)), FAULTS)

@@ -2,18 +2,19 @@
 
 import math
 import operator
+import struct
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal
 
 import numpy as np
 from river.base import AnomalyDetector
 
-from stream_detector.arrays import Floats, as_floats
+from stream_detector.arrays import Floats
 from stream_detector.codec import decode, encode
 from stream_detector.fnrof.approximations import merge
 from stream_detector.fnrof.detector import Detector, DetectorState
+from stream_detector.fnrof.inputs import named_columns, named_numbers
 from stream_detector.fnrof.stepper import Stepper
-from stream_detector.fnrof.window import numbered_names
 from stream_detector.settings.detector import DetectorSettings, checked
 
 _DEFAULTS = DetectorSettings()
@@ -22,8 +23,9 @@ _DEFAULTS = DetectorSettings()
 class FNROF(AnomalyDetector):
     """The fuzzy neighbourhood rough set outlier factor, over a sliding window.
 
-    It needs no scaling, and features may come and go. None, NaN and infinite values are missing. Scores are those
-    of `stream-detector detect`: higher is worse. The first 128 records, and records with no value, score 0.
+    It needs no scaling, and features may come and go. Values are numbers; None, NA, NaN and infinities are missing.
+    Scores are those of `stream-detector detect`: higher is worse.
+    The first 128 records, and records with no value, score 0.
 
     Parameters
     ----------
@@ -77,14 +79,14 @@ class FNROF(AnomalyDetector):
             self._start_stepping(x)
         score = self._step(self._stepper, x) if self._stepper else math.nan
         if not self._stepper:
-            score = float(self._detector.score(*_named_record(x)).score[0])
+            score = float(self._detector.score(*_one_row(x)).score[0])
         return score if score == score else 0.0
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
-        if not (self._scored and self._values(x) == self._scored):
+        if not self._was_just_scored(x):
             self.score_one(x)
         if not self._stepper:
-            self._detector.score_learn(*_named_record(x))
+            self._detector.score_learn(*_one_row(x))
         elif self._scored:
             self._stepper.learn_last()
             self._scored = None
@@ -96,11 +98,8 @@ class FNROF(AnomalyDetector):
 
         An array's features are named by their column numbers.
         """
+        names, records = named_columns(X)
         self._stop_stepping()
-        records = as_floats(X.to_numpy() if hasattr(X, "to_numpy") else X)
-        if records.ndim != 2:
-            raise ValueError(f"expected one row a record and one column a feature, but the shape is {records.shape}")
-        names = tuple(map(str, X.columns)) if hasattr(X, "columns") else numbered_names(records.shape[1])
         scores = np.zeros(len(records))
         for places, screening, found in self._detector.scored_blocks(names, records):
             scores[places] = merge(self._detector.settings, screening, [found]).score
@@ -116,24 +115,25 @@ class FNROF(AnomalyDetector):
 
     def _step(self, stepper: Stepper, x: Mapping[Hashable, Any]) -> float:
         """Score by the stepper, or stop it where the record has a feature that the detector has yet to take in."""
-        values = self._values(x)
-        if values is None:
-            named = {str(key): value for key, value in x.items() if value is not None and math.isfinite(value)}
+        self._scored = None
+        try:
+            values = self._in_order(x) if len(x) == len(stepper.names) else ()
+            score = stepper.score(values)
+        except (KeyError, struct.error):  # It has other features, or values that are not plain numbers.
+            named = named_numbers(x)
             values = tuple(named.pop(name, math.nan) for name in stepper.names)
-            if named:
+            if any(map(math.isfinite, named.values())):
                 self._stop_stepping()
                 return math.nan
-        score = stepper.score(values)
+            score = stepper.score(values)
         self._scored = values if score == score else None
         return score
 
-    def _values(self, x: Mapping[Hashable, Any]) -> tuple[Any, ...] | None:
-        """The record's values in the stepper's order, where it has just those features."""
+    def _was_just_scored(self, x: Mapping[Hashable, Any]) -> bool:
         try:
-            values = self._in_order(x)
-        except KeyError:
-            return None
-        return values if len(values) == len(x) and None not in values else None
+            return self._scored is not None and len(x) == len(self._scored) and self._in_order(x) == self._scored
+        except (KeyError, TypeError):  # The missing value of pandas cannot be compared.
+            return False
 
     def _stop_stepping(self) -> None:
         if self._stepper:
@@ -149,5 +149,6 @@ class FNROF(AnomalyDetector):
         self._detector.restore(decode(state["detector"], DetectorState))
 
 
-def _named_record(x: Mapping[Hashable, Any]) -> tuple[tuple[str, ...], Floats]:
-    return tuple(map(str, x)), np.array([list(x.values())], np.float64)
+def _one_row(x: Mapping[Hashable, Any]) -> tuple[tuple[str, ...], Floats]:
+    named = named_numbers(x)
+    return tuple(named), np.array([list(named.values())])

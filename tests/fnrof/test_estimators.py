@@ -1,4 +1,5 @@
 import pickle
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -84,3 +85,36 @@ def test_it_works_in_a_scikit_learn_pipeline_and_grid_search():
 def test_a_bad_setting_is_refused():
     with pytest.raises(ValueError, match="window"):
         FNROF(window=3)
+
+
+def test_every_kind_of_missing_value_and_number_gives_the_same_scores():
+    plain = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"]).assign(flag=0.0, count=3.0)
+    plain.iloc[::7, [0, 2]] = np.nan
+    nullable = plain.astype({"a": "Float64", "flag": "boolean", "count": "Int64"})
+    expected, model = FNROF().score_learn_many(plain), FNROF()
+    for frame in nullable, nullable.astype(object), pl.DataFrame(nullable.to_dict("list")):
+        np.testing.assert_array_equal(FNROF().score_learn_many(frame), expected)
+    for (_, row), score in zip(nullable.iterrows(), expected, strict=True):
+        assert model.score_one(dict(row)) == score
+        model.learn_one(dict(row))
+
+
+@pytest.mark.parametrize("value", [datetime(2030, 1, 1), timedelta(hours=1), "7"])
+@pytest.mark.parametrize("learned", [0, 300])
+def test_a_feature_that_is_no_number_is_named_and_nothing_is_learned(value, learned):
+    usual = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "when"])
+    model, columns = FNROF(), {"a": [1.0], "when": [value]}
+    model.score_learn_many(usual[:learned])
+    for call, argument in (
+        (model.score_learn_many, pd.DataFrame(columns)),
+        (model.score_learn_many, pl.DataFrame(columns)),
+        (model.learn_one, {"a": 1.0, "when": value}),
+    ):
+        with pytest.raises(TypeError, match="the feature 'when' holds a"):
+            call(argument)
+    np.testing.assert_array_equal(model.score_learn_many(usual[learned:]), FNROF().score_learn_many(usual)[learned:])
+
+
+def test_columns_of_one_name_are_refused():
+    with pytest.raises(ValueError, match="two columns are named '1'"):
+        FNROF().score_learn_many(pd.DataFrame([[1, 2, 3]], columns=[0, 1, "1"]))
