@@ -33,7 +33,8 @@ def library(_: Path) -> None:
     comparison_heading()
     forest = peers.isolation_forest(every=4096)
     cases = [(1_000_000, 10, shape) for shape in ("gaussian", "mixed", "drifting")]
-    cases += [(1_000_000, 3, "mixed"), (1_000_000, 40, "mixed"), (100_000, 12, "mixed"), (10_000, 10, "mixed")]
+    cases += [(1_000_000, 3, "mixed"), (1_000_000, 40, "mixed"), (100_000, 12, "mixed")]
+    cases += [(10_000, 10, "mixed"), (2_000, 10, "mixed")]
     for count, width, shape in cases:
         values = records(count, width, shape)
         theirs = len(values[:200_000]) / best_seconds(partial(forest, values[:200_000]))

@@ -9,6 +9,7 @@ from stream_detector.arrays import Floats, Floats32, kernel
 from stream_detector.fnrof.window import SAMPLE
 
 WARM_UP = 128
+_YOUNG = 512  # A shorter feed still has much to show, so it is looked at twice as often.
 # A baseline is refitted regardless once the feed is this many times as long, sooner if its sample was not full,
 _STALE_GROWTH, _EARLY_GROWTH = 4, 2
 _STALE_WINDOWS, _STALE_RECORDS = 16, 262_144  # or when it is older than both of these.
@@ -38,7 +39,7 @@ class Summary(Struct, frozen=True):
 
 def next_chance(seen: int, window: int) -> int:
     """A refit is considered each time that the window has grown by half, or turned over by a quarter."""
-    return seen + min(seen // 2, window // 4)
+    return seen + min(seen // (4 if seen < _YOUNG else 2), window // 4)
 
 
 @kernel

@@ -39,7 +39,7 @@ from stream_detector.stage import Lane, Task, Topic
 from tests.traffic import NO_SEARCH, sliced, traffic
 
 FOLDER = Path(__file__).parent
-BEFORE, AFTER = 780, 40  # Records before the snapshots, and in the frames that follow them.
+BEFORE, AFTER = 590, 40  # Records before the snapshots, and in the frames that follow them.
 SPECS = stage_specs(DetectorSettings(window=512), ReadSettings(), PipelineSettings(groups=1, label_normal=True)) | {
     "classifier": classifier_spec(),
     "trainer": trainer_spec(NO_SEARCH, RefreshSettings()),
