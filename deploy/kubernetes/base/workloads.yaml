@@ -46,7 +46,7 @@ items:
                 readOnlyRootFilesystem: true
                 capabilities: {drop: [ALL]}
               resources:
-                requests: {cpu: 250m, memory: 512Mi}
+                requests: {cpu: 250m, memory: 640Mi}
                 limits: {memory: 2Gi}
               ports:
                 - {name: metrics, containerPort: 9464}
