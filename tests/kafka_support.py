@@ -30,10 +30,12 @@ def put(cluster, suffix, values, partition=0, topic=None, **config):
     in_order = {"max.in.flight": 1, "log_level": 0}  # Idempotence would cost half a second a call.
     producer = confluent_kafka.Producer({"bootstrap.servers": cluster.bootstrap_servers} | in_order | config)
     failures = []
-    for value in values:
+    for number, value in enumerate(values):
         data = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
         name = topic or f"{cluster.pipeline}.{suffix}"
         producer.produce(name, data, partition=partition, on_delivery=lambda error, _: failures.append(error))
+        if not number:  # A new topic may refuse the first try, and later messages would overtake it.
+            producer.flush(60)
     assert producer.flush(60) == 0
     assert not any(failures)
 

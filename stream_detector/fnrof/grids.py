@@ -9,6 +9,7 @@ from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
 from stream_detector.fnrof.blocks import Refit
 from stream_detector.fnrof.cells import Layout, fit_whitening, locate
 from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
+from stream_detector.fnrof.schedule import STALE_GROWTH
 from stream_detector.fnrof.subsets import Share, even_subsets
 from stream_detector.fnrof.tails import CALM, strain_lines
 from stream_detector.settings.detector import DetectorSettings
@@ -41,7 +42,10 @@ class HashedGrids:
         # Calibrated on what records found on arriving: in hindsight, a drifting feed's cells look far fuller.
         probability = refit.probability
         floors = -math.log(probability * _DOUBTED_SLIVER), -math.log(probability * _EMPTY_SLIVER)
-        lines = strain_lines(self._recent[:, : window.shape[1]].copy(), probability, _LEAST_EXCESS, floors)
+        # While the window fills, an empty cell's emptiness grows. The cuts leave room for that until the next refit.
+        filled = window.shape[1]
+        growth = math.log(min(STALE_GROWTH, self.tables.cells.shape[2] / filled))
+        lines = strain_lines(self._recent[:, :filled] + growth, probability, _LEAST_EXCESS, floors)
         # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
         lines[refit.coarse[self.layout.members].any(axis=1)] = np.nan
         whitening = fit_whitening(self.layout, window.take(refit.core, axis=1))

@@ -11,7 +11,7 @@ from stream_detector.fnrof.window import SAMPLE
 WARM_UP = 128
 _YOUNG = 512  # A shorter feed still has much to show, so it is looked at twice as often.
 # A baseline is refitted regardless once the feed is this many times as long, sooner if its sample was not full,
-_STALE_GROWTH, _EARLY_GROWTH = 4, 2
+STALE_GROWTH, _EARLY_GROWTH = 4, 2
 _STALE_WINDOWS, _STALE_RECORDS = 16, 262_144  # or when it is older than both of these.
 _MOVED = 0.35  # Spreads by which the window's mean, or its mean distance from the centre, may move.
 
@@ -29,7 +29,7 @@ class Summary(Struct, frozen=True):
 
     def describes(self, now: "Summary", window: int, false_alarms: float) -> bool:
         oldest = max(_STALE_WINDOWS * window, _STALE_RECORDS)
-        growth = _EARLY_GROWTH if self.seen < SAMPLE else _STALE_GROWTH
+        growth = _EARLY_GROWTH if self.seen < SAMPLE else STALE_GROWTH
         fresh = now.seen < min(self.seen * growth, self.seen + oldest)
         # A wandering feed has always moved, but its cuts are wide to match: every other chance is enough.
         young = self.seen >= window and now.seen - self.seen < window // 2

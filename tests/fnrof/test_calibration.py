@@ -36,6 +36,11 @@ def test_clean_data_has_few_outliers_and_few_boundary_cases(random, kind, width)
     assert (labels == Label.BOUNDARY).mean() <= 0.04
 
 
+def test_no_stretch_is_doubted_while_the_window_fills(random):
+    labels = judge(random.lognormal(size=(18_000, 30))).label[2000:]
+    assert (labels == Label.BOUNDARY).reshape(-1, 2000).mean(axis=1).max() <= 0.06
+
+
 def test_the_false_alarm_rate_sets_the_cuts(random):
     records = random.lognormal(size=(50_000, 5))
     rates = [0.0002, 0.002, 0.02]
