@@ -28,9 +28,7 @@ class FlowClassifier:
 
     def __init__(self, task: Task) -> None:
         self.classifier: Classifier | None = None
-        self.rejecting = (
-            False  # Whether this model refused the latest flows. Only metrics need it, so it is not stored.
-        )
+        self.rejecting = False  # Whether this model refused the latest flows. It is for metrics, and is not stored.
         self._published: datetime | None = None
         self._verdicts: dict[str, int] = {}
         self._floods = Floods(task)

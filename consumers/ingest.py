@@ -69,7 +69,7 @@ class Ingest:
 
     def _carries(self, feed: Feed) -> bool:
         """One detector cannot judge two kinds of feed. A few plain messages at first, as of a test, settle nothing."""
-        if feed != self._feed == Feed.TABLE and not self._screen.state.fit:
+        if feed != self._feed == Feed.TABLE and not self._screen.baseline:
             self._feed, self._screen = feed, Screen(self._detector)
         return feed == self._feed
 

@@ -33,9 +33,8 @@ class Member:
         # A join that ends between two polls is thrown away, so the caller must come straight back while joining.
         fetched = self._consumer.poll(seconds * 1000 if self.identity else _JOINING_MS)
         # A fetch that waits on quiet lanes holds up any that it left out, as paused or not yet drained.
-        self._consumer._fetcher.config["fetch_max_wait_ms"] = (
-            _SHORT_FETCH_MS if fetched or self._paused else _LONG_FETCH_MS
-        )
+        fetch_ms = _SHORT_FETCH_MS if fetched or self._paused else _LONG_FETCH_MS
+        self._consumer._fetcher.config["fetch_max_wait_ms"] = fetch_ms
         # An evicted member's blank identity would pass the broker's fence. A copy from now can only go stale.
         identity = self._consumer.group_metadata()
         stable = identity.state == MemberState.STABLE and identity.generation_id >= 0 and not self._listener.revoked

@@ -187,13 +187,12 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
             messages = list(to_messages(self._layout, "produce", shard, piece))
             size = sum(len(message.value or b"") for message in messages)
             self._fitting_rows = max(1, len(table) * _FULL_BYTES // size)
+            if len(messages) > 1 and len(table) > 1:
+                continue  # With fewer rows.
+            start += len(table)
             if len(messages) == 1:
                 yield piece, messages[0]
-            elif len(table) > 1:
-                continue
             else:
-                reject = Reject(
-                    self._source, f"the record is over {MESSAGE_BYTES} bytes", table.write_ndjson().encode()
-                )
+                raw = table.write_ndjson().encode()
+                reject = Reject(self._source, f"the record is over {MESSAGE_BYTES} bytes", raw)
                 yield from self._fit(shard, Output(Lane(Topic.REJECTED), reject))
-            start += len(table)

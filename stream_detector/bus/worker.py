@@ -75,12 +75,10 @@ class _Session:
         self._collected = time.monotonic()
 
     def run(self) -> None:
-        wait: float = _IDLE_SECONDS
         while not self._worker.stopping:
-            began = self._gather(wait)
+            began = self._gather()
             if self._member.identity:
                 self._settle()
-                wait = 0 if self._interrupted else _IDLE_SECONDS
                 if began and not self._interrupted:
                     time.sleep(max(0.0, began + _ROUND_SECONDS - time.monotonic()))
         if self._member.identity:
@@ -92,9 +90,9 @@ class _Session:
     def _interrupted(self) -> bool:
         return any(run.interrupted for run in self._runs.values())
 
-    def _gather(self, wait: float) -> float | None:
+    def _gather(self) -> float | None:
         """Do the work of one transaction. Gives the time at which its first input came, if any did."""
-        size = self._fetch(wait)
+        size = self._fetch(0 if self._interrupted else _IDLE_SECONDS)
         began = time.monotonic() if size else None
         while self._member.identity:
             self._advance()

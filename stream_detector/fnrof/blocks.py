@@ -76,7 +76,6 @@ def widened(halves: Halves) -> Floats32:
     scaled = np.empty(halves.shape, np.float32)
     for attribute in range(halves.shape[0]):
         for record in range(halves.shape[1]):
-            scaled[attribute, record] = np.uint32(np.uint32(halves[attribute, record]) << np.uint32(16)).view(
-                np.float32
-            )
+            bits = np.uint32(np.uint32(halves[attribute, record]) << np.uint32(16))
+            scaled[attribute, record] = bits.view(np.float32)
     return scaled
