@@ -16,7 +16,7 @@ from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from stream_detector import codec
+from stream_detector.core import codec
 from stream_detector.formats import read_files
 from stream_detector.gasvm.encoding import encode
 from stream_detector.gasvm.fitness import SampledFitness

@@ -17,15 +17,15 @@ import polars as pl
 from consumers.specs import stage_specs
 from producers.simulated_traffic import simulate_traffic, traffic_episode
 from stream_detector.bus.driver import Driver
-from stream_detector.features.flows import FlowFeatures
-from stream_detector.features.traffic import TrafficWindows
-from stream_detector.flow_record import CLASS, SCHEMA, flow_records
+from stream_detector.core.records import TIME, Records
+from stream_detector.core.stage import Labels
+from stream_detector.feeds.flows.features import FlowFeatures
+from stream_detector.feeds.flows.record import CLASS, SCHEMA, flow_records
+from stream_detector.feeds.flows.traffic import TrafficWindows
 from stream_detector.formats import read_files
-from stream_detector.records import TIME, Records
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Labels
 
 LABELLED_LOG = "zeek-tsv/iot23_34-1_conn.log.labeled.gz"
 OTHER_LOGS = ("suricata-eve/slips_test6_eve.json.gz", "zeek-json/slips_test9_conn.log.gz", "zeek-tsv/zat_conn.log.gz")

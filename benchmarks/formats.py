@@ -19,11 +19,11 @@ import click
 import numpy as np
 import polars as pl
 
+from stream_detector.core.records import Records
+from stream_detector.core.stage import Messages
 from stream_detector.formats import read_files, read_messages
 from stream_detector.formats.limits import MAX_DOCUMENT_BYTES
-from stream_detector.records import Records
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Messages
 
 # A file, and the lines of its header.
 PUBLIC_FILES = {

@@ -25,13 +25,14 @@ from stream_detector.bus.sender import Sender
 from stream_detector.bus.worker import Worker
 from stream_detector.cli._service import keep_freed_memory
 from stream_detector.cli._stages import StageSettings
-from stream_detector.metrics import catalogue
-from stream_detector.metrics.samples import Report
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import MetricsReport
+from stream_detector.core.records import Attribute, Records
+from stream_detector.core.stage import Topic
+from stream_detector.feeds.table import TABLE
 from stream_detector.metrics.server import Families
 from stream_detector.metrics.stages import meter_of
-from stream_detector.records import Attribute, Feed, Records
 from stream_detector.settings.cluster import ClusterSettings
-from stream_detector.stage import Topic
 
 STAGES = ("ingest", "mapper", "reducer")
 WARM_UP = 20_000  # Records that load the kernels, and are not timed.
@@ -54,7 +55,7 @@ class Timed:
 
 def feeds(count: int) -> Iterator[tuple[str, Records]]:
     table = pl.DataFrame(records(count, 10))
-    yield "Table, 10 attributes", Records(Feed.TABLE, table, tuple(map(Attribute, table.columns)))
+    yield "Table, 10 attributes", Records(TABLE, table, tuple(map(Attribute, table.columns)))
     for stations in (100, 5000):
         yield f"{stations:,} stations", joined(SimulatedStations(stations).batches(count // stations // 24))
     yield "Flows", joined(simulate_traffic(count // 4))
@@ -87,7 +88,7 @@ def measure(address: str, name: str, feed: Records) -> None:
     await_labels(len(feed))
     working, metering = time.process_time() - began, metering + sum(timer.seconds for timer in timers.values())
     began = time.thread_time()
-    reports = [Report("p", stage, "w", True, list(timer.meter.samples())) for stage, timer in timers.items()]
+    reports = [MetricsReport("p", stage, "w", True, list(timer.meter.samples())) for stage, timer in timers.items()]
     generate_latest(Families(reports.copy))
     scrape = time.thread_time() - began
     for worker in workers:

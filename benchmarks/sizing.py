@@ -23,10 +23,11 @@ from stream_detector.bus.models import publish_model
 from stream_detector.bus.recovery import read_checkpoint
 from stream_detector.bus.sender import Sender, prepare_input
 from stream_detector.bus.wire import MESSAGE_BYTES
+from stream_detector.core.records import Attribute, Records
+from stream_detector.core.stage import Topic
+from stream_detector.feeds.table import TABLE
 from stream_detector.gasvm.model import Publication
-from stream_detector.records import Attribute, Feed, Records
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings
-from stream_detector.stage import Topic
 from tests.faults.verifier import wait_until_caught_up
 from tests.kafka_support import flags, put
 from tests.traffic import model_file
@@ -117,7 +118,7 @@ def running(address: str, folder: Path, stages: Iterable[str] = DETECTION) -> It
 
 def table(size: int = BATCH) -> Iterator[Records]:
     names = [f"x{column}" for column in range(10)]
-    whole = Records(Feed.TABLE, pl.DataFrame(records(10 * BATCH, 10).round(4), names), tuple(map(Attribute, names)))
+    whole = Records(TABLE, pl.DataFrame(records(10 * BATCH, 10).round(4), names), tuple(map(Attribute, names)))
     return (replace(whole, table=part) for part in itertools.cycle(whole.table.iter_slices(size)))
 
 

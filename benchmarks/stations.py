@@ -16,12 +16,13 @@ from benchmarks.timing import COMMAND, heading, row, run
 from consumers.specs import stage_specs
 from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.driver import Driver
+from stream_detector.core.records import Attribute, Records
+from stream_detector.core.stage import Alert, Labels
+from stream_detector.feeds.sensors import SENSORS
 from stream_detector.formats import read_files
-from stream_detector.records import Attribute, Feed, Records
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Alert, Labels
 
 HOURLY = ("isd-lite", "ndbc-historical")
 ARCHIVES = (*HOURLY, "isd", "isd-csv", "ndbc-realtime2")
@@ -36,7 +37,7 @@ def detect(batches: Iterable[Records]) -> tuple[pl.DataFrame, list[dict]]:
     driver = Driver(specs.values(), groups=1)
     payloads = [payload for records in batches for _, payload in driver.send(records)]
     labels = pl.concat((each.table for each in payloads if isinstance(each, Labels)), how="diagonal_relaxed")
-    return labels, list({each.key: each.body for each in payloads if isinstance(each, Alert)}.values())
+    return labels, list({each.id: each.message() for each in payloads if isinstance(each, Alert)}.values())
 
 
 def read(path: Path) -> list[Records]:
@@ -88,7 +89,7 @@ def injected(files: list[Path], seeds: int) -> None:
     for seed in range(seeds):
         random = np.random.default_rng(seed)
         feed = pl.concat(with_faults(station, random) for station in stations).sort("time", "entity")
-        labels, _ = detect([Records(Feed.SENSORS, feed, tuple(map(Attribute, SIZES)))])
+        labels, _ = detect([Records(SENSORS, feed, tuple(map(Attribute, SIZES)))])
         cut = pl.col("score").filter("clean").quantile(0.998, "higher")
         tables.append(labels.with_columns(seed=seed, ranked=pl.col("score") > cut, found=pl.col("label") == "outlier"))
     labels = pl.concat(tables)

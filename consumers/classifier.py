@@ -7,11 +7,11 @@ import polars as pl
 from msgspec import Struct
 
 from consumers.shapes import check_frame
+from stream_detector.alerts.intrusion import Finding
+from stream_detector.core.records import Mute, Records, Tick
+from stream_detector.core.stage import Alert, Lane, Output, Stage, StageSpec, Task, Topic
+from stream_detector.feeds.flows.alert_groups import Floods, FloodState
 from stream_detector.gasvm.model import ATTACK, BENIGN, Classifier, Publication
-from stream_detector.ids.ecs import Finding
-from stream_detector.ids.floods import Floods, FloodState
-from stream_detector.records import Mute, Records, Tick
-from stream_detector.stage import Alert, Lane, Output, StageSpec, Task, Topic
 
 
 class ClassifierState(Struct, frozen=True):
@@ -21,7 +21,7 @@ class ClassifierState(Struct, frozen=True):
     floods: FloodState
 
 
-class FlowClassifier:
+class FlowClassifier(Stage):
     """Until there is a model, flows pass with no alert from here."""
 
     awaits = Lane(Topic.FLOWS)

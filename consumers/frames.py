@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from stream_detector.arrays import Bools
-from stream_detector.features.base import Featured
+from stream_detector.core.arrays import Bools
+from stream_detector.core.records import Records
+from stream_detector.feeds.base import Featured
 from stream_detector.fnrof.baseline import Baseline
 from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.counts import Scores
-from stream_detector.fnrof.screen import Screening
-from stream_detector.records import Records
+from stream_detector.fnrof.preprocessor import Screening
 
 
 class Position(NamedTuple):

@@ -7,23 +7,26 @@ import numpy as np
 from msgspec import Struct
 
 from consumers.frames import BlockContext, ContextFrame, Position, SubsetFrame
-from stream_detector.features.base import Featured
-from stream_detector.features.flows import FlowFeatures, FlowState
-from stream_detector.features.sensors import SensorFeatures, SensorState
-from stream_detector.features.table import table_features
-from stream_detector.features.traffic import TrafficState, TrafficWindows
+from stream_detector.core.records import Mute, Records, Reject, Tick
+from stream_detector.core.stage import Lane, Messages, Output, Stage, Task, Topic
+from stream_detector.feeds.base import Featured
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.features import FlowFeatures, FlowState
+from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.sensors.features import SensorFeatures, SensorState
+from stream_detector.feeds.table import TABLE
+from stream_detector.feeds.table.feed import table_features
 from stream_detector.fnrof.blocks import Block
-from stream_detector.fnrof.screen import MOST_ATTRIBUTES, Screen, ScreenState
+from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES, Screen, ScreenState
 from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
-from stream_detector.records import Feed, Mute, Records, Reject, Tick
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Lane, Messages, Output, Task, Topic
 
 _REMINDER_ROWS = 256  # The baseline is sent again this often, for a reducer that has lost its state.
-_FEEDS = {Feed.TABLE: "records with no entity", Feed.SENSORS: "records that name a sensor", Feed.FLOWS: "flows"}
+_FEEDS = {TABLE: "records with no entity", SENSORS: "records that name a sensor", FLOWS: "flows"}
 
 
 class IngestState(Struct, frozen=True):
@@ -32,17 +35,17 @@ class IngestState(Struct, frozen=True):
     traffic: TrafficState
     flows: FlowState
     sensors: SensorState
-    feed: Feed = Feed.TABLE
+    feed: str = TABLE
 
 
-class Ingest:
+class Ingest(Stage):
     awaits = Lane(Topic.RECORDS)
 
     def __init__(
         self, task: Task, detector: DetectorSettings, reading: ReadSettings, alerts: AlertSettings, groups: int
     ) -> None:
         self._detector, self._reading, self._groups = detector, reading, groups
-        self._position, self._feed = Position(task.epoch, 0), Feed.TABLE
+        self._position, self._feed = Position(task.epoch, 0), TABLE
         self._screen = Screen(detector)
         self._traffic, self._flows = TrafficWindows(), FlowFeatures()
         self.sensors = SensorFeatures(alerts.max_entities, detector.false_alarm_rate)
@@ -67,9 +70,9 @@ class Ingest:
         self._flows.restore(state.flows)
         self.sensors.restore(state.sensors)
 
-    def _carries(self, feed: Feed) -> bool:
+    def _carries(self, feed: str) -> bool:
         """One detector cannot judge two kinds of feed. A few plain messages at first, as of a test, settle nothing."""
-        if feed != self._feed == Feed.TABLE and not self._screen.baseline:
+        if feed != self._feed == TABLE and not self._screen.baseline:
             self._feed, self._screen = feed, Screen(self._detector)
         return feed == self._feed
 
@@ -80,14 +83,14 @@ class Ingest:
             yield Output(Lane(Topic.REJECTED), Reject(f"before row {self._position.row}", cause, raw))
 
     def _distribute(self, records: Records) -> Iterator[Output]:
-        if records.feed == Feed.FLOWS:
+        if records.feed == FLOWS:
             records = self._traffic.enrich(records)
             yield Output(Lane(Topic.FLOWS), records)
         featured = self._features(records)
         screened = with_values(featured.values)
         if featured.decided is not None:
             screened &= ~featured.decided
-        blocks, contexts, floods = list[Block](), [], records.feed == Feed.FLOWS
+        blocks, contexts, floods = list[Block](), [], records.feed == FLOWS
         places = np.flatnonzero(screened)
         for block, screening in self._screen.blocks(featured.names, featured.values, places, floods=floods):
             reminder = not blocks and block.start % _REMINDER_ROWS + len(block) >= _REMINDER_ROWS
@@ -96,7 +99,7 @@ class Ingest:
             contexts.append(BlockContext(len(block), screening, baseline))
         yield from self._report_crowding()
         position, self._position = self._position, self._position._replace(row=self._position.row + len(records))
-        derived = None if records.feed == Feed.TABLE else featured
+        derived = None if records.feed == TABLE else featured
         yield Output(Lane(Topic.CONTEXT), ContextFrame(position, records, derived, screened, contexts))
         for group in range(self._groups):
             yield Output(Lane(Topic.SUBSETS, group), SubsetFrame(position, blocks))
@@ -109,5 +112,5 @@ class Ingest:
             self.sensors.crowded_out.clear()
 
     def _features(self, records: Records) -> Featured:
-        compute = {Feed.TABLE: table_features, Feed.SENSORS: self.sensors.compute, Feed.FLOWS: self._flows.compute}
+        compute = {TABLE: table_features, SENSORS: self.sensors.compute, FLOWS: self._flows.compute}
         return compute[records.feed](records)

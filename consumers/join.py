@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from consumers.frames import ContextFrame, ScoreFrame
-from stream_detector.records import Reject
+from stream_detector.core.records import Reject
 
 _PATIENCE = 8  # Frames of one lane that may pass while a frame of another waits for its match.
 

@@ -8,16 +8,17 @@ import numpy as np
 import polars as pl
 
 from consumers.frames import ContextFrame, ScoreFrame
-from stream_detector.arrays import Floats, Ints
-from stream_detector.features.base import Featured
-from stream_detector.features.flow_reasons import flow_reasons
-from stream_detector.features.sensor_verdicts import sensor_faults, settle
-from stream_detector.features.table import table_features
+from stream_detector.core.arrays import Floats, Ints
+from stream_detector.core.records import Records
+from stream_detector.feeds.base import Featured
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.reasons import flow_reasons
+from stream_detector.feeds.reasons import explain, reasons
+from stream_detector.feeds.sensors.verdicts import sensor_faults, settle
+from stream_detector.feeds.table.feed import table_features
 from stream_detector.fnrof.approximations import Label, Verdicts, approximate
 from stream_detector.fnrof.baseline import Baseline
 from stream_detector.fnrof.faults import find_faults
-from stream_detector.reasons import explain, reasons
-from stream_detector.records import Feed, Records
 from stream_detector.settings.detector import DetectorSettings
 
 _Judged = list[tuple[Baseline, Ints]]  # Records, by the baseline that judged them.
@@ -57,7 +58,7 @@ class Judge:
                 for baseline, places in judged
                 if len(some := places[flagged[places]])
             )
-        if records.feed == Feed.FLOWS:
+        if records.feed == FLOWS:
             return Judgement(verdicts, flow_reasons(records, faults), faults, ranges)
         faults = explain(records, faults)
         return Judgement(verdicts, reasons(len(records), faults), faults, ranges)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from consumers.frames import Position, ScoreFrame, SubsetFrame
+from stream_detector.core.stage import Lane, Output, Stage, Task, Topic
 from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.counter import Counter, CounterState
 from stream_detector.fnrof.counts import Scores
 from stream_detector.fnrof.subsets import Share
 from stream_detector.settings.detector import DetectorSettings
-from stream_detector.stage import Lane, Output, Task, Topic
 
 
 class MapperState(Struct, frozen=True):
@@ -18,11 +18,14 @@ class MapperState(Struct, frozen=True):
     counter: CounterState
 
 
-class Mapper:
+class Mapper(Stage):
     def __init__(self, task: Task, detector: DetectorSettings, groups: int) -> None:
-        self.awaits = Lane(Topic.SUBSETS, task.group)
         self._detector, self._share = detector, Share(task.group, groups)
         self._expected, self._counter = Position(0, 0), Counter(detector, self._share)
+
+    @property
+    def awaits(self) -> Lane:
+        return Lane(Topic.SUBSETS, self._share.group)
 
     def process(self, frame: SubsetFrame) -> Iterator[Output]:
         scores = [self._score(frame.position.epoch, block) for block in frame.blocks]

@@ -7,17 +7,18 @@ from msgspec import Struct
 from consumers.frames import ContextFrame, ScoreFrame
 from consumers.join import Join
 from consumers.judging import Judge, Witness
+from consumers.labels import label_table
+from stream_detector.alerts.tracker import IncidentTracker, TrackerState
+from stream_detector.core.records import Mute, Reject, Tick
+from stream_detector.core.stage import Alert, Judged, Labels, Lane, Output, Stage, Task, Topic
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.alert_groups import FloodState
+from stream_detector.feeds.flows.alerter import FlowOutlierAlerts
 from stream_detector.fnrof.approximations import Label
 from stream_detector.fnrof.baseline import Baseline
-from stream_detector.ids.floods import FloodState
-from stream_detector.ids.outliers import FlowOutlierAlerts
-from stream_detector.incidents.tracker import IncidentTracker, TrackerState
-from stream_detector.labels import label_table
-from stream_detector.records import Feed, Mute, Reject, Tick
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
-from stream_detector.stage import Alert, Judged, Labels, Lane, Output, Task, Topic
 
 
 class ReducerState(Struct, frozen=True):
@@ -27,7 +28,7 @@ class ReducerState(Struct, frozen=True):
     floods: FloodState
 
 
-class Reducer:
+class Reducer(Stage):
     def __init__(
         self,
         task: Task,
@@ -71,13 +72,13 @@ class Reducer:
         verdicts, reasons, faults, ranges = judgement = self._judge.judge(context, groups)
         if self._witness:
             self._witness(records, judgement)
-        ranges = ranges if self._shows_ranges and records.feed != Feed.FLOWS else {}
+        ranges = ranges if self._shows_ranges and records.feed != FLOWS else {}
         table = label_table(first_row, records, verdicts, reasons, ranges)
         shown = table if self._pipeline.label_normal else table.filter(verdicts.label >= Label.BOUNDARY)
         findings = context.featured.findings if context.featured else None
         judged = Judged(records, verdicts.label, verdicts.score, findings)
         yield Output(Lane(Topic.LABELS), Labels(shown, judged))
-        if self._alerting and records.feed == Feed.FLOWS:
+        if self._alerting and records.feed == FLOWS:
             yield from _raised(self._flow_alerts.process(records, table))
         elif self._alerting:
             yield from _raised(self._incidents.process(first_row, records, verdicts.label, faults))

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 
 from consumers.frames import BlockContext, ContextFrame, Position, ScoreFrame, SubsetFrame
-from stream_detector.errors import UserError
-from stream_detector.features.base import Featured
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
+from stream_detector.feeds.base import Featured
+from stream_detector.feeds.flows import FLOWS
 from stream_detector.fnrof.baseline import FARTHEST, Baseline
 from stream_detector.fnrof.blocks import Block, Packed
+from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES
 from stream_detector.fnrof.relations import PIECES
-from stream_detector.fnrof.screen import MOST_ATTRIBUTES
 from stream_detector.formats.limits import MAX_COLUMNS
-from stream_detector.records import ENTITY, TIME, TIME_TYPE, Feed, Records
 
 _MOST_ROWS = 2**62  # Leaves room to count on in 64 bits.
 _MOST_COLUMNS = 2 * MAX_COLUMNS  # With those that formats and features add.
@@ -48,7 +49,7 @@ def _check_records(records: Records) -> None:
     schema, names = records.table.schema, tuple(attribute.name for attribute in records.attributes)
     _require(len(schema) <= _MOST_COLUMNS and not any(kind.is_nested() for kind in schema.values()), "columns")
     _require(schema.get(ENTITY, pl.String) == pl.String and schema.get(TIME, TIME_TYPE) == TIME_TYPE, "entity or time")
-    kinds = (pl.Float64, pl.String) if records.feed == Feed.FLOWS else (pl.Float64,)
+    kinds = (pl.Float64, pl.String) if records.feed == FLOWS else (pl.Float64,)
     _require(len(set(names)) == len(names) and all(schema.get(name) in kinds for name in names), "attributes")
     _require(records.class_column is None or records.class_column in schema, "classes")
 

@@ -8,12 +8,12 @@ from consumers.judging import Witness
 from consumers.mapper import Mapper, MapperState
 from consumers.reducer import Reducer, ReducerState
 from consumers.shapes import check_frame
-from stream_detector.records import Mute, Records, Tick, joined
+from stream_detector.core.records import Mute, Records, Tick, joined
+from stream_detector.core.stage import StageSpec, Topic
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import StageSpec, Topic
 
 
 def stage_specs(
@@ -44,6 +44,7 @@ def stage_specs(
             SubsetFrame,
             MapperState,
             partial(Mapper, detector=detector, groups=pipeline.groups),
+            grouped=True,
             check=partial(check_frame, window=detector.window),
         ),
         StageSpec(

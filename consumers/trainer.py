@@ -9,18 +9,19 @@ import polars as pl
 from msgspec import Struct, field
 
 from consumers.shapes import check_frame
-from stream_detector import codec
-from stream_detector.errors import UserError
-from stream_detector.features.traffic import TrafficState, TrafficWindows
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject, Tick
+from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Task, Topic
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.corrections import read_correction
+from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
 from stream_detector.gasvm.archive import Archive
 from stream_detector.gasvm.drift import ErrorDrift
 from stream_detector.gasvm.model import BENIGN, Classifier, Publication
 from stream_detector.gasvm.report import confusions, evaluate
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
-from stream_detector.ids.corrections import read_correction
-from stream_detector.records import Feed, Records, Reject, Tick
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
-from stream_detector.stage import Lane, Messages, Output, StageSpec, Task, Topic
 
 _FEWEST_BENIGN = 100
 _SETTLE = timedelta(seconds=3)  # Training waits for such a pause in the labels,
@@ -40,7 +41,7 @@ class TrainerState(Struct):
     trained: datetime | None = None
 
 
-class Trainer:
+class Trainer(Stage):
     awaits = Lane(Topic.LABELLED)
     # These only time a tick, so no snapshot needs them.
     _wanted_since: datetime | None
@@ -88,7 +89,7 @@ class Trainer:
         self._wanted_since, self._latest_news = None, (0, datetime.min)
 
     def _learn(self, records: Records) -> None:
-        if records.feed != Feed.FLOWS or not records.class_column:
+        if records.feed != FLOWS or not records.class_column:
             raise UserError("these records are not flows with classes")
         rows = labelled_rows(self._windows.enrich(records), records.class_column)
         if self._suits(rows.columns) and not self._suits(self._state.archive.features or rows.columns):
@@ -201,6 +202,7 @@ def trainer_spec(training: TrainingSettings, refresh: RefreshSettings) -> StageS
         frames,
         TrainerState,
         build,
+        sharded=False,
         takes_messages=True,
         watches=Topic.MODELS,
         check=check_frame,

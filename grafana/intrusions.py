@@ -6,7 +6,7 @@ from grafana_foundation_sdk.models.common import BigValueTextMode
 
 from grafana import parts
 from grafana.parts import Column, increase, lines, listing, number, rate, series
-from stream_detector.metrics import catalogue
+from stream_detector.core.metrics import catalogue
 
 _SEVERITIES = {"high": ("high", "red"), "medium": ("medium", "orange"), "low": ("low", "blue")}
 _FLOOD = catalogue.FLOOD_FLOWS.labels

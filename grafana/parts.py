@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from stream_detector.metrics.samples import Metric
+from stream_detector.core.metrics.samples import Metric
 
 TAG = "stream-detector"
 _SOURCE = kinds.DataSourceRef("prometheus", "${datasource}")

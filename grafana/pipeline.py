@@ -2,7 +2,7 @@
 
 from grafana import parts
 from grafana.parts import increase, lines, number, quantile, rate, series
-from stream_detector.metrics import catalogue
+from stream_detector.core.metrics import catalogue
 
 _INGEST, _REDUCER, _PRODUCER = (f'stage="{stage}"' for stage in ("ingest", "reducer", "producer"))
 _STEADY = 'stage!~"trainer|producer|up"'

@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from producers.source import Step
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject
 from stream_detector.formats import read_files
-from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 PREFIX = "files:"

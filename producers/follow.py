@@ -12,9 +12,9 @@ from msgspec import Struct
 from producers.rotation import UNREADABLE, Bookmark, LogFile, find_bookmarked, find_unread, rotated_files
 from producers.source import Step
 from stream_detector import formats
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject, Tick
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES
-from stream_detector.records import Records, Reject, Tick
 from stream_detector.settings.reading import ReadSettings
 
 POLL_SECONDS = 0.1
@@ -162,7 +162,7 @@ class FollowedLog:
             head, self._lent_lines = self._place.header + head, self._place.header.count(b"\n")
         else:
             self._place.header = head[: row.start()] if row else b""
-        self._reader = formats.Reader(formats.Source(str(file.path), head, self._settings, self._report))
+        self._reader = formats.Reader(formats.Origin(str(file.path), head, self._settings, self._report))
         if self._reader.format.whole:
             raise UserError(f"{file.path}: {self._reader.format.name} is read whole, so it cannot be followed")
         return self._reader

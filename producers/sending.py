@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 from producers.follow import FollowedLog
 from producers.source import Source
-from stream_detector import codec
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.sender import Sender
-from stream_detector.records import Records, Reject
-from stream_detector.stage import Topic
+from stream_detector.core import codec
+from stream_detector.core.records import Records, Reject
+from stream_detector.core.stage import Topic
 
 _FINISH_SECONDS = 5
 

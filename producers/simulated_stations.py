@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Floats
-from stream_detector.records import ENTITY, TIME, Attribute, Feed, Records
+from stream_detector.core.arrays import Floats
+from stream_detector.core.records import ENTITY, TIME, Attribute, Records
+from stream_detector.feeds.sensors import SENSORS
 
 ATTRIBUTES = (
     Attribute("air_temperature", "°C", (-95.0, 62.0)),
@@ -36,7 +37,7 @@ _PLACES = (
 _WAVES = 12  # Weather is a sum of slow waves, so that any day can be made without the days before it.
 
 
-class Fault(NamedTuple):
+class InjectedFault(NamedTuple):
     """A fault that was written into the readings."""
 
     entity: str
@@ -70,13 +71,13 @@ class SimulatedStations:
         times = pl.datetime_range(midnight, midnight + timedelta(hours=23), "1h", time_zone="UTC", eager=True)
         readings = pl.DataFrame(values.reshape(-1, len(ATTRIBUTES)).round(1), [each.name for each in ATTRIBUTES])
         table = times.alias(TIME).to_frame().join(places, how="cross", maintain_order="left_right").hstack(readings)
-        return Records(Feed.SENSORS, table.select(ENTITY, pl.exclude(ENTITY)), ATTRIBUTES)
+        return Records(SENSORS, table.select(ENTITY, pl.exclude(ENTITY)), ATTRIBUTES)
 
-    def faults(self, days: int) -> list[Fault]:
+    def faults(self, days: int) -> list[InjectedFault]:
         """The faults in the first `days` batches."""
         names = self._places()[ENTITY]
         return [
-            Fault(names[station], ATTRIBUTES[attribute].name, kind, start, FAULT_HOURS[kind])
+            InjectedFault(names[station], ATTRIBUTES[attribute].name, kind, start, FAULT_HOURS[kind])
             for day in range(days)
             for station, attribute, kind, hour in self._draw_faults(day)
             for start in [self.start + timedelta(days=day, hours=hour)]

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from stream_detector.arrays import Floats
-from stream_detector.flow_record import CLASS, flow_records
-from stream_detector.records import ENTITY, TIME, TIME_TYPE, Records
+from stream_detector.core.arrays import Floats
+from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
+from stream_detector.feeds.flows.record import CLASS, flow_records
 
 BENIGN = "benign"
 START = datetime(2026, 1, 5, 9, tzinfo=UTC)

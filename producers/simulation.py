@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import traffic_episode
 from producers.source import Step
-from stream_detector.errors import UserError
-from stream_detector.records import Records
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records
 
 
 class SimulationPlace(Struct, frozen=True):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from stream_detector.records import Records, Reject, Tick
+from stream_detector.core.records import Records, Reject, Tick
 
 
 class Step(NamedTuple):

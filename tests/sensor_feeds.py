@@ -10,13 +10,15 @@ from msgspec.structs import replace
 
 from consumers.specs import stage_specs
 from stream_detector.bus.driver import Driver
-from stream_detector.codec import decode, encode
-from stream_detector.records import TIME_TYPE, Attribute, Feed, Records, Reject
+from stream_detector.core.codec import decode, encode
+from stream_detector.core.records import TIME_TYPE, Attribute, Records, Reject
+from stream_detector.core.stage import Alert, Labels
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Alert, Labels
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HOUR = 3600
@@ -58,9 +60,9 @@ def feed(values, *, every=1, seconds=None, entity="s", attributes=()):
             0, pl.Series("time", ((START.timestamp() + seconds) * 1e6).astype(np.int64)).cast(TIME_TYPE)
         )
     if entity is None:
-        return Records(Feed.TABLE, table, attributes)
+        return Records(TABLE, table, attributes)
     names = [entity] * len(table) if isinstance(entity, str) else entity
-    return Records(Feed.SENSORS, table.insert_column(0, pl.Series("entity", names, pl.String)), attributes)
+    return Records(SENSORS, table.insert_column(0, pl.Series("entity", names, pl.String)), attributes)
 
 
 def merged(*feeds):
@@ -100,5 +102,5 @@ def run(*frames, restarts=False, window=16_384, false_alarm_rate=0.002, **alerts
             for (spec, old), (_, new) in zip(stopped.tasks, driver.tasks, strict=True):
                 new.restore(decode(encode(old.snapshot()), spec.state_type))
     table = pl.concat((each.table for each in payloads if isinstance(each, Labels)), how="diagonal_relaxed")
-    events = [each.body for each in payloads if isinstance(each, Alert)]
+    events = [each.message() for each in payloads if isinstance(each, Alert)]
     return Results(table, events, [each for each in payloads if isinstance(each, Reject)])

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_detector.arrow_stream import write_table
-from stream_detector.codec import DamagedError, decode, encode
-from stream_detector.features.base import Featured
-from stream_detector.records import Attribute, Feed, Records, Tick
+from stream_detector.core.arrow_stream import write_table
+from stream_detector.core.codec import DamagedError, decode, encode
+from stream_detector.core.records import Attribute, Records, Tick
+from stream_detector.feeds.base import Featured
+from stream_detector.feeds.table import TABLE
 
-RECORDS = Records(Feed.TABLE, pl.DataFrame({"a": [1.5, None], "note": ["x", "y"]}), (Attribute("a", "°C"),))
+RECORDS = Records(TABLE, pl.DataFrame({"a": [1.5, None], "note": ["x", "y"]}), (Attribute("a", "°C"),))
 
 
 def test_records_come_back_whole():

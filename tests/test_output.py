@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from stream_detector import output
-from stream_detector.errors import UserError
-from stream_detector.output import atomic_file, open_output
+from stream_detector.core import output
+from stream_detector.core.errors import UserError
+from stream_detector.core.output import atomic_file, open_output
 
 READERS = {
     ".csv": pl.read_csv,

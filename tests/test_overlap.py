@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from stream_detector.overlap import ahead
+from stream_detector.core.overlap import ahead
 
 
 def test_items_come_in_order_and_then_the_error():

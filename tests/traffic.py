@@ -9,8 +9,8 @@ import polars as pl
 from msgspec.structs import replace
 
 from producers.simulated_traffic import QUIET_EPISODES, traffic_episode
-from stream_detector import codec
-from stream_detector.features.traffic import TrafficWindows
+from stream_detector.core import codec
+from stream_detector.feeds.flows.traffic import TrafficWindows
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
 from stream_detector.gasvm.training import train
 from stream_detector.settings.training import TrainingSettings

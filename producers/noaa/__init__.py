@@ -8,7 +8,7 @@ from producers.noaa.metar import MetarPoller
 from producers.noaa.ndbc import NdbcPoller
 from producers.noaa.nws import NwsPoller
 from producers.noaa.poller import ALL, Freshness, Poller
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.live import LiveSettings
 
 __all__ = ["Freshness", "Poller", "is_live", "live_sources"]

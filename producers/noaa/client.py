@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 
 LARGEST_REPLY = 32 * 2**20
 

@@ -5,8 +5,8 @@ import zlib
 import polars as pl
 from msgspec import Struct, field
 
+from stream_detector.core.records import ENTITY, TIME, Reject
 from stream_detector.formats.noaa.weather import MEASUREMENTS
-from stream_detector.records import ENTITY, TIME, Reject
 
 REISSUE_SECONDS = 3 * 3600  # How far behind a station's newest observation a late or reissued one is still taken.
 _REJECTS_REMEMBERED = 1000

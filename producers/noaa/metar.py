@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from producers.noaa.ledger import REISSUE_SECONDS
 from producers.noaa.poller import ALL, Poller, Reply, parse, table_of
+from stream_detector.core.records import TIME
 from stream_detector.formats.noaa.metar import MetarCsv, MetarJson
-from stream_detector.records import TIME
 
 _HISTORY_SECONDS = 15 * 86_400
 _LARGEST_REPLY = 400  # Reports. The service drops the rest without a word.

@@ -6,9 +6,9 @@ from urllib.parse import quote
 import polars as pl
 
 from producers.noaa.poller import ALL, Poller, Reply, parse, table_of
+from stream_detector.core.records import ENTITY, TIME, Records, Reject
 from stream_detector.formats.noaa.ndbc import Ndbc
 from stream_detector.formats.noaa.weather import POSITION, observations
-from stream_detector.records import ENTITY, TIME, Records, Reject
 
 _LONGEST_STEP = 90 * 60  # Most stations report hourly or more often, so a longer step skips a report.
 

@@ -13,11 +13,11 @@ import polars as pl
 from producers.noaa.client import Client, Clock, FetchError
 from producers.noaa.ledger import Ledger
 from producers.source import Step
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import TIME, Records, Reject, Tick
 from stream_detector.formats import read_bytes
 from stream_detector.formats.base import Format
 from stream_detector.formats.noaa.weather import observations
-from stream_detector.records import TIME, Records, Reject, Tick
 from stream_detector.settings.live import LiveSettings
 from stream_detector.settings.reading import ReadSettings
 

@@ -17,10 +17,10 @@ from stream_detector.bus.layout import BETWEEN_STAGES, SETTINGS, Layout
 from stream_detector.bus.topics import count_shards, ensure_topics
 from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import open_writer
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.stage import StageSpec
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings, WorkerSettings
 from stream_detector.settings.pipeline import PipelineSettings
-from stream_detector.stage import StageSpec
 
 _log = logging.getLogger(__name__)
 

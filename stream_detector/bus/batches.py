@@ -14,7 +14,7 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
-from stream_detector.codec import MAGIC
+from stream_detector.core.codec import MAGIC
 
 MOST_BATCH_BYTES = 32 << 20  # Decompressed.
 UNREADABLE = "stream-detector-unreadable"  # The header of a stand-in for lost messages, which says why.

@@ -14,7 +14,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.net import KafkaTCPTransport
 
 from stream_detector.bus.batches import take_over_batches
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 
 KafkaError = errors.KafkaError

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
-from stream_detector.stage import Lane, Output, StageSpec, Task, Topic
+from stream_detector.core.stage import Lane, Output, StageSpec, Task, Topic
 
 
 class Driver:

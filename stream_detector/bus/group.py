@@ -11,7 +11,7 @@ from kafka.structs import MemberState
 
 from stream_detector.bus.client import WAIT_SECONDS, Fetched, Partition, open_consumer
 from stream_detector.bus.layout import Layout
-from stream_detector.stage import Lane, StageSpec, Task
+from stream_detector.core.stage import Lane, StageSpec, Task
 
 _WAIT_MS = WAIT_SECONDS * 1000
 _LONG_FETCH_MS, _SHORT_FETCH_MS = 2000, 50

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.wire import as_part
-from stream_detector.codec import MAGIC
+from stream_detector.core.codec import MAGIC
 
 _RUN_MESSAGES, _RUN_FRAMES = 32_768, 16
 _RUN_BYTES = 6 << 20

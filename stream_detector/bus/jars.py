@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import platformdirs
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 
 _log = logging.getLogger(__name__)
 

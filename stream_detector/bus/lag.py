@@ -9,9 +9,9 @@ from stream_detector.bus.agreement import agreed_layout, read_agreement
 from stream_detector.bus.client import explained, open_admin
 from stream_detector.bus.layout import SETTINGS, Layout
 from stream_detector.bus.topics import partition_count
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.stage import StageSpec
 from stream_detector.settings.cluster import ClusterSettings
-from stream_detector.stage import StageSpec
 
 
 class Standing(NamedTuple):

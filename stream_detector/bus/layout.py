@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from stream_detector.bus.client import Partition
+from stream_detector.core.stage import Lane, StageSpec, Task, Topic
 from stream_detector.settings.cluster import ClusterSettings
-from stream_detector.stage import Lane, StageSpec, Task, Topic
 
 SNAPSHOTS, PLACES, SETTINGS = "snapshots", "places", "settings"
 UNSHARDED = (Topic.LABELLED, Topic.MODELS)

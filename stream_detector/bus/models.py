@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from stream_detector import codec
 from stream_detector.bus.client import explained, open_admin, scan
 from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.topics import ensure_topics, partition_count
 from stream_detector.bus.wire import to_messages
 from stream_detector.bus.writer import open_writer
+from stream_detector.core import codec
+from stream_detector.core.stage import Lane, Output, Topic
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings
-from stream_detector.stage import Lane, Output, Topic
 
 _MODELS = Lane(Topic.MODELS)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from stream_detector.bus.client import Partition
-from stream_detector.stage import Output, Stage, Task
+from stream_detector.core.stage import Output, Stage, Task
 
 
 class Work(NamedTuple):

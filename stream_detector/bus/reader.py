@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from stream_detector.bus.client import Partition, explained, open_admin, open_consumer, scan
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.topics import partition_count
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.stage import Topic
 from stream_detector.settings.cluster import ClusterSettings
-from stream_detector.stage import Topic
 
 
 def read_topics(

@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Struct
 from polars.exceptions import PanicException
 
-from stream_detector import codec
 from stream_detector.bus.client import Partition, scan
 from stream_detector.bus.layout import SNAPSHOTS, UNSHARDED, Layout
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.wire import Message
-from stream_detector.stage import Lane, Stage, StageSpec, Task
+from stream_detector.core import codec
+from stream_detector.core.stage import Lane, Stage, StageSpec, Task
 
 _State = TypeVar("_State")
 

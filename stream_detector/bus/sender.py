@@ -13,7 +13,6 @@ from kafka.partitioner import murmur2
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_detector import codec
 from stream_detector.bus.client import (
     KafkaError,
     Partition,
@@ -30,10 +29,12 @@ from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.topics import count_shards, ensure_topics, partition_count
 from stream_detector.bus.wire import MESSAGE_BYTES, Message, to_messages
 from stream_detector.bus.writer import Writer, open_writer
-from stream_detector.errors import UserError
-from stream_detector.records import ENTITY, Feed, Mute, Records, Reject, Tick
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Mute, Records, Reject, Tick
+from stream_detector.core.stage import Lane, Output, Task, Topic
+from stream_detector.feeds.registry import feed_named
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings
-from stream_detector.stage import Lane, Output, Task, Topic
 
 Item = Records | Tick | Mute | Reject
 _FULL_BYTES = MESSAGE_BYTES * 19 // 20
@@ -167,11 +168,10 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
                 yield from ((shard, Output(lane, item)) for shard in range(self._shards))
         elif isinstance(item, Reject) or self._shards == 1:
             yield 0, Output(lane, item)
-        elif item.feed is Feed.FLOWS or ENTITY not in item.table.columns:  # Traffic windows span a probe's hosts.
+        elif (keys := feed_named(item.feed).shard_keys(item)) is None:
             yield shard_of(self._probe, self._shards), Output(lane, item)
         else:
-            entities = item.table[ENTITY].fill_null("")
-            shards = entities.replace_strict({name: shard_of(name, self._shards) for name in entities.unique()})
+            shards = keys.replace_strict({key: shard_of(key, self._shards) for key in keys.unique()})
             for shard in shards.unique().sort():
                 yield shard, Output(lane, replace(item, table=item.table.filter(shards == shard)))
 

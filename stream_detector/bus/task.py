@@ -11,7 +11,6 @@ from typing import Any
 from msgspec.structs import replace
 from polars.exceptions import PanicException
 
-from stream_detector import codec
 from stream_detector.bus.batches import UNREADABLE
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.inbox import Delivery, Inbox
@@ -22,9 +21,10 @@ from stream_detector.bus.recovery import Checkpoint, LostStateError, Snapshot, S
 from stream_detector.bus.store import to_store
 from stream_detector.bus.wire import Message, sent_time, to_messages
 from stream_detector.bus.writer import Writer
-from stream_detector.errors import UserError
-from stream_detector.records import Reject, Tick
-from stream_detector.stage import Lane, Messages, Output, Stage, StageSpec, Topic
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Reject, Tick
+from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Topic
 
 REPLAY_SECONDS = 1.0  # A snapshot is due when a replay would take this long,
 _SNAPSHOT_SHARE = 0.2  # unless snapshots would then take more than this share of the time,

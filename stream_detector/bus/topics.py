@@ -8,9 +8,9 @@ from kafka.admin import ConfigResource
 
 from stream_detector.bus.layout import BETWEEN_STAGES, PLACES, SETTINGS, SNAPSHOTS, UNSHARDED, Layout
 from stream_detector.bus.wire import MESSAGE_BYTES
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.stage import Lane, Topic
 from stream_detector.settings.cluster import TopicSettings
-from stream_detector.stage import Lane, Topic
 
 _DAY_MS = 86_400_000
 _COMPACTED = (SNAPSHOTS, PLACES, SETTINGS)

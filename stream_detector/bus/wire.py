@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from stream_detector import codec
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.layout import Layout
-from stream_detector.records import ENTITY, INPUT_SUFFIX, Reject
-from stream_detector.stage import Alert, Labels, Lane, Output, Topic
+from stream_detector.core import codec
+from stream_detector.core.records import ENTITY, INPUT_SUFFIX, Reject
+from stream_detector.core.stage import Alert, Labels, Lane, Output, Topic
 
 MESSAGE_BYTES = 950_000  # Under every broker's default limit.
 _KEY_BYTES = 1000
@@ -69,7 +69,9 @@ def to_messages(layout: Layout, origin: str, shard: int, output: Output, sent: i
     if isinstance(payload, Reject):
         yield Message(layout.partition(Lane(Topic.REJECTED)), _reject_json(payload, origin, shard))
     elif isinstance(payload, Labels | Alert):
-        for key, body in [payload] if isinstance(payload, Alert) else _label_rows(payload, shard):
+        for key, body in (
+            [(payload.id, payload.message())] if isinstance(payload, Alert) else _label_rows(payload, shard)
+        ):
             value = msgspec.json.encode(body)
             if len(value) <= MESSAGE_BYTES:
                 yield Message(partition, value, key.encode()[:_KEY_BYTES] if key else None)

@@ -17,8 +17,8 @@ from stream_detector.bus.quarantine import Quarantine
 from stream_detector.bus.recovery import Lanes, LostStateError, read_checkpoint, recover, spare_messages
 from stream_detector.bus.task import StageCrashError, TaskRun
 from stream_detector.bus.writer import Writer, open_writer
-from stream_detector.errors import UserError
-from stream_detector.stage import StageSpec, Task, Topic
+from stream_detector.core.errors import UserError
+from stream_detector.core.stage import StageSpec, Task, Topic
 
 _TRANSACTION_SECONDS = 60  # Room for a large snapshot. A dead worker's is aborted sooner, by its successor.
 _ROUND_SECONDS = 0.05  # Under a light load, input gathers for this long: a transaction costs more than its records.

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from stream_detector.cli._terminal import printable
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 
 _MATRIX_COMMANDS = ("train", "classify")
 

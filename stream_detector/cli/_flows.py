@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stream_detector.cli._reading import read_with_progress, report
-from stream_detector.features.traffic import TrafficWindows
-from stream_detector.records import Records, Reject
+from stream_detector.core.records import Records, Reject
+from stream_detector.feeds.flows.traffic import TrafficWindows
 from stream_detector.settings.reading import ReadSettings
 
 

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import FieldInfo, fields
 
 import stream_detector.settings
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 
 _PREFIX = "STREAM_DETECTOR_"
 _Command = Callable[..., None]

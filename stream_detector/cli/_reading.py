@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stream_detector.cli._terminal import say
+from stream_detector.core.records import Records, Reject
 from stream_detector.formats import read_files
-from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 

@@ -9,13 +9,14 @@ from typing import IO
 from consumers.judging import Judgement
 from stream_detector.bus.driver import Driver
 from stream_detector.cli._reading import read_with_progress, report
+from stream_detector.core.output import atomic_file
+from stream_detector.core.records import Records, Reject
+from stream_detector.core.stage import Alert
+from stream_detector.feeds.flows import FLOWS
 from stream_detector.fnrof.detector import Detector, DetectorState
-from stream_detector.output import atomic_file
-from stream_detector.records import Feed, Records, Reject
-from stream_detector.report.writer import Report
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Alert
+from stream_detector.web.writer import Report
 
 
 class Reporter:
@@ -33,8 +34,8 @@ class Reporter:
         self._report.journal.add(records, *judgement)
 
     def hear(self, alert: Alert) -> None:
-        if self._report.journal.feed != Feed.FLOWS:
-            self._report.incidents.add(alert.body)
+        if self._report.journal.feed != FLOWS:
+            self._report.incidents.add(alert.message())
 
     def write(self, driver: Driver, settings: DetectorSettings) -> None:
         """The driver has one group of subsets, so its ingest and its mapper together are a whole detector."""

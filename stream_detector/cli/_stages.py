@@ -16,7 +16,7 @@ from stream_detector.settings.training import RefreshSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from stream_detector.bus.layout import Layout
-    from stream_detector.stage import StageSpec
+    from stream_detector.core.stage import StageSpec
 
 STAGES = ("ingest", "mapper", "reducer", "classifier", "trainer")
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 
 _MOST_DEATHS, _WITHIN_SECONDS = 5, 120
 _STOP_SECONDS = 10

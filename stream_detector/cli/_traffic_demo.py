@@ -8,11 +8,11 @@ import click
 from consumers.classifier import FlowClassifier
 from consumers.trainer import Trainer
 from producers.simulated_traffic import ATTACKS, QUIET_EPISODES, START, traffic_episode
-from stream_detector.features.traffic import TrafficWindows
+from stream_detector.core.records import Tick
+from stream_detector.core.stage import Alert, Output, Task
+from stream_detector.feeds.flows.traffic import TrafficWindows
 from stream_detector.gasvm.model import ATTACK, Publication, version_of
-from stream_detector.records import Tick
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
-from stream_detector.stage import Alert, Output, Task
 
 _NEW = "password_guessing"
 _SHORT_SEARCH = TrainingSettings(population=6, generations=2)
@@ -44,7 +44,7 @@ def _episodes(attacks: tuple[str, ...]) -> range:
 
 
 def _show(outputs: Iterable[Output], played: tuple[str, ...]) -> None:
-    latest, unshown = {alert.key: alert.body for _, alert in outputs if isinstance(alert, Alert)}, 0
+    latest, unshown = {alert.id: alert.message() for _, alert in outputs if isinstance(alert, Alert)}, 0
     for alert in latest.values():
         verdict, count = alert["stream_detector"]["verdict"], alert["stream_detector"]["count"]
         if verdict == ATTACK or count >= _FEWEST_SHOWN:

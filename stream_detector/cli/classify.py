@@ -30,10 +30,10 @@ def command(files: tuple[Path, ...], model: Path, output: Path | None, reading: 
     import polars as pl
 
     from stream_detector.cli._flows import read_flows
+    from stream_detector.core.output import open_output
     from stream_detector.gasvm.model import Classifier
     from stream_detector.gasvm.report import class_lines, confusions, evaluate
     from stream_detector.gasvm.reservoir import classes_in
-    from stream_detector.output import open_output
 
     classifier, row, pairs = Classifier.open(model), 0, confusions([], [])
     verdicts = Counter[str]()
@@ -57,7 +57,7 @@ def command(files: tuple[Path, ...], model: Path, output: Path | None, reading: 
 
 def _identity(table: "pl.DataFrame") -> list["pl.Series"]:
     """The columns that tell which flow it is. With no addresses, a port tells nothing."""
-    from stream_detector.records import ENTITY, TIME
+    from stream_detector.core.records import ENTITY, TIME
 
     names = [ENTITY, TIME, "flow_id", "source_port", "destination", "destination_port"] if ENTITY in table else [TIME]
     return [table[name] for name in names if name in table]

@@ -20,10 +20,10 @@ def _show_stations() -> None:
     from consumers.specs import stage_specs
     from producers.simulated_stations import SimulatedStations
     from stream_detector.bus.driver import Driver
+    from stream_detector.core.stage import Alert, Labels
     from stream_detector.settings.detector import DetectorSettings
     from stream_detector.settings.pipeline import PipelineSettings
     from stream_detector.settings.reading import ReadSettings
-    from stream_detector.stage import Alert, Labels
 
     feed, pipeline = SimulatedStations(), PipelineSettings(label_normal=True)
     click.secho(f"{feed.stations} simulated weather stations, {_DAYS} days, some sensor faults\n", bold=True)
@@ -34,7 +34,7 @@ def _show_stations() -> None:
         click.echo(f"{time:%b %d %H:%M}  {click.style('outlier', 'red')}  {station:14} {reason}")
 
     click.secho("\nThe same, as incidents\n", bold=True)
-    for incident in {result.key: result.body for result in results if isinstance(result, Alert)}.values():
+    for incident in {result.id: result.message() for result in results if isinstance(result, Alert)}.values():
         click.echo(incident["message"])
     counts = ", ".join(f"{count:,} {label}" for label, count in table["label"].value_counts(sort=True).iter_rows())
     click.secho(f"\n{len(table):,} readings: {counts}. {len(feed.faults(_DAYS))} faults were written in.", bold=True)

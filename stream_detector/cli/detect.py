@@ -14,14 +14,14 @@ import msgspec
 
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import say, tally
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 
 if TYPE_CHECKING:
-    from stream_detector.records import Records, Tick
+    from stream_detector.core.records import Records, Tick
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -51,10 +51,10 @@ def command(
     atexit.register(gc.freeze)
 
     from stream_detector.cli._reading import read_with_progress, report
-    from stream_detector.output import atomic_file, open_output
-    from stream_detector.overlap import ahead
-    from stream_detector.records import Reject
-    from stream_detector.stage import Alert, Labels
+    from stream_detector.core.output import atomic_file, open_output
+    from stream_detector.core.overlap import ahead
+    from stream_detector.core.records import Reject
+    from stream_detector.core.stage import Alert, Labels
 
     _check_targets(output, incidents, page)
     with ExitStack() as stack:
@@ -86,7 +86,7 @@ def command(
                     report(payload)
                 elif isinstance(payload, Alert):
                     if events:
-                        events.write(msgspec.json.encode(payload.body) + b"\n")
+                        events.write(msgspec.json.encode(payload.message()) + b"\n")
                     if reporter:
                         reporter.hear(payload)
         if reporter:
@@ -99,13 +99,14 @@ def command(
 
 def _to_the_end(batches: "Iterable[Records]") -> "Iterator[Records | Tick]":
     """After the last flow, a tick brings every alert's count up to date."""
-    from stream_detector.records import Feed, Tick
+    from stream_detector.core.records import Tick
+    from stream_detector.feeds.flows import FLOWS
 
     feed = None
     for records in batches:
         feed = records.feed
         yield records
-    if feed == Feed.FLOWS:
+    if feed == FLOWS:
         yield Tick(datetime.now(UTC))
 
 

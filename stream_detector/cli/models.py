@@ -10,7 +10,7 @@ import click
 
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import printable, say
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import click
 
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import say
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -36,9 +36,9 @@ def command(
     An alert is silenced if it matches all that is given, in any letter case. Labels and learning go on. A time with no
     zone is UTC, like the times in labels. To lift a mute, give it again with `--for 0s`.
     """
+    from stream_detector.alerts.mutes import LIFTED
     from stream_detector.bus.sender import send_mute
-    from stream_detector.incidents.mutes import LIFTED
-    from stream_detector.records import Mute
+    from stream_detector.core.records import Mute
 
     scope = parse_scope({"entity": entity, "attribute": attribute, "network": network, "class": attack_class})
     end = parse_until(until, datetime.now(UTC))
@@ -66,7 +66,7 @@ def parse_scope(options: dict[str, str | None]) -> dict[str, str]:
 
 def parse_until(text: str, now: datetime) -> datetime:
     """No time at all lifts a mute outright: one that merely ended now would still cover older records."""
-    from stream_detector.incidents.mutes import LIFTED
+    from stream_detector.alerts.mutes import LIFTED
 
     try:
         if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.lower()):

@@ -12,7 +12,7 @@ import click
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._service import keep_freed_memory, start_logging
 from stream_detector.cli._terminal import say
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import LOOPBACK, ClusterSettings, ProduceSettings, TopicSettings
 from stream_detector.settings.live import LiveSettings
 from stream_detector.settings.metrics import MetricsSettings
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from producers.sending import Shipment
     from producers.source import Source
     from stream_detector.bus.layout import Layout
+    from stream_detector.core.stage import Topic
     from stream_detector.metrics.intake import ProducerMeter
-    from stream_detector.stage import Topic
 
 _ENDLESS_RATE = 1000  # At full speed, an endless simulation would fill the broker's disk.
 _STEPS_A_SECOND = 20
@@ -76,7 +76,7 @@ def command(
     from stream_detector.bus.client import explained
     from stream_detector.bus.sender import prepare_input
     from stream_detector.cli._reading import byte_progress, report
-    from stream_detector.stage import Topic
+    from stream_detector.core.stage import Topic
 
     start_logging(metrics.log_format, pipeline=cluster.pipeline, stage="producer")
     keep_freed_memory()
@@ -141,8 +141,8 @@ def _followed(paths: Sequence[Path], reading: ReadSettings) -> list["Source"]:
 
 def _drop_sent(files: "Files", layout: "Layout", topic: "Topic") -> bool:
     from producers.files import PREFIX, FilesPlace
-    from stream_detector import codec
     from stream_detector.bus.sender import read_bookmarks
+    from stream_detector.core import codec
 
     bookmarks = read_bookmarks(layout, topic, PREFIX).items()
     return files.drop_sent({name: codec.decode(mark.place, FilesPlace) for name, mark in bookmarks if mark.place})

@@ -16,7 +16,7 @@ from stream_detector.settings.cluster import ClusterSettings
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from stream_detector.metrics.samples import Report
+    from stream_detector.core.metrics.samples import MetricsReport
 
 _ROWS = 10
 _COLOURS = {
@@ -54,7 +54,7 @@ def command(urls: tuple[str, ...], as_json: bool | None, cluster: ClusterSetting
             console.print(part)
 
 
-def _reports(cluster: ClusterSettings, given: Sequence[str]) -> list["Report"]:
+def _reports(cluster: ClusterSettings, given: Sequence[str]) -> list["MetricsReport"]:
     from stream_detector.metrics.directory import listings
     from stream_detector.metrics.fetch import fetch_reports
 

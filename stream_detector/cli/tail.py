@@ -33,7 +33,7 @@ def command(names: tuple[str, ...], new: bool, no_follow: bool, as_json: bool | 
         as_json = not terminal
     with until_stopped():
         from stream_detector.bus.reader import read_topics
-        from stream_detector.stage import Topic
+        from stream_detector.core.stage import Topic
 
         topics = [Topic(name) for name in names or ("labels", "alerts")]
         for topic, value in read_topics(cluster, topics, from_start=not new, follow=not no_follow):

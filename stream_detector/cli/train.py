@@ -11,13 +11,13 @@ import msgspec
 
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import printable, say
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.settings.training import LabelSettings, TrainingSettings
 
 if TYPE_CHECKING:
+    from stream_detector.core.records import Records
     from stream_detector.gasvm.reservoir import Reservoir
-    from stream_detector.records import Records
 
 MOST_ROWS = 250_000
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -41,12 +41,12 @@ def command(
     A genetic search chooses the features for an SVM. The report compares it with an SVM on all features, on rows that
     neither has seen.
     """
-    from stream_detector import codec
+    from stream_detector.core import codec
+    from stream_detector.core.output import atomic_file
     from stream_detector.gasvm.model import version_of
     from stream_detector.gasvm.report import summary_lines
     from stream_detector.gasvm.reservoir import CLASS, PRIORITY
     from stream_detector.gasvm.training import train
-    from stream_detector.output import atomic_file
 
     if summary and summary.resolve() == output.resolve():
         raise UserError(f"{output} cannot hold both the model and the summary")
@@ -81,16 +81,16 @@ def _read(
     import polars as pl
 
     from stream_detector.cli._flows import read_flows
+    from stream_detector.feeds.flows import FLOWS
     from stream_detector.formats.roles import is_carried
     from stream_detector.gasvm.reservoir import PRIORITY, Reservoir, labelled_rows
-    from stream_detector.records import Feed
 
     reservoir, rng, found = Reservoir(MOST_ROWS), np.random.default_rng(seed), given
     flow_features: set[tuple[str, ...]] = set()
     for records in read_flows(files, reading, given.label):
         label, texts = _label_column(records, given.label), list[str]()
         found = LabelSettings(label, given.benign or (records.benign_class if label == records.class_column else None))
-        if records.feed == Feed.FLOWS:
+        if records.feed == FLOWS:
             flow_features.add(tuple(sorted(attribute.name for attribute in records.attributes)))
         else:  # The detector scores no text in a plain table, but a classifier can use it.
             texts = [

@@ -30,8 +30,8 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
     --bootstrap-servers it starts the local broker too. Then feed it with `produce`, and watch it with `tail`,
     `status` or Prometheus.
     """
+    from stream_detector.core.stage import Topic
     from stream_detector.metrics.publishing import Host
-    from stream_detector.stage import Topic
 
     settings = StageSettings(**given)
     if settings.refresh.once:

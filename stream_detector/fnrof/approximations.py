@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.counts import UNIT, Scores
-from stream_detector.fnrof.screen import Screening
+from stream_detector.fnrof.preprocessor import Screening
 from stream_detector.settings.detector import DetectorSettings
 
 ALPHA = 0.2  # A record is an outlier where its upper membership is no more than this,

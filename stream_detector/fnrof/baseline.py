@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, fitting_kernel, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.kernels import fitting_kernel, kernel
 from stream_detector.fnrof.relations import Relations, fit_relations
 from stream_detector.fnrof.subsets import subset_count
 from stream_detector.fnrof.tails import cuts, independence, line_through, median, present, strain_lines, tail_of

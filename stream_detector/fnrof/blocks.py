@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats32, Ints, kernel
+from stream_detector.core.arrays import Bools, Floats32, Ints
+from stream_detector.core.kernels import kernel
 
 Halves = NDArray[np.uint16]  # One row an attribute of the baseline, and one column a record.
 _MISSING = 0x7FC0  # The half of NaN.

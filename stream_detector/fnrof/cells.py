@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, fitting_kernel, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.kernels import fitting_kernel, kernel
 from stream_detector.fnrof.counts import Cells
 from stream_detector.fnrof.subsets import SIZE, Subset, subset_count
 from stream_detector.fnrof.tails import FEWEST_VALUES
@@ -18,7 +19,7 @@ _RIDGE = 0.02
 _TILE = 512  # Records located at a time, so that their coordinates stay in the first-level cache.
 
 
-class Layout(NamedTuple):
+class GridLayout(NamedTuple):
     """The grids of some subsets. Arrays are indexed by subset, grid and axis."""
 
     size: int
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
         )
 
 
-def fit_whitening(layout: Layout, core: Floats32) -> Floats32:
+def fit_whitening(layout: GridLayout, core: Floats32) -> Floats32:
     """For each subset, the matrix that turns it to its principal axes, with the offsets as a last column."""
     mean, covariance = _moments(core, compress(core), layout)
     variances, axes = np.linalg.eigh(covariance)
@@ -63,7 +64,7 @@ def fit_whitening(layout: Layout, core: Floats32) -> Floats32:
 
 
 @fitting_kernel
-def _moments(plain: Floats32, drawn_in: Floats32, layout: Layout) -> tuple[Floats, Floats]:
+def _moments(plain: Floats32, drawn_in: Floats32, layout: GridLayout) -> tuple[Floats, Floats]:
     """Each subset's mean and covariance, over the records that have all its values."""
     size, subsets, records = layout.size, len(layout.members), plain.shape[1]
     mean, covariance = np.empty((subsets, size)), np.empty((subsets, size, size))
@@ -105,7 +106,7 @@ def compress(scaled: Floats32) -> Floats32:
 
 
 @kernel
-def locate(scaled: Floats32, layout: Layout, whitening: Floats32) -> tuple[Cells, Floats32]:
+def locate(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[Cells, Floats32]:
     """Each record's cells, and its distance in each subset, which is negative where a value is missing.
 
     Such a record cannot be whitened, so it is located unwhitened, with the missing value at the centre.

@@ -3,7 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
+from stream_detector.core.kernels import kernel
 
 SIDE = 24
 _ADJACENT = np.tri(SIDE, k=1) - np.tri(SIDE, k=-2)  # Sums each row, or column, with its two neighbours.

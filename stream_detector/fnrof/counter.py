@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools
+from stream_detector.core.arrays import Bools
 from stream_detector.fnrof.blocks import Block, Halves, Packed, Refit, widened
 from stream_detector.fnrof.counts import Scores
 from stream_detector.fnrof.grids import HashedFit, HashedGrids

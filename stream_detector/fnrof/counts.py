@@ -6,7 +6,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bools, Floats32, Ints, Ints32, kernel
+from stream_detector.core.arrays import Bools, Floats32, Ints, Ints32
+from stream_detector.core.kernels import kernel
 
 Cells = NDArray[np.uint16]  # Indexed by subset, grid and record.
 Counts = NDArray[np.uint16 | np.uint32]

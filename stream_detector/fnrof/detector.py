@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.core.arrays import Floats, Ints
 from stream_detector.fnrof.approximations import Verdicts, approximate
 from stream_detector.fnrof.blocks import halved
 from stream_detector.fnrof.counter import Counter, CounterState
 from stream_detector.fnrof.counts import Scores
-from stream_detector.fnrof.screen import Screen, Screening, ScreenState
+from stream_detector.fnrof.preprocessor import Screen, Screening, ScreenState
 from stream_detector.fnrof.subsets import Share
 from stream_detector.fnrof.values import by_attribute, with_values
 from stream_detector.settings.detector import DetectorSettings

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.core.arrays import Floats, Ints
 from stream_detector.fnrof.frozen import FrozenFNROF
 from stream_detector.settings.detector import DetectorSettings, checked
 

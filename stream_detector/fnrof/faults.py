@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.core.arrays import Floats, Ints
 from stream_detector.fnrof.baseline import Baseline
 from stream_detector.fnrof.relations import predictions
 from stream_detector.fnrof.values import by_attribute

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_detector.arrays import Floats, as_floats
+from stream_detector.core.arrays import Floats, as_floats
 from stream_detector.fnrof.approximations import Verdicts
 from stream_detector.fnrof.detector import Detector
 from stream_detector.fnrof.values import by_attribute, with_values

@@ -5,9 +5,10 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.blocks import Refit
-from stream_detector.fnrof.cells import Layout, fit_whitening, locate
+from stream_detector.fnrof.cells import GridLayout, fit_whitening, locate
 from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
 from stream_detector.fnrof.schedule import STALE_GROWTH
 from stream_detector.fnrof.subsets import Share, even_subsets
@@ -33,7 +34,7 @@ class HashedGrids:
 
     def __init__(self, settings: DetectorSettings, attributes: int, share: Share) -> None:
         self._subsets = share.of(even_subsets(attributes, settings.seed))
-        self.layout = Layout.of(self._subsets, attributes, settings)
+        self.layout = GridLayout.of(self._subsets, attributes, settings)
         self.tables = Tables.empty(len(self._subsets), settings.grids, self.layout.table_size, settings.window)
         self.total = 0
         self._recent = np.full((len(self._subsets), _RECENT), np.nan, np.float32)

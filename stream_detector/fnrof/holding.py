@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_detector.arrays import Floats32, Ints, kernel
+from stream_detector.core.arrays import Floats32, Ints
+from stream_detector.core.kernels import kernel
 
 FREE = -1  # Any other mark is the attribute that had the record held back.
 _ADOPTED_SHARE = 0.05

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.arrays import Floats, as_floats
+from stream_detector.core.arrays import Floats, as_floats
 from stream_detector.fnrof.window import numbered_names
 
 

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, Ints32, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.blocks import Refit
 from stream_detector.fnrof.counts import UNIT, Cells, Counts, Scores, Tables, recount, slide
 from stream_detector.fnrof.subsets import Share, chained_subsets

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, fitting_kernel, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.kernels import fitting_kernel, kernel
 from stream_detector.fnrof.tails import FEWEST_VALUES, independence, present, quantile
 
 PIECES = 16

@@ -5,7 +5,8 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Floats, Floats32, kernel
+from stream_detector.core.arrays import Floats, Floats32
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.window import SAMPLE
 
 WARM_UP = 128
@@ -16,7 +17,7 @@ _STALE_WINDOWS, _STALE_RECORDS = 16, 262_144  # or when it is older than both of
 _MOVED = 0.35  # Spreads by which the window's mean, or its mean distance from the centre, may move.
 
 
-class Summary(Struct, frozen=True):
+class WindowSummary(Struct, frozen=True):
     """Enough of a window to tell whether a later one is like it."""
 
     seen: int  # Records up to its end.
@@ -27,7 +28,7 @@ class Summary(Struct, frozen=True):
     def of(cls, seen: int, held_share: float, scaled: Floats32) -> Self:
         return cls(seen, held_share, _moments(scaled))
 
-    def describes(self, now: "Summary", window: int, false_alarms: float) -> bool:
+    def describes(self, now: "WindowSummary", window: int, false_alarms: float) -> bool:
         oldest = max(_STALE_WINDOWS * window, _STALE_RECORDS)
         growth = _EARLY_GROWTH if self.seen < SAMPLE else STALE_GROWTH
         fresh = now.seen < min(self.seen * growth, self.seen + oldest)

@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 from river.base import AnomalyDetector
 
-from stream_detector.arrays import Floats
-from stream_detector.codec import decode, encode
+from stream_detector.core.arrays import Floats
+from stream_detector.core.codec import decode, encode
 from stream_detector.fnrof.approximations import merge
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.inputs import named_columns, named_numbers
-from stream_detector.fnrof.stepper import Stepper
+from stream_detector.fnrof.one_by_one import Stepper
 from stream_detector.settings.detector import DetectorSettings, checked
 
 _DEFAULTS = DetectorSettings()

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Floats, Floats32, fitting_kernel, kernel
+from stream_detector.core.arrays import Floats, Floats32
+from stream_detector.core.kernels import fitting_kernel, kernel
 
 Reals = NDArray[np.floating[Any]]
 Pair = tuple[float, float]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_detector.arrays import Bools, Floats, Ints, kernel
+from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.window import places_of
 
 _LARGEST = 1e150  # Raw values are clipped to it, so that sums and squares stay finite.

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_detector.arrays import Floats, Floats32, Ints, kernel
+from stream_detector.core.arrays import Floats, Floats32, Ints
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.baseline import Views, distances
 from stream_detector.fnrof.relations import predictions
 from stream_detector.fnrof.tails import CALM

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Bools, Floats, Ints
+from stream_detector.core.arrays import Bools, Floats, Ints
 
 SAMPLE = 2048  # Records that a baseline is fitted to.
 _GOLDEN_RATIO = (5**0.5 - 1) / 2

@@ -8,25 +8,25 @@ from typing import ClassVar
 
 import polars as pl
 
+from stream_detector.core.records import Records, Reject
 from stream_detector.formats.content import whole_lines
-from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 # No input column can have these names, since theirs are stripped.
 LINE = " line"
 TEXT = " text"
 
-Report = Callable[[Reject | str], None]
+Reporter = Callable[[Reject | str], None]
 
 
 @dataclass
-class Source:
+class Origin:
     """A file, a reply or a topic, as a format sees it before reading."""
 
     name: str
     start: bytes
     settings: ReadSettings
-    report: Report
+    report: Reporter
     preview: Callable[[], Iterable[bytes]] = tuple  # The content from its start, if it can be read twice.
 
     @cached_property
@@ -45,7 +45,7 @@ class Source:
 
 
 @dataclass
-class Block:
+class LineBlock:
     """Consecutive whole lines, and the cause for each that proves unreadable."""
 
     data: bytes
@@ -53,7 +53,7 @@ class Block:
     rejects: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lines: list[bytes], first_line: int, rejects: dict[int, str]) -> "Block":
+    def of(cls, lines: list[bytes], first_line: int, rejects: dict[int, str]) -> "LineBlock":
         block = cls(b"\n".join(lines), first_line, rejects)
         block.raw_lines = lines
         return block
@@ -71,9 +71,9 @@ class Block:
         numbered = lines.select((pl.int_range(pl.len()) + (self.first_line - 1)).alias(LINE), TEXT)
         return numbered.filter(pl.col(TEXT).str.strip_chars_start() != "")
 
-    def part(self, start: int, end: int) -> "Block":
+    def part(self, start: int, end: int) -> "LineBlock":
         """Some of the lines, by position. Its rejects are this block's."""
-        return Block.of(self.raw_lines[start:end], self.first_line + start, self.rejects)
+        return LineBlock.of(self.raw_lines[start:end], self.first_line + start, self.rejects)
 
     def reject(self, table: pl.DataFrame, bad: pl.Expr | pl.Series, cause: str | pl.Expr) -> pl.DataFrame:
         """Drop the bad rows of a table that has line numbers, and remember why."""
@@ -93,17 +93,17 @@ class Format(ABC):
     unit: ClassVar[str] = "line"  # What the number in a reject's place counts.
     whole: bool = False  # Whether all the content must come as one block.
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         self.source = source
 
     @classmethod
     @abstractmethod
-    def recognises(cls, source: Source) -> bool: ...
+    def recognises(cls, source: Origin) -> bool: ...
 
     def cut(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The content as blocks of whole lines, one record a line."""
         return whole_lines(chunks)
 
     @abstractmethod
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         """The block's records. Their tables may keep the line numbers, which callers never see."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.formats.limits import HEAD_BYTES, MAX_DOCUMENT_BYTES, MAX_EXPANSION
 
 _GZIP = b"\x1f\x8b"

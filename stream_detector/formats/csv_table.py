@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import split_fields, split_tidy
-from stream_detector.formats.layout import SPACES, Layout, find_layout
+from stream_detector.formats.layout import SPACES, CsvLayout, find_layout
 from stream_detector.formats.table import Table
-from stream_detector.records import Records
 
 _MARKUP = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|<[!?]|<html)', re.IGNORECASE)
 _TOTAL = re.compile(r'\W*(grand )?totals?[":]*[,;|\t]', re.IGNORECASE)
@@ -25,7 +25,7 @@ _NEITHER_QUOTE_NOR_BREAK = bytes(set(range(256)) - set(b'"\n'))
 class CsvTable(Format):
     name = "csv"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         layout = _layout(source.start)
         if layout is None:
@@ -36,13 +36,13 @@ class CsvTable(Format):
             source.report(f"{source.name}: the table starts at line {layout.first_line}")
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return not _MARKUP.match(source.head) and _layout(source.start) is not None
 
     def cut(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         return _join_quoted_lines(super().cut(chunks))
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         separator, names, _, _ = self._layout
         last_line = block.data[-1000:].rstrip().rpartition(b"\n")[2].decode(errors="replace")
         table = None if _TOTAL.match(last_line) else split_tidy(block, names, separator, self._table.plain_numbers)
@@ -51,7 +51,7 @@ class CsvTable(Format):
         padding = [name for name in names if name.startswith("unnamed") and not table[name].count()]
         return self._table.records(block, table.drop(padding) if padding else table)
 
-    def _record_lines(self, block: Block) -> pl.DataFrame:
+    def _record_lines(self, block: LineBlock) -> pl.DataFrame:
         separator, _, header, first_line = self._layout
         text, gap = pl.col(TEXT), re.escape(separator)
         is_blank_or_comment = text.str.contains(rf'^(?:[\s{gap}"\x1a]*$|#\s|#[^{gap}]*$)')
@@ -65,7 +65,7 @@ class CsvTable(Format):
 
 
 @lru_cache(1)
-def _layout(start: bytes) -> Layout | None:
+def _layout(start: bytes) -> CsvLayout | None:
     return find_layout(b"".join(_join_quoted_lines([start])).decode("utf-8-sig", "replace"))
 
 

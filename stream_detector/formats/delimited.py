@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Ints
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, TEXT, Block
+from stream_detector.core.arrays import Ints
+from stream_detector.core.errors import UserError
+from stream_detector.formats.base import LINE, TEXT, LineBlock
 from stream_detector.formats.content import occurrences
 from stream_detector.formats.limits import MAX_COLUMNS
 from stream_detector.formats.values import finite
@@ -59,7 +59,7 @@ def sections(lines: pl.DataFrame, headers: pl.DataFrame) -> Iterator[tuple[str |
 
 
 def split_fields(
-    block: Block,
+    block: LineBlock,
     lines: pl.DataFrame,
     names: Sequence[str],
     separator: str = ",",
@@ -84,7 +84,7 @@ def split_fields(
     return fields.select(kept).collect().insert_column(0, lines[LINE])
 
 
-def split_tidy(block: Block, names: Sequence[str], separator: str, numbers: Collection[str]) -> pl.DataFrame | None:
+def split_tidy(block: LineBlock, names: Sequence[str], separator: str, numbers: Collection[str]) -> pl.DataFrame | None:
     """Parse the numbers while splitting, which is three times as quick. None unless every line is plainly a record."""
     data = block.data
     if not numbers or separator == " " or not data.isascii() or b'"' in data or b"#" in data:
@@ -117,7 +117,7 @@ def _count_fields(text: bytes, lengths: Ints, separator: str) -> Ints:
     return np.add.reduceat(is_separator.view(np.uint8), starts, dtype=narrowest).astype(np.int64) + 1
 
 
-def _mend_quotes(block: Block, lines: pl.DataFrame, separator: str, width: int) -> pl.DataFrame:
+def _mend_quotes(block: LineBlock, lines: pl.DataFrame, separator: str, width: int) -> pl.DataFrame:
     """Rewrite or reject the lines that are not `width` fields by RFC 4180, since one would derail polars."""
     gap = re.escape(separator)
     cell = f'(?:"(?:[^"]|"")*"|[^"{gap}]*)'

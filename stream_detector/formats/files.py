@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject
 from stream_detector.formats import parquet
-from stream_detector.formats.base import Report, Source
+from stream_detector.formats.base import Origin, Reporter
 from stream_detector.formats.content import Content, held_whole, occurrences
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES, MAX_LINE_BYTES, MERGE_BYTES, MERGED_AT_ONCE
 from stream_detector.formats.merge import merge
 from stream_detector.formats.reader import Reader, naming
-from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 _Progress = Callable[[int], None] | None
@@ -27,7 +27,7 @@ _FIRST_LINES = re.compile(rb"(?:\s*+[^\n]++\n){2}")
 
 
 def read_files(
-    paths: Sequence[Path | str], settings: ReadSettings, report: Report, progress: _Progress = None
+    paths: Sequence[Path | str], settings: ReadSettings, report: Reporter, progress: _Progress = None
 ) -> Iterator[Records]:
     """The records of the files, `-` being standard input. Several are merged in time order.
 
@@ -64,7 +64,7 @@ def read_files(
         raise failures[-1]
 
 
-def read_bytes(name: str, body: bytes, settings: ReadSettings, report: Report) -> Iterator[Records]:
+def read_bytes(name: str, body: bytes, settings: ReadSettings, report: Reporter) -> Iterator[Records]:
     """The records of an HTTP body, of which there may be none."""
     return _read(name, body, settings, report, BLOCK_BYTES, None)
 
@@ -82,14 +82,14 @@ def _insisting(name: str, batches: Iterable[Records]) -> Iterator[Records]:
 
 
 def _read(
-    name: str, origin: Path | bytes, settings: ReadSettings, report: Report, block_bytes: int, progress: _Progress
+    name: str, origin: Path | bytes, settings: ReadSettings, report: Reporter, block_bytes: int, progress: _Progress
 ) -> Iterator[Records]:
     content = Content(origin, progress)
     with naming(name):
         start, chunks = _peek(content.chunks(block_bytes), content.is_pipe)
         if not start.removeprefix(codecs.BOM_UTF8).strip():
             return
-        source = Source(name, start, settings, report)
+        source = Origin(name, start, settings, report)
         if start.startswith(parquet.MAGIC):
             yield from parquet.read(source, origin, content, chunks, progress)
             return

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from stream_detector.formats.base import LINE, Block
+from stream_detector.formats.base import LINE, LineBlock
 from stream_detector.formats.delimited import column_name
 from stream_detector.formats.limits import MAX_COLUMNS, MAX_NESTING
 
@@ -32,7 +32,7 @@ class _TooLargeError(Exception):
     """The objects do not fit in one table."""
 
 
-def decode_lines(block: Block, expected: type[_T]) -> tuple[list[int], list[_T]]:
+def decode_lines(block: LineBlock, expected: type[_T]) -> tuple[list[int], list[_T]]:
     """The number and value of each line that holds the expected type. Others are rejected, unless blank."""
     decode = _decoder(expected).decode
     numbers, values = [], []
@@ -68,7 +68,7 @@ def _finite(text: str) -> float | None:
     return value if math.isfinite(value := float(text)) else None
 
 
-def json_tables(block: Block, as_text: Callable[[str], bool] = lambda _: False) -> Iterator[pl.DataFrame]:
+def json_tables(block: LineBlock, as_text: Callable[[str], bool] = lambda _: False) -> Iterator[pl.DataFrame]:
     """Line numbers and a column for each key, nested ones named with dots: Float64 if all numbers, else String."""
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
     step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES // (len(block.data) + 1))
@@ -79,7 +79,7 @@ def json_tables(block: Block, as_text: Callable[[str], bool] = lambda _: False) 
         yield pl.concat([first, *rest], rechunk=True) if rest else first
 
 
-def _tables(block: Block, as_text: Callable[[str], bool]) -> Iterator[pl.DataFrame]:
+def _tables(block: LineBlock, as_text: Callable[[str], bool]) -> Iterator[pl.DataFrame]:
     try:
         # Most often all lines have the first one's keys and types, and decoding to a struct is twice as fast.
         decode = _decoder(_row_type(_shape(_decoder(dict).decode(block.raw_lines[0]), as_text))).decode

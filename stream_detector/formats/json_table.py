@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records
+from stream_detector.formats.base import Format, LineBlock, Origin
 from stream_detector.formats.json_lines import json_tables
 from stream_detector.formats.limits import MAX_LINE_BYTES
 from stream_detector.formats.roles import is_carried
 from stream_detector.formats.table import Table
-from stream_detector.records import Records
 
 _ROWS_KEY = rb'"(?:data|records|rows|items|results|readings|observations|measurements)"'
 _OPENING = re.compile(
@@ -25,15 +25,15 @@ _IS_MARK = bytes(byte in b'[]{},"' for byte in range(256))
 class JsonLinesTable(Format):
     name = "jsonl"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         self._table = Table(source, likely_decimal=".")
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return any(re.match(r'\s*\{\s*["}]', line) for line in source.lines[:10])
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         for table in json_tables(block, lambda name: is_carried(name, self.source.settings)):
             yield from self._table.records(block, table)
 
@@ -45,7 +45,7 @@ class JsonArrayTable(JsonLinesTable):
     unit = "item"
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         opening = _OPENING.match(source.start)
         return opening is not None and not (opening["wrapper"] and re.search(rb"\}\s*\n\{", source.start))
 

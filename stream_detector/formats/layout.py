@@ -15,7 +15,7 @@ _SAMPLE_LINES = 120
 _FIGURE = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,:/ TZeE%]*|[-+]?(?i:nan|inf|infinity)")  # Or a date.
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     separator: str
     names: list[str]
     header: str | None
@@ -28,7 +28,7 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def find_layout(head: str) -> Layout | None:
+def find_layout(head: str) -> CsvLayout | None:
     """None unless the lines are a table: they hold figures, or agree on several columns."""
     lines = [(number, line.rstrip("\r")) for number, line in enumerate(head.split("\n"), 1) if line.strip()]
     splits = {separator: _rows(lines[:_SAMPLE_LINES], separator) for separator in _SEPARATORS + SPACES}
@@ -42,7 +42,7 @@ def find_layout(head: str) -> Layout | None:
         return None
     header = _header(body) or _header_of_another_width(rows, body)
     if header is None:
-        return Layout(separator, [f"column_{n}" for n in range(1, len(body[0].cells) + 1)], None, body[0].number)
+        return CsvLayout(separator, [f"column_{n}" for n in range(1, len(body[0].cells) + 1)], None, body[0].number)
     cells = [re.sub(r"^#\s+", "", header.cells[0]), *header.cells[1:]]
     if len(cells) == 1 and separator == ",":
         separator = ";"  # One column of numbers with decimal commas.
@@ -50,7 +50,7 @@ def find_layout(head: str) -> Layout | None:
         cells += [""] * (len(body[0].cells) - len(cells))
     while len(cells) > len(body[0].cells) and not cells[-1]:
         cells.pop()
-    return Layout(separator, column_names(cells), header.text, header.number)
+    return CsvLayout(separator, column_names(cells), header.text, header.number)
 
 
 def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:

@@ -11,11 +11,11 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_detector.arrays import Ints
-from stream_detector.codec import decode, encode
-from stream_detector.errors import UserError
+from stream_detector.core.arrays import Ints
+from stream_detector.core.codec import decode, encode
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import INPUT_SUFFIX, TIME, Records
 from stream_detector.formats.limits import MERGED_AT_ONCE
-from stream_detector.records import INPUT_SUFFIX, TIME, Records
 
 _NEVER = np.iinfo(np.int64).max
 _BATCH_CELLS = 2**17

@@ -7,17 +7,17 @@ from itertools import pairwise
 import polars as pl
 from msgspec.structs import replace
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject
+from stream_detector.core.stage import Messages
+from stream_detector.formats.base import LINE, Format, LineBlock, Origin
 from stream_detector.formats.json_lines import json_tables
 from stream_detector.formats.limits import HEAD_BYTES, MAX_LINE_BYTES
 from stream_detector.formats.reader import FORMATS, POLARS_ERRORS, TOO_LONG, without_line_numbers
 from stream_detector.formats.roles import choose_roles, is_calendar, is_carried, may_have_role
 from stream_detector.formats.table import DAY_FIRST, DECIMAL, assemble
 from stream_detector.formats.values import replaced, split_numbers
-from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Messages
 
 _CLAIMANTS = [(each, each.message_pattern) for each in FORMATS if each.message_pattern]
 _ANY_CLAIM = "|".join(f"(?:{pattern})" for _, pattern in _CLAIMANTS)
@@ -30,14 +30,14 @@ class _AnyObject(Format):
     name = "message"
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return True
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         for table in json_tables(block, lambda name: is_carried(name, self.source.settings)):
             yield from self._read_table(block, table)
 
-    def _read_table(self, block: Block, table: pl.DataFrame) -> Iterator[Records]:
+    def _read_table(self, block: LineBlock, table: pl.DataFrame) -> Iterator[Records]:
         settings = self.source.settings
         columns = table.get_columns()[1:]
         text = [column for column in columns if column.dtype == pl.String and not is_carried(column.name, settings)]
@@ -65,7 +65,7 @@ class _AnyObject(Format):
             yield assemble(block, part, roles, scored, DAY_FIRST[settings.date_order])
 
 
-def _reject_numberless(block: Block, table: pl.DataFrame, scored: list[str]) -> pl.DataFrame:
+def _reject_numberless(block: LineBlock, table: pl.DataFrame, scored: list[str]) -> pl.DataFrame:
     """A null is a missing value, but an object with neither numbers nor nulls is no record."""
     empty = table.filter(pl.all_horizontal(True, *(pl.col(name).is_null() for name in scored)))[LINE]
     gaps = (b"null", b"NaN", b"Infinity", b'""')
@@ -104,9 +104,9 @@ def _claims(lines: list[bytes]) -> Iterator[tuple[type[Format], int, int]]:
 def _read(
     claimant: type[Format], lines: list[bytes], first: int, settings: ReadSettings, rejects: dict[int, str]
 ) -> list[Records]:
-    block = Block.of([line.replace(b"\n", b" ") for line in lines], first, {})
+    block = LineBlock.of([line.replace(b"\n", b" ") for line in lines], first, {})
     try:
-        source = Source("message", lines[0][:HEAD_BYTES], settings, report=lambda _: None)
+        source = Origin("message", lines[0][:HEAD_BYTES], settings, report=lambda _: None)
         found = [records for records in claimant(source).read(block) if len(records)]
     except (UserError, *POLARS_ERRORS) as error:
         if half := len(lines) // 2:  # Find the message at fault.

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, Block, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject
+from stream_detector.formats.base import LINE, LineBlock, Origin
 from stream_detector.formats.content import Content, held_whole
 from stream_detector.formats.delimited import column_names
 from stream_detector.formats.limits import MAX_NESTING
 from stream_detector.formats.reader import without_line_numbers
 from stream_detector.formats.roles import is_carried
 from stream_detector.formats.table import Table
-from stream_detector.records import Records, Reject
 
 MAGIC = b"PAR1"
 _BATCH_CELLS = 2**18
@@ -21,7 +21,7 @@ _BATCHES_A_READ = 8
 
 
 def read(
-    source: Source,
+    source: Origin,
     origin: Path | bytes,
     content: Content,
     chunks: Iterable[bytes],
@@ -37,7 +37,7 @@ def read(
         columns = [leaf for column in batch for leaf in _leaves(column)]
         names = column_names(column.name for column in columns)
         cells = [_cells(column.alias(name), source) for name, column in zip(names, columns, strict=True)]
-        block, rows = Block(b""), pl.int_range(done + 1, done + len(batch) + 1, eager=True).alias(LINE)
+        block, rows = LineBlock(b""), pl.int_range(done + 1, done + len(batch) + 1, eager=True).alias(LINE)
         yield from map(without_line_numbers, filter(len, table.records(block, pl.DataFrame([rows, *cells]))))
         for row, cause in sorted(block.rejects.items()):
             source.report(Reject(f"{source.name} row {row}", cause, repr(batch.row(row - done - 1)).encode()))
@@ -75,7 +75,7 @@ def _leaves(column: pl.Series, depth: int = 1) -> Iterator[pl.Series]:
         yield from _leaves(member.alias(f"{column.name}.{member.name}"), depth + 1)
 
 
-def _cells(column: pl.Series, source: Source) -> pl.Series:
+def _cells(column: pl.Series, source: Origin) -> pl.Series:
     if column.dtype == pl.Duration:
         column = column.dt.total_seconds(fractional=True)
     if column.dtype.is_numeric() and not is_carried(column.name, source.settings):

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import polars as pl
 from msgspec.structs import replace
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject
 from stream_detector.formats import flows, noaa
-from stream_detector.formats.base import LINE, Block, Format, Source
+from stream_detector.formats.base import LINE, Format, LineBlock, Origin
 from stream_detector.formats.csv_table import CsvTable
 from stream_detector.formats.json_table import JsonArrayTable, JsonLinesTable
 from stream_detector.formats.limits import MAX_LINE_BYTES
-from stream_detector.records import Records, Reject
 
 FORMATS: tuple[type[Format], ...] = (*noaa.FORMATS, *flows.FORMATS, JsonArrayTable, JsonLinesTable, CsvTable)
 TOO_LONG = f"longer than {MAX_LINE_BYTES // 2**20} MiB"
@@ -23,18 +23,18 @@ POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 class Reader:
     """Reads whole lines from anywhere in one source."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         self.source = source
         with naming(source.name):
             self.format = recognise(source)(source)
 
     def read(self, data: bytes, first_line: int = 1) -> list[Records]:
         """The records of the lines. Those that cannot be read go to the source's `report`."""
-        block = Block(data.removeprefix(codecs.BOM_UTF8), first_line)
+        block = LineBlock(data.removeprefix(codecs.BOM_UTF8), first_line)
         lines = block.raw_lines if not self.format.whole and _may_have_long_line(data) else []
         if lines:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
-            block = Block.of([b"" if len(line) > MAX_LINE_BYTES else line for line in lines], first_line, rejects)
+            block = LineBlock.of([b"" if len(line) > MAX_LINE_BYTES else line for line in lines], first_line, rejects)
         with naming(self.source.name):
             batches = [without_line_numbers(records) for records in self.format.read(block) if len(records)]
         for number, cause in sorted(block.rejects.items()):
@@ -50,7 +50,7 @@ def _may_have_long_line(data: bytes) -> bool:
     return any(data.find(b"\n", end - stretch, end) < 0 for end in range(stretch, len(data) + 1, stretch))
 
 
-def recognise(source: Source) -> type[Format]:
+def recognise(source: Origin) -> type[Format]:
     if source.settings.format:
         return named_format(source.settings.format)
     for candidate in FORMATS:

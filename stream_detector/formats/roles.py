@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Attribute
 from stream_detector.formats.limits import MAX_COLUMNS
-from stream_detector.records import Attribute
 from stream_detector.settings.reading import ReadSettings
 
 _THING = "(station|stn|sensor|device|site|buoy|host|machine|node|meter|asset|probe)"

@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, Block, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import ENTITY, INPUT_SUFFIX, TIME, Records
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
+from stream_detector.formats.base import LINE, LineBlock, Origin
 from stream_detector.formats.limits import MAX_COLUMNS
 from stream_detector.formats.roles import Roles, attribute, choose_roles, find, is_among, is_carried
 from stream_detector.formats.times import UNORDERED_DATE, parse_times
@@ -20,7 +23,6 @@ from stream_detector.formats.values import (
     replaced,
     split_numbers,
 )
-from stream_detector.records import ENTITY, INPUT_SUFFIX, TIME, Feed, Records
 
 DAY_FIRST = {"dmy": True, "mdy": False, None: None}
 DECIMAL = {"point": ".", "comma": ",", None: None}
@@ -34,7 +36,7 @@ _DAYS_TO_1970 = 25_569
 class Table:
     """Turns the successive parts of one table into records."""
 
-    def __init__(self, source: Source, likely_decimal: str | None = None) -> None:
+    def __init__(self, source: Origin, likely_decimal: str | None = None) -> None:
         self._source = source
         self._likely_decimal = likely_decimal
         self._decimal = DECIMAL[source.settings.decimal]
@@ -53,7 +55,7 @@ class Table:
         """The columns that are known by now to be scored, and to have no decimal comma."""
         return self._scored if (self._decimal or self._likely_decimal) != "," else ()
 
-    def records(self, block: Block, table: pl.DataFrame) -> Iterable[Records]:
+    def records(self, block: LineBlock, table: pl.DataFrame) -> Iterable[Records]:
         """Take line numbers and columns that are String or Float64."""
         if table.is_empty():
             return
@@ -129,7 +131,7 @@ class Table:
             if self._decimal is None:
                 raise UserError(f"'{doubtful[0]}' could be a fraction or thousands; give --decimal comma or point")
 
-    def _parse_numbers(self, block: Block, table: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    def _parse_numbers(self, block: LineBlock, table: pl.DataFrame, roles: Roles) -> pl.DataFrame:
         taken = {LINE, self._counter, *roles.time}
         names = [name for name in table.columns if name not in taken and not is_carried(name, self._source.settings)]
         schema = table.schema
@@ -168,7 +170,7 @@ class Table:
 
 
 def assemble(
-    block: Block, table: pl.DataFrame, roles: Roles, scored: Collection[str], day_first: bool | None
+    block: LineBlock, table: pl.DataFrame, roles: Roles, scored: Collection[str], day_first: bool | None
 ) -> Records:
     """Put the entity and time in front, rejecting the lines in which either is unusable."""
     front = []
@@ -184,7 +186,7 @@ def assemble(
     rest = {name: column for name, column in zip(table.columns, table, strict=True) if name not in taken}
     attributes = tuple(attribute(_free_name(name, rest)) for name in rest if name in scored)
     front += [column.alias(_free_name(name, rest)) if name in _OURS else column for name, column in rest.items()]
-    return Records(Feed.SENSORS if roles.entity else Feed.TABLE, pl.DataFrame(front), attributes)
+    return Records(SENSORS if roles.entity else TABLE, pl.DataFrame(front), attributes)
 
 
 def _free_name(name: str, others: Collection[str]) -> str:
@@ -196,7 +198,7 @@ def _free_name(name: str, others: Collection[str]) -> str:
 
 
 def _parse_time(
-    block: Block, table: pl.DataFrame, names: tuple[str, ...], day_first: bool | None
+    block: LineBlock, table: pl.DataFrame, names: tuple[str, ...], day_first: bool | None
 ) -> tuple[pl.DataFrame, pl.Series]:
     text = _time_text(table, names)
     times = parse_times(text, day_first)

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from stream_detector.records import TIME_TYPE
+from stream_detector.core.records import TIME_TYPE
 
 _EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_370_764_800 * 10**6  # The years 1000 and 9999.
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import polars as pl
 
-from stream_detector.formats.base import Block
+from stream_detector.formats.base import LineBlock
 
 MISSING = (
     *("", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "\\n"),
@@ -87,7 +87,7 @@ def decimal_mark(cells: pl.Series) -> str | None:
     return None if points == commas else "." if points > commas else ","
 
 
-def parse_numbers(block: Block, table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+def parse_numbers(block: LineBlock, table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Turn String columns into Float64, rejecting each line that has a word in one."""
     numbers, words = split_numbers(table[list(names)])
     return reject_words(block, table, words, replaced(table, numbers))
@@ -98,7 +98,9 @@ def replaced(table: pl.DataFrame, columns: Iterable[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(list({column.name: column for column in (*table, *columns)}.values()))
 
 
-def reject_words(block: Block, text: pl.DataFrame, words: dict[str, pl.Series], parsed: pl.DataFrame) -> pl.DataFrame:
+def reject_words(
+    block: LineBlock, text: pl.DataFrame, words: dict[str, pl.Series], parsed: pl.DataFrame
+) -> pl.DataFrame:
     """Drop the parsed rows whose text has a word where a number belongs."""
     for name, mask in words.items():
         block.reject(text, mask, is_not(name, "a number"))

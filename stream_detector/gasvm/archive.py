@@ -5,7 +5,7 @@ from typing import Self
 import polars as pl
 from msgspec import Struct, field
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.gasvm.reservoir import CLASS, PRIORITY, Reservoir
 
 _EXAM_EVERY, _EXAM_TURN = 5, 1  # The second of every five, so that two rows of a class are enough to prove it learnt.

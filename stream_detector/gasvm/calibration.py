@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.core.arrays import Floats, Ints
 
 
 class Calibration(Struct, frozen=True):

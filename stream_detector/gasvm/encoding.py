@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from stream_detector.arrays import Floats, Floats32
+from stream_detector.core.arrays import Floats, Floats32
 
 MISSING = -1000.0  # Below the logarithm of any number.
 _TEXT_VALUES = 255

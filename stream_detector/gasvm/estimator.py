@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stream_detector.arrays import Bools, Floats, Ints
+from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.gasvm.encoding import encode
 from stream_detector.gasvm.selection import select_and_fit
 from stream_detector.settings.training import TrainingSettings

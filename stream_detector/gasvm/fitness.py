@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
-from stream_detector.arrays import Bools, Floats, Floats32
-from stream_detector.gasvm.sample import Sample, draw_rows
+from stream_detector.core.arrays import Bools, Floats, Floats32
+from stream_detector.gasvm.sample import TrainingRows, draw_rows
 from stream_detector.gasvm.solver import inverse_root, kernel_widths, spreads
 from stream_detector.gasvm.svm import similarities
 
@@ -22,7 +22,7 @@ class SampledFitness:
     common classes are only tested, to count the false alarms that a small sample would miss.
     """
 
-    def __init__(self, sample: Sample, importance: Floats, hardness: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, sample: TrainingRows, importance: Floats, hardness: Floats, rng: np.random.Generator) -> None:
         self._importance, self._spread = importance, spreads(sample, rng)
         appeal = (hardness + _EASY_APPEAL) * sample.rarity() ** 0.3
         fitted, _ = draw_rows(_FIT_ROWS, appeal * sample.weights, rng)
@@ -48,7 +48,7 @@ def soft_votes(scores: Floats | Floats32) -> Floats:
     return np.asarray(softmax(_SHARPNESS * scores, axis=1), np.float64)
 
 
-def soft_macro_f(votes: Floats, rows: Sample, weights: Floats) -> float:
+def soft_macro_f(votes: Floats, rows: TrainingRows, weights: Floats) -> float:
     """The mean F-measure of the classes. One with a handful of rows counts for less, as its measure is mostly luck."""
     hits = np.bincount(rows.classes, weights * votes[np.arange(len(rows)), rows.classes], rows.class_count)
     sizes = np.bincount(rows.classes, weights, rows.class_count)

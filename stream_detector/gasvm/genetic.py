@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_detector.arrays import Bools, Floats
+from stream_detector.core.arrays import Bools, Floats
 
 Fitness = Callable[[Bools], float]
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.ensemble import RandomForestClassifier
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.core.arrays import Floats, Ints
 from stream_detector.gasvm.encoding import Feature, Number, commonest_values, signed_log
 from stream_detector.gasvm.sample import draw_rows
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from stream_detector import codec
-from stream_detector.errors import UserError
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
 from stream_detector.gasvm.calibration import Calibration
 from stream_detector.gasvm.encoding import Feature, Number, encode
 from stream_detector.gasvm.novelty import BenignProfile, Novelty

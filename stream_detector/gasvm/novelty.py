@@ -11,7 +11,7 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_detector.arrays import Bools, Floats, Floats32
+from stream_detector.core.arrays import Bools, Floats, Floats32
 from stream_detector.fnrof.frozen import FrozenFNROF, FrozenState
 from stream_detector.gasvm.encoding import MISSING, Feature, Number, Text, commonest_values, encode, signed_log
 from stream_detector.gasvm.sample import draw_rows

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from stream_detector.arrays import Floats
+from stream_detector.core.arrays import Floats
 
 
 class Measures(Struct, frozen=True):

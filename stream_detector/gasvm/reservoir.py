@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from stream_detector.arrays import Floats
-from stream_detector.errors import UserError
+from stream_detector.core.arrays import Floats
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records
 from stream_detector.gasvm.encoding import as_text
-from stream_detector.records import Records
 
 CLASS, PRIORITY = "\0class", "\0priority"  # No feature has such a name.
 MOST_CLASSES = 256

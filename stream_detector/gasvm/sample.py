@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingRows:
     """Encoded rows with their class numbers. A row's weight is the number of flows that it stands for."""
 
     values: Floats32
@@ -19,11 +19,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, rows: Ints | Bools) -> "Sample":
-        return Sample(self.values[rows], self.classes[rows], self.weights[rows], self.class_count)
+    def __getitem__(self, rows: Ints | Bools) -> "TrainingRows":
+        return TrainingRows(self.values[rows], self.classes[rows], self.weights[rows], self.class_count)
 
-    def masked(self, mask: Bools) -> "Sample":
-        return Sample(np.ascontiguousarray(self.values[:, mask]), self.classes, self.weights, self.class_count)
+    def masked(self, mask: Bools) -> "TrainingRows":
+        return TrainingRows(np.ascontiguousarray(self.values[:, mask]), self.classes, self.weights, self.class_count)
 
     def signs(self) -> Floats32:
         """One column a class: 1 for its rows and -1 for the rest."""
@@ -34,10 +34,10 @@ class Sample:
         sizes = np.bincount(self.classes, self.weights)
         return np.asarray(sizes.max() / sizes[self.classes])
 
-    def draw(self, size: int, appeal: Floats, rng: np.random.Generator) -> "Sample":
+    def draw(self, size: int, appeal: Floats, rng: np.random.Generator) -> "TrainingRows":
         """Draw rows in proportion to their appeal, reweighted so that they stand for all."""
         rows, chances = draw_rows(size, appeal * self.weights, rng)
-        return Sample(self.values[rows], self.classes[rows], self.weights[rows] / chances, self.class_count)
+        return TrainingRows(self.values[rows], self.classes[rows], self.weights[rows] / chances, self.class_count)
 
 
 def draw_rows(size: int, appeal: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Bools, Floats, Ints
+from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.gasvm.encoding import Feature, encode
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
 from stream_detector.gasvm.metric import learn_metric
-from stream_detector.gasvm.sample import Sample
+from stream_detector.gasvm.sample import TrainingRows
 from stream_detector.gasvm.solver import fit_svm, hardness
 from stream_detector.gasvm.svm import Svm
 from stream_detector.settings.training import TrainingSettings
@@ -47,9 +47,9 @@ def select_and_fit(
     taught = ~held_out
     held_out = held_out if held_out.any() else taught  # No class has a row to spare.
 
-    def encoded(columns: pl.DataFrame, teachers: Bools) -> tuple[list[Feature], Floats, Sample]:
+    def encoded(columns: pl.DataFrame, teachers: Bools) -> tuple[list[Feature], Floats, TrainingRows]:
         features, importance = learn_metric(columns.filter(teachers), classes[teachers], rng)
-        return features, importance, Sample(encode(features, columns), classes, weights, int(classes.max()) + 1)
+        return features, importance, TrainingRows(encode(features, columns), classes, weights, int(classes.max()) + 1)
 
     progress("Fitting all features", 0)
     _, importance, sample = encoded(table, taught)
@@ -78,7 +78,7 @@ def _hold_out(classes: Ints, rng: np.random.Generator) -> Bools:
 
 
 def _search(
-    sample: Sample,
+    sample: TrainingRows,
     importance: Floats,
     unmasked: Svm,
     settings: TrainingSettings,
@@ -99,7 +99,9 @@ def _search(
     return [(lean, _LEAN_SLACK), (full, _FULL_SLACK), (best[0], _FULL_SLACK)]
 
 
-def _is_no_worse(scores: Floats, unmasked_scores: Floats, rows: Sample, slack: float, rng: np.random.Generator) -> bool:
+def _is_no_worse(
+    scores: Floats, unmasked_scores: Floats, rows: TrainingRows, slack: float, rng: np.random.Generator
+) -> bool:
     """Within the noise that a bootstrap of the rows shows."""
     votes, unmasked_votes = soft_votes(scores), soft_votes(unmasked_scores)
 

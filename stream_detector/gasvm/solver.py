@@ -4,8 +4,9 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.linalg import blas, cholesky, lapack
 
-from stream_detector.arrays import Bools, Floats, Floats32, Ints, kernel
-from stream_detector.gasvm.sample import Sample
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.kernels import kernel
+from stream_detector.gasvm.sample import TrainingRows
 from stream_detector.gasvm.svm import OFFSET, Svm, similarities
 
 _COST = 8.0  # The SVM's C: the price of a row inside its margin.
@@ -20,7 +21,7 @@ _SAFE_GRADIENT = 0.1  # A row this far outside its margin is set aside for the r
 _SWEEPS = 5  # In a round, between looks at the rows that were set aside.
 
 
-def fit_svm(sample: Sample, importance: Floats, rng: np.random.Generator) -> Svm:
+def fit_svm(sample: TrainingRows, importance: Floats, rng: np.random.Generator) -> Svm:
     """A quick draft finds the rows near a border, from which the real fit draws most of its landmarks and rows."""
     widths = kernel_widths(importance, spreads(sample, rng))
     rarity = sample.rarity()  # A power of 0 would draw classes by their sizes, and one of 1 all equally.
@@ -34,12 +35,12 @@ def fit_svm(sample: Sample, importance: Floats, rng: np.random.Generator) -> Svm
     return replace(svm, coefficients=svm.coefficients * reach.astype(np.float32))
 
 
-def hardness(svm: Svm, sample: Sample) -> Floats:
+def hardness(svm: Svm, sample: TrainingRows) -> Floats:
     """From 0 for a row outside every margin to 1 for one on the wrong side of a border."""
     return np.asarray((1 - sample.signs() * svm.scores(sample.values)).max(axis=1).clip(0, 1))
 
 
-def spreads(sample: Sample, rng: np.random.Generator) -> Floats:
+def spreads(sample: TrainingRows, rng: np.random.Generator) -> Floats:
     """Each feature's mean distance between two rows, with rare classes favoured."""
     appeal = sample.weights * sample.rarity() ** 0.5
     first, second = sample.values[rng.choice(len(sample), (2, 4096), p=appeal / appeal.sum())]
@@ -58,7 +59,7 @@ def inverse_root(gram: Floats32, ridge: float | Floats) -> Floats32:
     return np.asarray(lapack.strtri(root, lower=True, overwrite_c=True)[0])
 
 
-def _solve(rows: Sample, marks: Sample, widths: Floats32, rounds: int, rng: np.random.Generator) -> Svm:
+def _solve(rows: TrainingRows, marks: TrainingRows, widths: Floats32, rounds: int, rng: np.random.Generator) -> Svm:
     distinct = np.unique(marks.values, axis=0)
     landmarks = np.ascontiguousarray(distinct.T)
     whiten = inverse_root(similarities(distinct, landmarks, widths), _RIDGE)

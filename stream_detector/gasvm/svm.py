@@ -3,7 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.arrays import Floats, Floats32, kernel
+from stream_detector.core.arrays import Floats, Floats32
+from stream_detector.core.kernels import kernel
 
 OFFSET = -1.0  # A flow far from every landmark belongs to no class.
 _BLOCK = 64  # Rows whose similarities stay in the cache until they are multiplied.

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Floats
-from stream_detector.errors import UserError
+from stream_detector.core.arrays import Floats
+from stream_detector.core.errors import UserError
 from stream_detector.gasvm.calibration import calibrate
 from stream_detector.gasvm.model import Model
 from stream_detector.gasvm.novelty import profile_benign

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from stream_detector.metrics.samples import Report
+from stream_detector.core.metrics.samples import MetricsReport
 from stream_detector.metrics.server import REPORTS_PATH
 
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ _SECONDS = 4  # Well within Prometheus's own ten, so that one hung stage does no
 _Answer = TypeVar("_Answer")
 
 
-def fetch_reports(urls: Iterable[str]) -> dict[str, list[Report] | None]:
+def fetch_reports(urls: Iterable[str]) -> dict[str, list[MetricsReport] | None]:
     """None for an address that does not answer as ours do."""
-    return _ask(urls, REPORTS_PATH, functools.partial(msgspec.json.decode, type=list[Report]))
+    return _ask(urls, REPORTS_PATH, functools.partial(msgspec.json.decode, type=list[MetricsReport]))
 
 
 def are_ready(urls: Iterable[str]) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from stream_detector.bus.observer import Observer, Work
-from stream_detector.metrics import catalogue
-from stream_detector.metrics.samples import Sample, Tally
-from stream_detector.metrics.seats import Names
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.cardinality import Names
+from stream_detector.core.metrics.samples import Sample, Tally
+from stream_detector.core.records import Records, Reject
 from stream_detector.metrics.worker import View
-from stream_detector.records import Records, Reject
 
 MOST_ATTRIBUTES = 100
 _REJECTS_IN_A_ROW = 10  # Fewer are stray messages, not a feed that is lost.

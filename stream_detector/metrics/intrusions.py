@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stream_detector.bus.observer import Work
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.cardinality import OTHER, Names, Seats, label
+from stream_detector.core.metrics.samples import Sample, Tally
+from stream_detector.core.stage import Alert, Stage
+from stream_detector.feeds.flows.alert_groups import FloodState
+from stream_detector.feeds.flows.alerter import OUTLIER
 from stream_detector.gasvm.model import ATTACK, BENIGN, SUSPICIOUS, Classifier
-from stream_detector.ids.floods import FloodState
-from stream_detector.ids.outliers import OUTLIER
-from stream_detector.metrics import catalogue
-from stream_detector.metrics.samples import Sample, Tally
-from stream_detector.metrics.seats import OTHER, Names, Seats, label
 from stream_detector.metrics.worker import View
-from stream_detector.stage import Alert, Stage
 
 MOST_CLASSES, MOST_FEATURES, MOST_SOURCES = 100, 500, 500
 SEVERITIES = {ATTACK: "high", OUTLIER: "medium", SUSPICIOUS: "low"}
@@ -40,12 +40,12 @@ class AlertBoard:
 
     def add(self, alert: Alert) -> None:
         """An alert is sent again as its flood grows, and only the growth is new."""
-        flows, now, kind = alert.body["stream_detector"]["count"], time.time(), self._kind(alert.body)
-        before = self._told.pop(alert.key, None)
+        flows, now, kind = alert.message()["stream_detector"]["count"], time.time(), self._kind(alert.message())
+        before = self._told.pop(alert.id, None)
         self._tally.add(catalogue.ALERTS, flows == 1, *kind)
         self._tally.add(catalogue.ALERTED_FLOWS, flows - before.flows if before else 1, *kind)
         self._tally.set(catalogue.LAST_ALERT, now, *kind)
-        self._told[alert.key] = _Told(flows, now)
+        self._told[alert.id] = _Told(flows, now)
         if len(self._told) > _REMEMBERED:
             self._told.popitem(last=False)
 

@@ -10,10 +10,10 @@ from typing import Protocol
 
 from prometheus_client import ProcessCollector
 
-from stream_detector.metrics import catalogue
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import MetricsReport, Sample, Tally
 from stream_detector.metrics.directory import Listing, listed, listings, servers_of
 from stream_detector.metrics.fetch import are_ready, fetch_reports
-from stream_detector.metrics.samples import Report, Sample, Tally
 from stream_detector.metrics.server import serve
 from stream_detector.settings.cluster import LOOPBACK, ClusterSettings
 from stream_detector.settings.metrics import MetricsSettings
@@ -41,7 +41,7 @@ def publish(
     """Give the URL. A guest takes any port on loopback, and `up` passes its metrics on."""
     worker = name or _free_name(cluster, stage)
 
-    def reports() -> list[Report]:
+    def reports() -> list[MetricsReport]:
         return [_report(cluster, stage, worker, meter.alive and meter.ready, meter.samples())]
 
     address = (LOOPBACK, 0) if guest else (settings.metrics_host, settings.metrics_port)
@@ -72,8 +72,8 @@ class Host:
     def _guests(self) -> dict[tuple[str, str], str]:
         return {(each.stage, each.worker): each.url for each in listings(self._cluster) if each.guest}
 
-    def _reports(self) -> list[Report]:
-        found = {child: Report(self._cluster.pipeline, *child, False, []) for child in self._children}
+    def _reports(self) -> list[MetricsReport]:
+        found = {child: MetricsReport(self._cluster.pipeline, *child, False, []) for child in self._children}
         for answer in fetch_reports(self._guests().values()).values():
             found |= {(report.stage, report.worker): report for report in answer or ()}
         ready = all(found[child].ready for child in self._children)
@@ -84,10 +84,10 @@ class Host:
         return len(urls) >= len(self._children) and are_ready(urls)
 
 
-def _report(cluster: ClusterSettings, stage: str, worker: str, ready: bool, samples: Iterable[Sample]) -> Report:
+def _report(cluster: ClusterSettings, stage: str, worker: str, ready: bool, samples: Iterable[Sample]) -> MetricsReport:
     usage = (each for family in _process.collect() for each in family.samples if each.name in catalogue.METRICS)
     finite = [sample for sample in samples if math.isfinite(sample.value)]
-    return Report(cluster.pipeline, stage, worker, ready, finite + [Sample(*each[:3]) for each in usage])
+    return MetricsReport(cluster.pipeline, stage, worker, ready, finite + [Sample(*each[:3]) for each in usage])
 
 
 def _free_name(cluster: ClusterSettings, stage: str) -> str:

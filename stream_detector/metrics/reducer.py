@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stream_detector.arrays import Floats, Ints
 from stream_detector.bus.observer import Work
+from stream_detector.core.arrays import Floats, Ints
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import Sample, Tally
+from stream_detector.core.stage import Alert, Judged, Labels, Stage
+from stream_detector.feeds.flows.alerter import OUTLIER
+from stream_detector.feeds.incident_metrics import IncidentBoard
+from stream_detector.feeds.station_metrics import StationBoard
 from stream_detector.fnrof.approximations import Label
-from stream_detector.ids.outliers import OUTLIER
-from stream_detector.metrics import catalogue
-from stream_detector.metrics.incidents import IncidentBoard
 from stream_detector.metrics.intrusions import AlertBoard
-from stream_detector.metrics.samples import Sample, Tally
-from stream_detector.metrics.stations import StationBoard
 from stream_detector.metrics.worker import View
-from stream_detector.stage import Alert, Judged, Labels, Stage
 
 
 class ReducerView(View):
@@ -32,10 +32,10 @@ class ReducerView(View):
                 self._count_labels(batch.labels, batch.scores)
                 self._note_warming(shard, batch)
                 self._stations.add(shard, batch)
-            elif isinstance(payload, Alert) and "ecs" in payload.body:
+            elif isinstance(payload, Alert) and "ecs" in payload.message():
                 self._alerts.add(payload)
             elif isinstance(payload, Alert):
-                self._incidents.add(payload.body)
+                self._incidents.add(payload.message())
 
     def look(self, stages: Mapping[int, Stage]) -> Iterator[Sample]:
         states = {shard: stage.snapshot() for shard, stage in stages.items()}

@@ -11,9 +11,9 @@ from http import HTTPStatus
 import msgspec
 import prometheus_client
 
-from stream_detector.errors import UserError
-from stream_detector.metrics.catalogue import METRICS, READY
-from stream_detector.metrics.samples import Report
+from stream_detector.core.errors import UserError
+from stream_detector.core.metrics.catalogue import METRICS, READY
+from stream_detector.core.metrics.samples import MetricsReport
 from stream_detector.settings.metrics import METRICS_PORT
 
 REPORTS_PATH = "/reports"
@@ -24,7 +24,7 @@ _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Families:
     """Reports as prometheus-client collects them."""
 
-    def __init__(self, reports: Callable[[], Sequence[Report]]) -> None:
+    def __init__(self, reports: Callable[[], Sequence[MetricsReport]]) -> None:
         self._reports = reports
 
     def collect(self) -> list[prometheus_client.Metric]:
@@ -52,7 +52,7 @@ class _Server(socketserver.ThreadingTCPServer):
 def serve(
     host: str,
     port: int | None,
-    reports: Callable[[], Sequence[Report]],
+    reports: Callable[[], Sequence[MetricsReport]],
     alive: Callable[[], bool],
     ready: Callable[[], bool],
 ) -> Iterator[str]:

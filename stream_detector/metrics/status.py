@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stream_detector.bus.lag import Standing
-from stream_detector.metrics import catalogue
-from stream_detector.metrics.samples import Metric, Report
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import Metric, MetricsReport
 
 _STALLED_SECONDS = 60
 _OPTIONAL_STAGES = ("classifier", "trainer")
@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 class _Samples:
-    def __init__(self, reports: Sequence[Report]) -> None:
+    def __init__(self, reports: Sequence[MetricsReport]) -> None:
         self._by_name = defaultdict(list)
         for report in reports:
             for sample in report.samples:
@@ -43,7 +43,7 @@ class _Samples:
         return list(rows.values())
 
 
-def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequence[Report]) -> Row:
+def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequence[MetricsReport]) -> Row:
     """Counts run from each worker's start, and times are in Unix seconds."""
     samples = _Samples(reports)
     stages = [
@@ -75,7 +75,7 @@ def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequenc
     }
 
 
-def _stage(name: str, standing: Standing, reports: list[Report], samples: _Samples) -> Row:
+def _stage(name: str, standing: Standing, reports: list[MetricsReport], samples: _Samples) -> Row:
     stalled = max(samples.values(catalogue.STALL, name), default=0)
     if not standing.workers and not reports and name in _OPTIONAL_STAGES and not standing.has_run:
         state = "unused"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from stream_detector.bus.client import Partition
 from stream_detector.bus.observer import Observer, Work
-from stream_detector.metrics import catalogue
-from stream_detector.metrics.samples import Sample, Tally
-from stream_detector.records import Reject
-from stream_detector.stage import Stage, Task
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import Sample, Tally
+from stream_detector.core.records import Reject
+from stream_detector.core.stage import Stage, Task
 
 _HUNG_SECONDS = 900  # As long as Kafka waits for a poll. Training takes minutes.
 _LOOK_SHARE = 0.005  # Of the worker's time, for reading the stage's state,

@@ -9,7 +9,7 @@ import pytest
 
 from stream_detector.bus import jars
 from stream_detector.bus.broker import free_port
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from tests.kafka_support import running, wait_for
 from tests.support import run_command
 

@@ -6,10 +6,10 @@ from contextlib import closing
 import confluent_kafka
 import pytest
 
-from stream_detector import codec
 from stream_detector.bus import batches
 from stream_detector.bus.agreement import read_agreement
 from stream_detector.bus.client import Partition, new_producer, scan
+from stream_detector.core import codec
 from tests.bus.toys import SCHEDULED, Number, ScheduledSummer, Summer, prepare, working
 from tests.kafka_support import put, read_json
 
@@ -73,7 +73,7 @@ def test_crash_after_crash_is_blamed_on_the_state_only_if_a_new_one_survives(clu
 
 def test_a_crash_in_scheduled_work_is_reported_and_ends_nothing(cluster, monkeypatch):
     process = ScheduledSummer.process
-    monkeypatch.setattr(ScheduledSummer, "process", lambda *given: [o for o in process(*given) if o.payload.body])
+    monkeypatch.setattr(ScheduledSummer, "process", lambda *given: [o for o in process(*given) if o.payload.message()])
     put(cluster, "labelled", [2])
     with working(prepare(cluster), SCHEDULED):
         assert "its scheduled work crashed" in read_json(cluster, "rejected", 1)[0]["cause"]

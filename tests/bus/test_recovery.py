@@ -5,17 +5,17 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource
 from msgspec.structs import replace
 
-from stream_detector import codec
 from stream_detector.bus import task
 from stream_detector.bus.client import Partition, open_admin, open_consumer
 from stream_detector.bus.sender import Sender
 from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import open_writer
-from stream_detector.errors import UserError
-from stream_detector.records import Reject
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Reject
+from stream_detector.core.stage import Topic
 from stream_detector.settings.cluster import ClusterSettings
 from stream_detector.settings.detector import DetectorSettings
-from stream_detector.stage import Topic
 from tests.bus.toys import INNER, Number, Summer, prepare, working
 from tests.kafka_support import put, read_json, wait_for
 

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from stream_detector.bus import client
 from stream_detector.bus.broker import free_port
 from stream_detector.bus.client import open_admin
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 from tests.bus.toys import prepare, working
 from tests.kafka_support import put, read_json, running, wait_for

@@ -3,7 +3,7 @@ from kafka.admin import ConfigResource
 from msgspec.structs import replace
 
 from stream_detector.bus.client import open_admin
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from tests.bus.toys import prepare, working
 from tests.kafka_support import put, read_json
 

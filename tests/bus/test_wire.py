@@ -9,15 +9,15 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_detector import codec
 from stream_detector.bus import wire
 from stream_detector.bus.client import Partition
 from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.store import from_store, to_store
-from stream_detector.records import Reject
+from stream_detector.core import codec
+from stream_detector.core.records import Reject
+from stream_detector.core.stage import Labels, Lane, Output, Topic
 from stream_detector.settings.cluster import ClusterSettings
-from stream_detector.stage import Labels, Lane, Output, Topic
 
 HERE = Partition("topic", 0)
 small_messages = mock.patch.object(wire, "MESSAGE_BYTES", 16)

@@ -11,13 +11,13 @@ from contextlib import ExitStack
 import pytest
 from kafka import KafkaProducer, errors
 
-from stream_detector import codec
 from stream_detector.bus import group, wire, worker
 from stream_detector.bus.client import open_admin
 from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.models import publish_model, read_models
 from stream_detector.bus.task import TaskRun
 from stream_detector.bus.writer import Writer
+from stream_detector.core import codec
 from tests.bus.toys import INNER, PAIRER, SCHEDULED, SUMMER, WATCHER, Factor, Number, prepare, working
 from tests.kafka_support import put, read_json, wait_for
 

@@ -9,11 +9,11 @@ from msgspec import Struct
 from stream_detector.bus.agreement import prepare_pipeline
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.worker import Worker
-from stream_detector.errors import UserError
-from stream_detector.records import Tick
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Tick
+from stream_detector.core.stage import Alert, Lane, Messages, Output, Stage, StageSpec, Topic
 from stream_detector.settings.cluster import TopicSettings, WorkerSettings
 from stream_detector.settings.pipeline import PipelineSettings
-from stream_detector.stage import Alert, Lane, Messages, Output, StageSpec, Topic
 
 
 class Number(Struct, tag=True):
@@ -32,8 +32,17 @@ class Sum(Struct):
     padding: bytes = b""
 
 
-class Summer:
+class Note(Alert, frozen=True):
+    body: dict
+
+    def message(self):
+        return self.body
+
+
+class Summer(Stage):
     """Reports the running total of the numbers, each times the latest factor."""
+
+    awaits = None
 
     def __init__(self, task, lane=Topic.RECORDS):
         self.task, self.state, self.awaits = task, Sum(), Lane(lane)
@@ -61,7 +70,7 @@ class Summer:
 
     def _report(self, name):
         body = {name: getattr(self.state, name), "shard": self.task.shard, "epoch": self.task.epoch}
-        return Output(Lane(Topic.ALERTS), Alert("", body))
+        return Output(Lane(Topic.ALERTS), Note("", body))
 
 
 class ScheduledSummer(Summer):
@@ -89,11 +98,19 @@ class Pairer(Summer):
 
 
 SUMMER = StageSpec("summer", (Topic.RECORDS,), Number, Sum, Summer, takes_messages=True)
-WATCHER = StageSpec("watcher", (Topic.RECORDS,), Number | Factor, Sum, Summer, True, Topic.MODELS)
+WATCHER = StageSpec(
+    "watcher", (Topic.RECORDS,), Number | Factor, Sum, Summer, takes_messages=True, watches=Topic.MODELS
+)
 INNER = StageSpec("inner", (Topic.FLOWS,), Number, Sum, lambda task: Summer(task, Topic.FLOWS))
 PAIRER = StageSpec("pairer", (Topic.CONTEXT, Topic.SCORES), Number, Sum, Pairer)
 SCHEDULED = StageSpec(
-    "scheduled", (Topic.LABELLED,), Number | Factor, Sum, lambda task: ScheduledSummer(task, Topic.LABELLED), True
+    "scheduled",
+    (Topic.LABELLED,),
+    Number | Factor,
+    Sum,
+    lambda task: ScheduledSummer(task, Topic.LABELLED),
+    sharded=False,
+    takes_messages=True,
 )
 
 

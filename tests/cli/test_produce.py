@@ -8,14 +8,17 @@ import polars as pl
 import pytest
 from kafka.errors import KafkaTimeoutError
 
-from stream_detector import codec
 from stream_detector.bus.sender import Sender, prepare_input
 from stream_detector.bus.writer import Writer
 from stream_detector.cli.mute import parse_scope, parse_until
-from stream_detector.errors import UserError
-from stream_detector.records import Attribute, Feed, Mute, Records, Tick
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Attribute, Mute, Records, Tick
+from stream_detector.core.stage import Topic
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
 from stream_detector.settings.cluster import TopicSettings
-from stream_detector.stage import Topic
 from tests.kafka_support import flags, put, read_json, read_values, running, wait_for
 from tests.support import run_command
 
@@ -57,10 +60,10 @@ def test_stations_keep_to_their_shards_flows_to_one_and_a_mute_reaches_all(clust
     assert answer == "Muted entity KORD until 2030-01-01 12:00:00 UTC\n"
     shards = [frames(cluster, partition=shard) for shard in range(3)]
     assert [shard.pop() for shard in shards] == [Mute(NOON, "KORD")] * 3
-    stations = [{name for f in shard if f.feed is Feed.SENSORS for name in f.table["entity"]} for shard in shards]
+    stations = [{name for f in shard if f.feed == SENSORS for name in f.table["entity"]} for shard in shards]
     assert sum(map(len, stations)) == len(set.union(*stations)) == 12
     assert all(stations)
-    assert sorted(sum(len(f) for f in shard if f.feed is Feed.FLOWS) for shard in shards) == [0, 0, 50]
+    assert sorted(sum(len(f) for f in shard if f.feed == FLOWS) for shard in shards) == [0, 0, 50]
 
 
 def test_labelled_flows_have_a_topic_and_a_place_of_their_own(cluster):
@@ -85,7 +88,7 @@ def test_batches_are_cut_to_fit_and_a_record_that_cannot_is_rejected(cluster):
     table = pl.DataFrame({"a": map(float, range(len(notes))), "note": notes})
     with Sender(prepare_input(cluster, 1, TopicSettings()), Topic.RECORDS, "source", "probe") as sender:
         sender.claim()
-        sender.send([Records(Feed.TABLE, table, (Attribute("a"),))], b"")
+        sender.send([Records(TABLE, table, (Attribute("a"),))], b"")
     assert column(cluster, "a") == list(range(3000))
     assert [reject["cause"] for reject in read_json(cluster, "rejected")] == ["the record is over 950000 bytes"]
 

@@ -12,7 +12,7 @@ import pytest
 from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.broker import free_port
 from stream_detector.cli._supervisor import supervise
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 from tests.kafka_support import flags, put, read_json, running, wait_for
 from tests.support import PUBLIC_DATA, needs_public_data, run_command

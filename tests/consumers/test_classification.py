@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from consumers.classifier import ClassifierState, FlowClassifier
 from consumers.trainer import Trainer, TrainerState
 from producers.simulated_traffic import START
-from stream_detector import codec
-from stream_detector.errors import UserError
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Mute, Tick
+from stream_detector.core.stage import Messages, Task
+from stream_detector.feeds.table import TABLE
 from stream_detector.gasvm.model import Classifier, Publication, version_of
 from stream_detector.gasvm.training import train
-from stream_detector.records import Feed, Mute, Tick
 from stream_detector.settings.training import RefreshSettings
-from stream_detector.stage import Messages, Task
 from tests.traffic import ALERT_SCHEMA, KNOWN, NO_SEARCH, enriched, model_file, sliced, traffic
 
 NEW = ("password_guessing",)
@@ -32,7 +33,7 @@ def published(data):
 
 
 def alerts_of(data, *frames):
-    return [alert.body for alert in payloads(FlowClassifier(Task()), published(data), *frames, Tick(START))]
+    return [alert.message() for alert in payloads(FlowClassifier(Task()), published(data), *frames, Tick(START))]
 
 
 def attacks(alerts):
@@ -81,7 +82,7 @@ def test_a_damaged_model_is_refused_and_a_snapshot_carries_on():
         first.process(published(model_file()[:-1]))
     second.restore(codec.decode(codec.encode(first.snapshot()), ClassifierState))
     alerts += payloads(second, sliced(flows, 250, None), Tick(START))
-    assert [alert.body for alert in alerts] == alerts_of(model_file(), flows)
+    assert [alert.message() for alert in alerts] == alerts_of(model_file(), flows)
     assert (second.snapshot().published, sum(second.snapshot().verdicts.values())) == (START, len(flows))
 
 
@@ -200,7 +201,7 @@ def test_the_sample_is_bounded_and_the_same_however_it_was_cut():
     ("change", "cause"),
     [
         ({"class_column": None}, "not flows with classes"),
-        ({"feed": Feed.TABLE}, "not flows"),
+        ({"feed": TABLE}, "not flows"),
         ({"attributes": ()}, "lacks"),
     ],
 )

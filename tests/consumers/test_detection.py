@@ -13,12 +13,14 @@ from polars.testing import assert_frame_equal
 
 from consumers.specs import stage_specs
 from stream_detector.bus.driver import Driver
-from stream_detector.codec import decode, encode
-from stream_detector.records import Attribute, Feed, Records, Reject, Tick, joined
+from stream_detector.core.codec import decode, encode
+from stream_detector.core.records import Attribute, Records, Reject, Tick, joined
+from stream_detector.core.stage import Labels, Messages, Task, Topic
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Labels, Messages, Task, Topic
 from tests.fnrof.streams import SMALL_SETTINGS, cuts, eventful_streams, judge
 
 SMALL = DetectorSettings(window=512)
@@ -31,7 +33,7 @@ def driver(detector=SMALL, groups=4):
 
 def as_records(values):
     table = pl.DataFrame({str(column): pl.Series(row, nan_to_null=True) for column, row in enumerate(values.T)})
-    return Records(Feed.TABLE, table, tuple(map(Attribute, table.columns)))
+    return Records(TABLE, table, tuple(map(Attribute, table.columns)))
 
 
 def labels(pipeline, *frames):
@@ -147,7 +149,7 @@ def test_only_batches_of_one_kind_are_joined():
         Tick(datetime.now(UTC)),
         replace(second, table=second.table.with_columns(note=pl.lit("text"))),
         replace(second, attributes=second.attributes[:1]),
-        replace(second, feed=Feed.SENSORS),
+        replace(second, feed=SENSORS),
         as_records(np.zeros((2**17, 2))),
     ]
     assert [joined([first, other]) for other in others] == [None] * len(others)

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from consumers.frames import Position, ScoreFrame
 from consumers.join import Join
-from stream_detector import codec
-from stream_detector.errors import UserError
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Reject
 from stream_detector.fnrof.blocks import Packed
 from stream_detector.fnrof.counts import Scores
-from stream_detector.records import Reject
 from tests.faults.fuzz import fuzz
 from tests.stored.samples import FOLDER, SPECS, frames_of, stored_samples
 

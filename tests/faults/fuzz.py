@@ -18,8 +18,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from stream_detector import codec
-from stream_detector.errors import UserError
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
 
 _NUMBERS = [0, -1, 1, 2, 511, 512, 10**6, 2**31, 2**62 - 1, -(2**63), 2**63 - 1]
 _FLOATS = [0.0, -1.0, 1e-320, 1e38, -1e308, float("inf"), float("nan")]

@@ -10,9 +10,9 @@ import confluent_kafka
 from consumers.classifier import classifier_spec
 from consumers.specs import stage_specs
 from consumers.trainer import TrainerState, trainer_spec
-from stream_detector import codec
 from stream_detector.bus.recovery import Snapshot
 from stream_detector.bus.store import from_store
+from stream_detector.core import codec
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings

@@ -2,11 +2,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_detector.codec import decode, encode
+from stream_detector.core.codec import decode, encode
 from stream_detector.fnrof.blocks import Packed, halved, widened
 from stream_detector.fnrof.counter import Counter
 from stream_detector.fnrof.detector import Detector, DetectorState
-from stream_detector.fnrof.screen import MOST_ATTRIBUTES
+from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES
 from stream_detector.fnrof.subsets import Share, even_subsets
 from stream_detector.fnrof.window import numbered_names
 from stream_detector.settings.detector import DetectorSettings

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from stream_detector.core.records import Records, Reject
+from stream_detector.core.stage import Messages
 from stream_detector.formats import read_files, read_messages
-from stream_detector.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Messages
 
 
 class Read(NamedTuple):

@@ -6,8 +6,8 @@ from queue import Queue
 import numpy as np
 import pytest
 
-from stream_detector.errors import UserError
-from stream_detector.formats import Reader, Source, read_bytes, read_files
+from stream_detector.core.errors import UserError
+from stream_detector.formats import Origin, Reader, read_bytes, read_files
 from stream_detector.formats.limits import MAX_COLUMNS, MAX_DOCUMENT_BYTES, MAX_LINE_BYTES, MAX_NESTING
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.reading import read_content, read_paths
@@ -138,7 +138,7 @@ def test_different_kinds_of_feed_do_not_merge(tmp_path):
 
 def test_a_reader_resumes_in_the_middle_of_a_file():
     said = []
-    (records,) = Reader(Source("log", b"a;b\n1;2\n", ReadSettings(), said.append)).read(b"3;4,5\nbad\n", first_line=70)
+    (records,) = Reader(Origin("log", b"a;b\n1;2\n", ReadSettings(), said.append)).read(b"3;4,5\nbad\n", first_line=70)
     assert (records.table.rows(), said[-1].place) == ([(3, 4.5)], "log line 71")
 
 

@@ -6,9 +6,9 @@ import random
 import polars as pl
 import pytest
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import TIME_TYPE, Records
 from stream_detector.formats import read_bytes
-from stream_detector.records import TIME_TYPE, Records
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.reading import poll
 from tests.formats.test_tables import FORMS

@@ -6,9 +6,12 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_detector.core.records import Reject
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
 from stream_detector.formats import read_bytes
 from stream_detector.formats.limits import MAX_LINE_BYTES
-from stream_detector.records import Feed, Reject
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.reading import poll
 
@@ -74,7 +77,7 @@ def test_rejects_keep_their_place_among_the_records():
 
 def test_a_message_without_the_named_entity_is_rejected():
     records, reject = poll([b'{"who":7,"a":1}', b'{"a":1}'], entity="who")
-    assert (records.feed, records.table.row(0)) == (Feed.SENSORS, ("7", 1))
+    assert (records.feed, records.table.row(0)) == (SENSORS, ("7", 1))
     assert reject.cause == "no column is named who, as --entity says"
 
 
@@ -82,7 +85,7 @@ def test_a_flow_format_claims_its_own_messages():
     flow = {"ts": 1.7e9, "uid": "C1", "id.orig_h": "10.0.0.1", "id.resp_h": "10.0.0.2", "proto": "tcp"}
     flow |= {"id.orig_p": 1, "id.resp_p": 80, "conn_state": "SF"}
     feeds = [records.feed for records in poll([b'{"a":1}', json.dumps(flow).encode(), b'{"a":1}'])]
-    assert feeds == [Feed.TABLE, Feed.FLOWS, Feed.TABLE]
+    assert feeds == [TABLE, FLOWS, TABLE]
 
 
 def test_messages_with_no_key_in_common_make_no_huge_table():

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from stream_detector.errors import UserError
-from stream_detector.formats import Reader, Source
-from stream_detector.records import Feed
+from stream_detector.core.errors import UserError
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.formats import Origin, Reader
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.reading import read_content
 
@@ -95,7 +95,7 @@ def test_every_form_of_a_table_reads_the_same(tmp_path, form):
     read = read_content(tmp_path, FORMS[form])
     assert read.table.rows() == ROWS
     assert read.table.columns == ["entity", "time", "temp", "pressure"]
-    assert (read.scored, read.rejects, read.batches[0].feed) == (["temp", "pressure"], [], Feed.SENSORS)
+    assert (read.scored, read.rejects, read.batches[0].feed) == (["temp", "pressure"], [], SENSORS)
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,7 @@ def test_a_thousand_attributes(tmp_path, write):
 
 
 def test_a_lone_number_does_not_turn_a_text_column_into_an_attribute():
-    reader = Reader(Source("log", b"a,note\n1,x\n", ReadSettings(), lambda _: None))
+    reader = Reader(Origin("log", b"a,note\n1,x\n", ReadSettings(), lambda _: None))
     batches = [each for data in (b"a,note\n1,x\n1,y\n", b"2,42\n", b"3,z\n") for each in reader.read(data, 2)]
     assert [note for records in batches for note in records.table["note"]] == ["x", "y", "42", "z"]
 

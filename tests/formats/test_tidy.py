@@ -5,7 +5,7 @@ from unittest import mock
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from stream_detector.formats import Reader, Source
+from stream_detector.formats import Origin, Reader
 from stream_detector.settings.reading import ReadSettings
 
 HEAD = b"note,a,b\nx,1.5,2\ny,2.5,3\n"
@@ -18,7 +18,7 @@ ODD_CELL = st.tuples(NUMBER, st.sampled_from(ODD)).map(lambda cells: "x," + ",".
 
 def read(data):
     reports = []
-    reader = Reader(Source("table", HEAD, ReadSettings(), reports.append))
+    reader = Reader(Origin("table", HEAD, ReadSettings(), reports.append))
     reader.read(HEAD)
     return [records.table.to_dicts() for records in reader.read(data, first_line=4)], reports
 

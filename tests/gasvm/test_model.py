@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 from sklearn.metrics import precision_recall_fscore_support
 
-from stream_detector import codec
-from stream_detector.errors import UserError
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
 from stream_detector.gasvm.model import Classifier
 from stream_detector.gasvm.report import confusions, evaluate, t_test
 from stream_detector.gasvm.reservoir import CLASS, PRIORITY, Reservoir

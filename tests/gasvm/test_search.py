@@ -5,7 +5,7 @@ from sklearn.svm import LinearSVC
 
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
-from stream_detector.gasvm.sample import Sample, draw_rows
+from stream_detector.gasvm.sample import TrainingRows, draw_rows
 from stream_detector.gasvm.selection import select_and_fit
 from stream_detector.gasvm.solver import fit_svm
 from stream_detector.gasvm.svm import similarities
@@ -17,7 +17,7 @@ SHORT = TrainingSettings(population=10, generations=6)
 def rings(count, seed=0):
     rng = np.random.default_rng(seed)
     values = rng.random((count, 2), np.float32)
-    return Sample(values, (np.hypot(*(values - 0.5).T) > 0.35).astype(np.int64), np.ones(count), 2)
+    return TrainingRows(values, (np.hypot(*(values - 0.5).T) > 0.35).astype(np.int64), np.ones(count), 2)
 
 
 def test_the_search_finds_a_planted_mask_and_judges_twins_once():

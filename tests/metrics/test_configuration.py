@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from grafana.__main__ import FILES, FOLDER
-from stream_detector.metrics.catalogue import METRICS, PREFIX
+from stream_detector.core.metrics.catalogue import METRICS, PREFIX
 from tests.metrics.watching import CONFIGURATION, DASHBOARDS, ROOT, needs_prometheus, panels
 
 GROUPS = yaml.safe_load((CONFIGURATION / "rules.yml").read_text())["groups"]

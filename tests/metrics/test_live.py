@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from producers.simulated_stations import SimulatedStations
-from stream_detector.metrics.catalogue import METRICS
+from stream_detector.core.metrics.catalogue import METRICS
 from stream_detector.metrics.intake import ProducerMeter
 from stream_detector.metrics.publishing import PRODUCER, publish
 from stream_detector.settings.cluster import ClusterSettings

@@ -13,15 +13,17 @@ from consumers.specs import stage_specs
 from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.client import Partition
 from stream_detector.bus.observer import Work
-from stream_detector.metrics import intake, stations, worker
-from stream_detector.metrics.seats import OTHER, Seats, label
+from stream_detector.core.metrics.cardinality import OTHER, Seats, label
+from stream_detector.core.records import Attribute, Records, Tick
+from stream_detector.core.stage import Alert, Lane, Output, Task, Topic
+from stream_detector.feeds import station_metrics as stations
+from stream_detector.feeds.table import TABLE
+from stream_detector.metrics import intake, worker
 from stream_detector.metrics.stages import meter_of
-from stream_detector.records import Attribute, Feed, Records, Tick
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Alert, Lane, Output, Task, Topic
 from tests.metrics.watching import total
 
 
@@ -80,7 +82,7 @@ def test_missing_values_are_counted_whether_null_or_absent_under_few_names(monke
     monkeypatch.setattr(intake, "MOST_ATTRIBUTES", 2)
     pipeline = Metered()
     for columns in ({"a": [1, None], "b": [1, 2]}, {"a": [1, 2, 3]}, {"a": [1], "b": [1], "c": [None], "d": [None]}):
-        pipeline.send(Records(Feed.TABLE, pl.DataFrame(columns).cast(pl.Float64), tuple(map(Attribute, columns))))
+        pipeline.send(Records(TABLE, pl.DataFrame(columns).cast(pl.Float64), tuple(map(Attribute, columns))))
     samples = pipeline.samples()
     missing = {each.labels["attribute"]: each.value for each in samples if each.name.endswith("missing_values_total")}
     assert missing == {"a": 1, "b": 3, OTHER: 2}
@@ -117,7 +119,7 @@ def test_a_stall_needs_waiting_messages_and_no_progress(monkeypatch):
 def test_a_view_that_fails_is_logged_once_and_stops_nothing(caplog):
     meter = meter_of("reducer")
     for _ in range(3):
-        meter.committed(Work(Task(), None, [Output(Lane(Topic.ALERTS), Alert("", {}))]))
+        meter.committed(Work(Task(), None, [Output(Lane(Topic.ALERTS), Alert(""))]))
     assert (total(meter.samples(), "commits_total"), len(caplog.records)) == (3, 1)
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from stream_detector.cli import _service
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from stream_detector.metrics import directory
 from stream_detector.metrics.intake import ProducerMeter
 from stream_detector.metrics.publishing import PRODUCER, Host, publish

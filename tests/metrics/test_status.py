@@ -9,17 +9,17 @@ from producers.simulated_traffic import START
 from stream_detector.bus.lag import Standing
 from stream_detector.bus.observer import Work
 from stream_detector.cli.status import _describe
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.metrics.samples import MetricsReport
+from stream_detector.core.records import Reject, Tick
+from stream_detector.core.stage import Lane, Messages, Output, Task, Topic
 from stream_detector.gasvm.model import Publication
 from stream_detector.metrics import worker
-from stream_detector.metrics.samples import Report
 from stream_detector.metrics.stages import meter_of
 from stream_detector.metrics.status import summarise
-from stream_detector.records import Reject, Tick
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Lane, Messages, Output, Task, Topic
 from tests.traffic import enriched, model_file, sliced
 
 
@@ -41,7 +41,7 @@ class Watched:
         return self.status()["stages"][0]["state"]
 
     def status(self):
-        report = Report("p", self.name, "worker", self.meter.ready, list(self.meter.samples()))
+        report = MetricsReport("p", self.name, "worker", self.meter.ready, list(self.meter.samples()))
         return summarise("p", {self.name: Standing(workers=1, lag=0, has_run=True)}, [report])
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from producers.files import Files
 from producers.simulation import simulation
-from stream_detector.errors import UserError
-from stream_detector.records import Records, Reject
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject
 from stream_detector.settings.reading import ReadSettings
 
 

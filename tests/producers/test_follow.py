@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from producers import follow, rotation
 from producers.follow import FollowedLog, FollowPlace
-from stream_detector import codec
-from stream_detector.errors import UserError
-from stream_detector.records import Records, Reject, Tick
+from stream_detector.core import codec
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records, Reject, Tick
 from stream_detector.settings.reading import ReadSettings
 
 

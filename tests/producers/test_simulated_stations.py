@@ -3,7 +3,7 @@ from datetime import timedelta
 import polars as pl
 
 from producers.simulated_stations import FAULT_HOURS, SimulatedStations
-from stream_detector.records import TIME_TYPE
+from stream_detector.core.records import TIME_TYPE
 
 
 def whole(feed, days):

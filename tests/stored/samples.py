@@ -23,40 +23,43 @@ from producers.noaa.ledger import Ledger
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import QUIET_EPISODES, START, traffic_episode
 from producers.simulation import SimulationPlace
-from stream_detector import codec
 from stream_detector.bus.recovery import Progress, Snapshot, Spare
 from stream_detector.bus.sender import Bookmark
-from stream_detector.features.traffic import TrafficWindows
+from stream_detector.core import codec
+from stream_detector.core.records import Attribute, Mute, Records, Tick
+from stream_detector.core.stage import Lane, Task, Topic
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.feeds.sensors import SENSORS
 from stream_detector.gasvm.model import Publication
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
 from stream_detector.gasvm.training import train
-from stream_detector.records import Attribute, Feed, Mute, Records, Tick
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.settings.training import RefreshSettings
-from stream_detector.stage import Lane, Task, Topic
 from tests.traffic import NO_SEARCH, sliced, traffic
 
+FEEDS = "table", SENSORS, FLOWS
 FOLDER = Path(__file__).parent
 BEFORE, AFTER = 590, 40  # Records before the snapshots, and in the frames that follow them.
 SPECS = stage_specs(DetectorSettings(window=512), ReadSettings(), PipelineSettings(groups=1, label_normal=True)) | {
     "classifier": classifier_spec(),
     "trainer": trainer_spec(NO_SEARCH, RefreshSettings()),
 }
-STAGES = {feed: list(SPECS)[: 5 if feed == Feed.FLOWS else 3] for feed in Feed}
+STAGES = {feed: list(SPECS)[: 5 if feed == FLOWS else 3] for feed in FEEDS}
 SENT_FILE = b"a,b\n1,2\n3,4\n"
 OBSERVED = pl.DataFrame({"entity": ["KORD", "KJFK"], "time": START, "air_temperature": 1.5})
 
 
 def feed_records(feed):
     """The last record is far out, or for flows part of a scan."""
-    if feed == Feed.FLOWS:
+    if feed == FLOWS:
         episodes = [traffic_episode(QUIET_EPISODES + number, attacks=("port_scan",)) for number in (-1, 0)]
         table = pl.concat(episode.table for episode in episodes)
         end = table["class"].eq("port_scan").arg_true()[2 * AFTER] + 1
         return replace(episodes[0], table=table[end - BEFORE - AFTER : end])
-    if feed == Feed.SENSORS:
+    if feed == SENSORS:
         days = list(SimulatedStations(3).batches(12))
         records = replace(days[0], table=pl.concat(day.table for day in days)[: BEFORE + AFTER])
     else:
@@ -112,7 +115,7 @@ def place_in_service():
 
 def make_samples():
     model, sent = small_model(), Fingerprint("file:///table.csv", len(SENT_FILE), hashlib.sha256(SENT_FILE).digest())
-    samples = {name: data for feed in Feed for name, data in feed_samples(feed, model)}
+    samples = {name: data for feed in FEEDS for name, data in feed_samples(feed, model)}
     others = {
         "tick": Tick(START),
         "mute": Mute(START, "station", "pressure", "10.0.0.0/8", "port_scan"),

@@ -1,5 +1,6 @@
 """Every release must open what every earlier one stored, and carry on from it."""
 
+import functools
 import math
 from types import SimpleNamespace
 
@@ -9,20 +10,22 @@ from producers.files import Files, FilesPlace
 from producers.follow import FollowedLog, FollowPlace
 from producers.noaa.ledger import Ledger
 from producers.simulation import SimulationPlace, simulation
-from stream_detector import codec
 from stream_detector.bus.recovery import Checkpoint, Spare, read_checkpoint
 from stream_detector.bus.sender import Bookmark
-from stream_detector.records import Feed
+from stream_detector.core import codec
+from stream_detector.core.stage import Labels, Topic
+from stream_detector.feeds.flows import FLOWS
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Labels, Topic
 from tests.stored.samples import (
     AFTER,
     BEFORE,
+    FEEDS,
     FOLDER,
     OBSERVED,
     SENT_FILE,
     STAGES,
     frames_of,
+    make_samples,
     restored,
     stored_samples,
     take,
@@ -31,7 +34,11 @@ from tests.stored.samples import (
 
 @pytest.fixture(params=range(1, codec.VERSION + 1))
 def samples(request):
-    return stored_samples(FOLDER / f"format-{request.param}")
+    folder = FOLDER / f"format-{request.param}"
+    return stored_samples(folder) if folder.is_dir() else _unreleased_samples()
+
+
+_unreleased_samples = functools.cache(make_samples)
 
 
 def carried_on(samples, feed, name):
@@ -39,7 +46,7 @@ def carried_on(samples, feed, name):
     return stage, [output for frame in frames_of(samples, feed, name) for output in take(name, stage, frame)]
 
 
-@pytest.mark.parametrize("feed", Feed)
+@pytest.mark.parametrize("feed", FEEDS)
 @pytest.mark.parametrize("first", ["ingest", "mapper", "reducer"])
 def test_old_frames_and_snapshots_lead_to_labels_with_no_warm_up(samples, feed, first):
     _, outputs = carried_on(samples, feed, first)
@@ -54,11 +61,11 @@ def test_old_frames_and_snapshots_lead_to_labels_with_no_warm_up(samples, feed, 
     assert labels["row"].to_list() == list(range(BEFORE, BEFORE + AFTER))
     assert labels["score"].null_count() == 0
     assert labels["label"][-1] == "outlier"
-    assert feed == Feed.FLOWS or (labels["label"] == "normal").mean() > 0.8
+    assert feed == FLOWS or (labels["label"] == "normal").mean() > 0.8
 
 
 def test_the_classifier_goes_on_with_its_model_and_takes_a_stored_one(samples):
-    stage, _ = carried_on(samples, Feed.FLOWS, "classifier")
+    stage, _ = carried_on(samples, FLOWS, "classifier")
     assert sum(stage.snapshot().verdicts.values()) == BEFORE + AFTER
     assert stage.snapshot().verdicts["attack"] > AFTER
     model, stage.classifier = stage.classifier.data, None
@@ -67,7 +74,7 @@ def test_the_classifier_goes_on_with_its_model_and_takes_a_stored_one(samples):
 
 
 def test_the_trainer_keeps_its_flows(samples):
-    stage, _ = carried_on(samples, Feed.FLOWS, "trainer")
+    stage, _ = carried_on(samples, FLOWS, "trainer")
     assert sum(len(stage.snapshot().archive.rows(exam=exam)) for exam in (False, True)) == 2 * AFTER
 
 

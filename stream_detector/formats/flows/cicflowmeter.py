@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
+from stream_detector.core.records import ENTITY, TIME
 from stream_detector.formats.flows.connections import port_number, protocol_name
-from stream_detector.formats.flows.measured import Layout, MeasuredFlows, header_names
+from stream_detector.formats.flows.measured import FlowColumns, MeasuredFlows, header_names
 from stream_detector.formats.times import parse_times
-from stream_detector.records import ENTITY, TIME
 
 _RENAMED = {
     **dict.fromkeys(("source_ip", "src_ip"), ENTITY),
@@ -27,11 +27,11 @@ class CicFlowMeter(MeasuredFlows):
     expected = "header with Flow Duration and Flow IAT Mean"
 
     @classmethod
-    def layout_of(cls, cells: list[str]) -> Layout | None:
+    def layout_of(cls, cells: list[str]) -> FlowColumns | None:
         names = header_names(cells, _RENAMED)
         if not {"flow_duration", "flow_iat_mean"} <= set(names):
             return None
-        return Layout(
+        return FlowColumns(
             names,
             numbers=[name for name in names if _MEASURE.search(name) and not _REPEATED.search(name)],
             words=["protocol"] if "protocol" in names else [],

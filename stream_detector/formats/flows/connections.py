@@ -3,12 +3,12 @@
 import polars as pl
 from msgspec.structs import replace
 
-from stream_detector.flow_record import flow_records
-from stream_detector.formats.base import Block, Source
+from stream_detector.core.records import ENTITY, TIME, Records
+from stream_detector.feeds.flows.record import flow_records
+from stream_detector.formats.base import LineBlock, Origin
 from stream_detector.formats.roles import unignored
 from stream_detector.formats.times import parse_times
 from stream_detector.formats.values import is_not
-from stream_detector.records import ENTITY, TIME, Records
 
 _PROTOCOLS = {"1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "47": "gre", "58": "ipv6-icmp", "132": "sctp"}
 # Where Zeek and Suricata name a service differently.
@@ -35,14 +35,14 @@ def port_number(text: pl.Expr) -> pl.Expr:
     return pl.when(port.is_between(0, 65_535)).then(port)
 
 
-def with_times(block: Block, table: pl.DataFrame) -> pl.DataFrame:
+def with_times(block: LineBlock, table: pl.DataFrame) -> pl.DataFrame:
     """Parse the time column, rejecting the flows that have none."""
     times = parse_times(table[TIME])
     block.reject(table, times.is_null(), is_not(TIME, "a time").fill_null("the time is missing"))
     return table.with_columns(times).drop_nulls(TIME)
 
 
-def connection_records(block: Block, table: pl.DataFrame, source: Source, benign: str | None = None) -> Records:
+def connection_records(block: LineBlock, table: pl.DataFrame, source: Origin, benign: str | None = None) -> Records:
     """Check and finish a table that has the flow record's columns, with services as the probe wrote them."""
     table = block.reject(table, table[ENTITY].is_null() | table["destination"].is_null(), "an address is missing")
     for port in _PORTS:

@@ -1,8 +1,8 @@
 """KDD Cup 1999 and NSL-KDD: 41 features, then the class, then NSL-KDD's difficulty."""
 
-from stream_detector.flow_record import CLASS
+from stream_detector.feeds.flows.record import CLASS
 from stream_detector.formats.delimited import column_names
-from stream_detector.formats.flows.measured import Layout, MeasuredFlows, snake_case
+from stream_detector.formats.flows.measured import FlowColumns, MeasuredFlows, snake_case
 
 FEATURES = (
     *("duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes", "land", "wrong_fragment", "urgent"),
@@ -22,7 +22,7 @@ class Kdd(MeasuredFlows):
     expected = "row of 41 to 43 fields whose second is tcp, udp or icmp"
 
     @classmethod
-    def layout_of(cls, cells: list[str]) -> Layout | None:
+    def layout_of(cls, cells: list[str]) -> FlowColumns | None:
         # The originals have no header. Copies add one, and some a row number in front.
         header = [snake_case(cell) for cell in cells]
         is_header = "duration" in header[:2] and "protocol_type" in header[1:3]
@@ -34,7 +34,7 @@ class Kdd(MeasuredFlows):
         names = column_names([*names, *(header[place:] if is_header else [CLASS, "difficulty", ""])][: len(cells)])
         numbers = [name for name in FEATURES if name not in _WORDS]
         benign = "normal." if extra and cells[place].endswith(".") else "normal"
-        return Layout(names, numbers, list(_WORDS), names[place] if extra else None, benign, is_header)
+        return FlowColumns(names, numbers, list(_WORDS), names[place] if extra else None, benign, is_header)
 
 
 def _is_row(cells: list[str]) -> bool:

@@ -7,19 +7,20 @@ from typing import ClassVar, NamedTuple
 
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import ENTITY, TIME, Attribute, Records
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import column_names, split_fields, split_line
 from stream_detector.formats.flows.classes import benign_spelling, known_class
 from stream_detector.formats.roles import unignored
 from stream_detector.formats.table import DECIMAL
 from stream_detector.formats.values import decimal_mark, reject_words, split_numbers
-from stream_detector.records import ENTITY, TIME, Attribute, Feed, Records
 
 _SAMPLE_LINES = 80  # Enough to pass an ARFF file's declarations.
 
 
-class Layout(NamedTuple):
+class FlowColumns(NamedTuple):
     """A file's columns by our names. Those that are neither numbers nor words are carried."""
 
     names: list[str]
@@ -36,7 +37,7 @@ class MeasuredFlows(Format):
     hint: ClassVar[str]  # A quick pattern that the line must have, since every input is tried.
     expected: ClassVar[str]  # For the user who names the format of a file that is not in it.
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         found = self._find_layout(source)
         if found is None:
@@ -51,7 +52,7 @@ class MeasuredFlows(Format):
 
     @classmethod
     @abstractmethod
-    def layout_of(cls, cells: list[str]) -> Layout | None:
+    def layout_of(cls, cells: list[str]) -> FlowColumns | None:
         """The layout, if these cells are the format's header or one of its rows."""
 
     def tidy(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -59,18 +60,18 @@ class MeasuredFlows(Format):
         return table
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return cls._find_layout(source) is not None
 
     @classmethod
-    def _find_layout(cls, source: Source) -> tuple[Layout, str, str] | None:
+    def _find_layout(cls, source: Origin) -> tuple[FlowColumns, str, str] | None:
         for line in filter(re.compile(cls.hint, re.IGNORECASE).search, source.lines[:_SAMPLE_LINES]):
             separator = next((each for each in "\t;|" if line.count(each) > line.count(",") / 2), ",")
             if not line.lstrip().startswith(("{", "[")) and (layout := cls.layout_of(split_line(line, separator))):
                 return layout, separator, line
         return None
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         layout, line = self.layout, pl.col(TEXT).str.strip_prefix("\N{BYTE ORDER MARK}")
         is_row = ~line.is_in([*self._titles, self._header or ""]) & line.str.contains(r"^[,;|\s]*[^,;|\s@%#]")
         text = split_fields(block, block.lines.filter(is_row), layout.names, self._separator)
@@ -84,7 +85,7 @@ class MeasuredFlows(Format):
         scored = (Attribute(name) for name in layout.names if name in layout.numbers or name in layout.words)
         ignore = self.source.settings.ignore
         yield Records(
-            Feed.FLOWS,
+            FLOWS,
             table[[*leading, *(name for name in layout.names if name not in leading), LINE]],
             unignored(scored, [*ignore, *map(snake_case, ignore)]),  # By our name or the header's.
             layout.class_column,

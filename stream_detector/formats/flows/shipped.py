@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from stream_detector.formats.base import Block, Source
+from stream_detector.formats.base import LineBlock, Origin
 from stream_detector.formats.limits import HEAD_BYTES
 from stream_detector.formats.values import finite
 
@@ -23,13 +23,13 @@ class _Envelope(msgspec.Struct, gc=False):
     message: str
 
 
-def has_entries(source: Source, pattern: str) -> bool:
+def has_entries(source: Origin, pattern: str) -> bool:
     """Whether the content starts with JSON lines of which one matches."""
     lines = pl.Series(source.lines[:_SAMPLE_LINES], dtype=pl.String)
     return lines.filter(lines.str.contains(r"^\s*\{")).str.contains(pattern).any()
 
 
-def decode_entries(block: Block, entry: type[_Entry], marker: str, what: str) -> tuple[list[int], list[_Entry]]:
+def decode_entries(block: LineBlock, entry: type[_Entry], marker: str, what: str) -> tuple[list[int], list[_Entry]]:
     """The number and entry of each line. In an envelope, the entry is the object that has the marker key."""
     decode, decode_envelope = msgspec.json.Decoder(entry).decode, msgspec.json.Decoder(_Envelope).decode
     numbers, entries, enveloped = [], [], b'"message":' in block.data[:HEAD_BYTES]

@@ -7,11 +7,11 @@ from itertools import compress
 import polars as pl
 from msgspec import Struct
 
-from stream_detector.formats.base import LINE, Block, Format, Source
+from stream_detector.core.records import ENTITY, TIME, Records
+from stream_detector.formats.base import LINE, Format, LineBlock, Origin
 from stream_detector.formats.flows.connections import connection_records, with_times
 from stream_detector.formats.flows.shipped import columns_of, decode_entries, has_entries
 from stream_detector.formats.times import parse_times
-from stream_detector.records import ENTITY, TIME, Records
 
 _FIN, _SYN, _RST = 1, 2, 4
 # Other products have an `event_type` too, but not beside a flow's id, Suricata's spelling of time or its `stats`.
@@ -64,10 +64,10 @@ class Suricata(Format):
     message_pattern = rf'(?s:"event_type\\*".*{_SIGN}|{_SIGN}.*"event_type\\*")'
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return has_entries(source, cls.message_pattern)
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         numbers, events = decode_entries(block, _Event, "event_type", "a Suricata event")
         is_flow = [event.event_type == "flow" for event in events]
         table = columns_of(list(compress(events, is_flow)), _FIELDS)

@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
+from stream_detector.core.records import ENTITY, TIME
 from stream_detector.formats.flows.connections import port_number
-from stream_detector.formats.flows.measured import Layout, MeasuredFlows, header_names
+from stream_detector.formats.flows.measured import FlowColumns, MeasuredFlows, header_names
 from stream_detector.formats.times import parse_times
-from stream_detector.records import ENTITY, TIME
 
 _RAW = (
     *(ENTITY, "source_port", "destination", "destination_port", "proto", "state", "dur", "sbytes", "dbytes", "sttl"),
@@ -34,12 +34,12 @@ class UnswNb15(MeasuredFlows):
     expected = "header with dur, sbytes and ct_srv_src, nor a raw row of 49 fields"
 
     @classmethod
-    def layout_of(cls, cells: list[str]) -> Layout | None:
+    def layout_of(cls, cells: list[str]) -> FlowColumns | None:
         is_row = len(cells) == len(_RAW) and _ADDRESS.fullmatch(cells[0]) and _ADDRESS.fullmatch(cells[2])
         names = list(_RAW) if is_row else header_names(cells, _RENAMED)
         if not {"dur", "sbytes", "ct_srv_src"} <= set(names):
             return None
-        return Layout(
+        return FlowColumns(
             names,
             numbers=[name for name in names if name in _NUMBERS],
             words=[name for name in names if name in _WORDS],

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 import polars as pl
 from msgspec import Struct, field
 
-from stream_detector.errors import UserError
-from stream_detector.flow_record import CLASS
-from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import ENTITY, TIME, Records
+from stream_detector.feeds.flows.record import CLASS
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections, split_fields, split_header
 from stream_detector.formats.flows.classes import benign_spelling, is_benign, known_class
 from stream_detector.formats.flows.connections import connection_records, with_times
 from stream_detector.formats.flows.shipped import columns_of, decode_entries, has_entries
 from stream_detector.formats.values import parse_numbers
-from stream_detector.records import ENTITY, TIME, Records
 
 _WORDS = {
     "ts": TIME, "uid": "flow_id", "id.orig_h": ENTITY, "id.resp_h": "destination",
@@ -42,7 +42,7 @@ _SAMPLE_LINES = 20
 class _ConnLog(Format):
     _benign_class = "Benign"
 
-    def _records(self, block: Block, table: pl.DataFrame) -> Records:
+    def _records(self, block: LineBlock, table: pl.DataFrame) -> Records:
         """Make records of columns that have Zeek's names."""
         table = with_times(block, table.rename(_WORDS | _NUMBERS))
         if "label" in table:
@@ -60,7 +60,7 @@ class Zeek(_ConnLog):
 
     name = "zeek"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         header = _find_header(source)
         if header is None:
@@ -69,10 +69,10 @@ class Zeek(_ConnLog):
         self._titles = source.lines[: source.lines.index(header)] if header in source.lines else []
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return _find_header(source) is not None
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         for header, body in sections(block.lines, block.lines.filter(pl.col(TEXT).str.contains(_HEADER))):
             if header:
                 self._adopt(header)
@@ -87,7 +87,7 @@ class Zeek(_ConnLog):
         if missing := [name for name in _REQUIRED if name not in self._fields]:
             raise UserError(f"a Zeek log with no {missing[0]} field: flows are in conn.log")
 
-    def _read_rows(self, block: Block, lines: pl.DataFrame) -> Records:
+    def _read_rows(self, block: LineBlock, lines: pl.DataFrame) -> Records:
         line = pl.col(TEXT)
         lines = lines.filter(line.str.contains(r"^[,;|\s]*[^,;|\s#]"), ~line.is_in(self._titles))
         if self._spaced:
@@ -101,7 +101,7 @@ class Zeek(_ConnLog):
         return self._records(block, parse_numbers(block, table, list(_NUMBERS)))
 
 
-def _find_header(source: Source) -> str | None:
+def _find_header(source: Origin) -> str | None:
     lines = [line for line in source.lines[:_SAMPLE_LINES] if not line.lstrip().startswith(("{", "["))]
     header = next((line for line in lines if re.search(_HEADER, line)), None)
     row = next(filter(_BARE_ROW.match, lines), "")
@@ -135,10 +135,10 @@ class ZeekJson(_ConnLog):
     message_pattern = r'["._]orig_h\\*"\s*:'
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return has_entries(source, cls.message_pattern)
 
-    def read(self, block: Block) -> Iterable[Records]:
+    def read(self, block: LineBlock) -> Iterable[Records]:
         numbers, entries = decode_entries(block, _Connection, "conn_state", "a line of Zeek's conn.log")
         labels = _LABELS[:3] if any(entry.label for entry in entries) else ()
         kinds = dict.fromkeys((*_WORDS, *labels), pl.String) | dict.fromkeys(_NUMBERS, pl.Float64)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import msgspec
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import TIME, Records, Reject
+from stream_detector.formats.base import Format, LineBlock, Origin
 from stream_detector.formats.noaa.weather import observations
-from stream_detector.records import TIME, Records, Reject
 
 
 class DocumentFormat(Format):
@@ -18,11 +18,11 @@ class DocumentFormat(Format):
 
     schema: ClassVar[dict[str, Any]]
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         self.whole = len(source.lines) < 2 or not _is_json(source.lines[0])
 
-    def read(self, block: Block) -> Iterator[Records]:
+    def read(self, block: LineBlock) -> Iterator[Records]:
         rows = []
         for place, item in self._items_of_document(block) if self.whole else self._items_of_lines(block):
             try:
@@ -43,14 +43,14 @@ class DocumentFormat(Format):
     def _convert(self, table: pl.DataFrame) -> pl.DataFrame:
         return table
 
-    def _items_of_document(self, block: Block) -> Iterator[tuple[str, msgspec.Raw]]:
+    def _items_of_document(self, block: LineBlock) -> Iterator[tuple[str, msgspec.Raw]]:
         try:
             items = self._items(block.data)
         except (ValueError, RecursionError) as error:
             raise UserError(f"not {self.name}: {_cause(error)}") from error
         return ((f"observation {number}", item) for number, item in enumerate(items, 1))
 
-    def _items_of_lines(self, block: Block) -> Iterator[tuple[str, msgspec.Raw]]:
+    def _items_of_lines(self, block: LineBlock) -> Iterator[tuple[str, msgspec.Raw]]:
         for number, line in block.lines.iter_rows():
             try:
                 yield from [(f"line {number}", item) for item in self._items(line.encode())]

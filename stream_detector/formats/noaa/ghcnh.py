@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from stream_detector.formats.base import LINE, Block
+from stream_detector.core.records import ENTITY
+from stream_detector.formats.base import LINE, LineBlock
 from stream_detector.formats.noaa.headed import HeadedFormat
 from stream_detector.formats.noaa.lines import calendar_time, unless
 from stream_detector.formats.noaa.weather import POSITION
 from stream_detector.formats.values import number
-from stream_detector.records import ENTITY
 
 _CLOCK = ("year", "month", "day", "hour", "minute")
 _RENAMED = {
@@ -32,6 +32,6 @@ class Ghcnh(HeadedFormat):
     texts = ("station", "date", "wind_direction")
     numbers = (*_CLOCK, *POSITION, *_RENAMED.values(), "visibility")
 
-    def _convert(self, block: Block, fields: pl.DataFrame) -> pl.DataFrame:
+    def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         time = _CALENDAR_TIME if set(_CLOCK) <= set(self._header.names) else self._times(fields["date"])
         return fields.select(LINE, pl.col("station").str.strip_chars().alias(ENTITY), time, *POSITION, *_MEASUREMENTS)

@@ -6,14 +6,14 @@ from typing import ClassVar, NamedTuple
 
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import TIME, Records
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import column_names, sections, split_fields, split_line
 from stream_detector.formats.noaa.lines import OPENING_LINES, finish
 from stream_detector.formats.table import DAY_FIRST
 from stream_detector.formats.times import UNORDERED_DATE, parse_times
 from stream_detector.formats.values import parse_numbers
-from stream_detector.records import TIME, Records
 
 _SEPARATORS = "|,;\t"
 
@@ -30,7 +30,7 @@ class HeadedFormat(Format):
     texts: ClassVar[tuple[str, ...]]
     numbers: ClassVar[tuple[str, ...]]  # A word in one of these makes a bad line.
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         found = self._first_header(source)
         if found is None:
@@ -39,10 +39,10 @@ class HeadedFormat(Format):
         self._first_line = source.number_of(line)
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return cls._first_header(source) is not None
 
-    def read(self, block: Block) -> Iterator[Records]:
+    def read(self, block: LineBlock) -> Iterator[Records]:
         lines = block.lines.filter(pl.col(LINE) >= self._first_line)
         candidates = lines.filter(~pl.col(TEXT).str.contains("[0-9]{4}"))  # Every record has a year.
         is_header = pl.Series([bool(self._as_header(line)) for line in candidates[TEXT]], dtype=pl.Boolean)
@@ -52,10 +52,10 @@ class HeadedFormat(Format):
                 yield finish(block, self._convert(block, self._fields(block, body)), self.source)
 
     @abstractmethod
-    def _convert(self, block: Block, fields: pl.DataFrame) -> pl.DataFrame:
+    def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         """Line numbers, and the catalogue's names and units."""
 
-    def _fields(self, block: Block, lines: pl.DataFrame) -> pl.DataFrame:
+    def _fields(self, block: LineBlock, lines: pl.DataFrame) -> pl.DataFrame:
         separator, names = self._header
         wanted = (*self.texts, *self.numbers)
         kept = [name for name in wanted if name in names]
@@ -75,7 +75,7 @@ class HeadedFormat(Format):
         return pl.select(pl.when(~is_day_count).then(times).alias(TIME)).to_series()
 
     @classmethod
-    def _first_header(cls, source: Source) -> tuple[str, _Header] | None:
+    def _first_header(cls, source: Origin) -> tuple[str, _Header] | None:
         return next(((line, header) for line in source.lines[:OPENING_LINES] if (header := cls._as_header(line))), None)
 
     @classmethod

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
+from stream_detector.core.records import ENTITY, Records
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.noaa.headed import HeadedFormat
 from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, finish, unless
 from stream_detector.formats.noaa.weather import POSITION
-from stream_detector.records import ENTITY, Records
 
 _MANDATORY_LENGTH = 105
 _OPENING = re.compile(r"\d{4}\w{11}[12]\d{11}.[-+]\d{5}[-+]\d{6}")
@@ -54,10 +54,10 @@ class Isd(Format):
     name = "isd"
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return any(map(_OPENING.match, source.lines[:OPENING_LINES]))
 
-    def read(self, block: Block) -> Iterator[Records]:
+    def read(self, block: LineBlock) -> Iterator[Records]:
         text = pl.col(TEXT)
         tail = text.str.slice(_MANDATORY_LENGTH)
         # Remarks are free text, in which a tag can stand by chance.
@@ -86,11 +86,11 @@ class IsdCsv(HeadedFormat):
     numbers = POSITION
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         """Anyone's table may have these columns, but not values with quality codes."""
         return super().recognises(source) and re.search(r"[-+]\d{4},\w\b", source.head) is not None
 
-    def _convert(self, block: Block, fields: pl.DataFrame) -> pl.DataFrame:
+    def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         station = pl.col("station").str.strip_chars().str.strip_suffix(".0")
         station = pl.when(station.str.contains("^[0-9A-Z]{1,11}$")).then(station.str.zfill(11))  # Zeros get lost.
         table = fields.with_columns(

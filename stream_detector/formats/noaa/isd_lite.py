@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from stream_detector.formats.base import LINE, Block, Format, Source
+from stream_detector.core.records import ENTITY, Records
+from stream_detector.formats.base import LINE, Format, LineBlock, Origin
 from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, file_stem, finish, split_cells, unless
 from stream_detector.formats.values import parse_numbers
-from stream_detector.records import ENTITY, Records
 
 _CLOCK = ("year", "month", "day", "hour")
 _NAMES = (*_CLOCK, "air_temperature", "dew_point", "pressure", "wind_direction", "wind_speed", "sky", "1h", "6h")
@@ -21,10 +21,10 @@ class IsdLite(Format):
     name = "isd-lite"
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return any(map(_OPENING.fullmatch, source.lines[:OPENING_LINES]))
 
-    def read(self, block: Block) -> Iterator[Records]:
+    def read(self, block: LineBlock) -> Iterator[Records]:
         fields = parse_numbers(block, split_cells(block, block.lines, _NAMES, len(_NAMES)), _NAMES)
         year, month, day, hour = map(pl.col, _CLOCK)
         table = fields.select(

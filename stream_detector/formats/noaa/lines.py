@@ -6,10 +6,10 @@ from pathlib import PurePath
 
 import polars as pl
 
-from stream_detector.formats.base import LINE, TEXT, Block, Source
+from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
+from stream_detector.formats.base import LINE, TEXT, LineBlock, Origin
 from stream_detector.formats.delimited import WRONG_WIDTH
 from stream_detector.formats.noaa.weather import observations
-from stream_detector.records import ENTITY, TIME, TIME_TYPE, Records
 
 OPENING_LINES = 20  # A title or a few bad lines may come before those that tell the format.
 
@@ -29,7 +29,7 @@ def unless(value: pl.Expr, *sentinels: float) -> pl.Expr:
     return pl.when(*(value != sentinel for sentinel in sentinels)).then(value)
 
 
-def finish(block: Block, table: pl.DataFrame, source: Source) -> Records:
+def finish(block: LineBlock, table: pl.DataFrame, source: Origin) -> Records:
     """The records of a table with line numbers, without the lines that lack a station or a time."""
     table = block.reject(table, table[TIME].is_null(), "no valid date and time")
     table = block.reject(table, table[ENTITY].fill_null("") == "", "no station")
@@ -37,7 +37,7 @@ def finish(block: Block, table: pl.DataFrame, source: Source) -> Records:
 
 
 def split_cells(
-    block: Block, lines: pl.DataFrame, names: Sequence[str], required: int, separator: str = " "
+    block: LineBlock, lines: pl.DataFrame, names: Sequence[str], required: int, separator: str = " "
 ) -> pl.DataFrame:
     """Line numbers and a String column for each name. A line may end after the required fields."""
     text = pl.col(TEXT).str.replace_all("\t", " ", literal=True)

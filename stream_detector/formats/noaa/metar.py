@@ -7,13 +7,13 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import polars as pl
 
-from stream_detector.formats.base import LINE, Block, Source
+from stream_detector.core.records import ENTITY, TIME, TIME_TYPE
+from stream_detector.formats.base import LINE, LineBlock, Origin
 from stream_detector.formats.noaa import weather
 from stream_detector.formats.noaa.documents import DocumentFormat
 from stream_detector.formats.noaa.headed import HeadedFormat
 from stream_detector.formats.noaa.lines import unless
 from stream_detector.formats.values import number
-from stream_detector.records import ENTITY, TIME, TIME_TYPE
 
 _TRACE_INCHES = 0.005
 
@@ -51,7 +51,7 @@ class MetarCsv(HeadedFormat):
     numbers = tuple(column for _, column in _NUMBERS.values())
     whole = True  # Newest first.
 
-    def _convert(self, block: Block, fields: pl.DataFrame) -> pl.DataFrame:
+    def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         table = fields.select(
             LINE,
             pl.col("station").str.strip_chars().alias(ENTITY),
@@ -63,7 +63,7 @@ class MetarCsv(HeadedFormat):
 
 
 _Report = msgspec.defstruct(
-    "Report",
+    "Reporter",
     [
         ("icaoId", Annotated[str, msgspec.Meta(min_length=1)]),
         ("obsTime", Annotated[int, msgspec.Meta(ge=0, lt=10**11)]),  # reportTime is rounded to the hour.
@@ -85,7 +85,7 @@ class MetarJson(DocumentFormat):
     }
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         is_json = re.match(r"\s*(\[\s*)?\{", source.head) is not None
         return is_json and '"icaoId"' in source.head and '"obsTime"' in source.head
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from stream_detector.errors import UserError
-from stream_detector.formats.base import LINE, TEXT, Block, Format, Source
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import ENTITY, TIME, Records
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections
 from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, file_stem, finish, split_cells, unless
 from stream_detector.formats.noaa.weather import METRES_PER_FOOT, METRES_PER_NAUTICAL_MILE
 from stream_detector.formats.values import parse_numbers
-from stream_detector.records import ENTITY, TIME, Records
 
 _HEADER = r"(?i)^\W*(STN|YY|YYYY)\b.*\bhh\b.*\bWSPD\b.*\bATMP\b"
 _ALIASES = {"YYYY": "YY", "WD": "WDIR", "BAR": "PRES", "BARO": "PRES"}
@@ -40,7 +40,7 @@ _COLUMNS = ("YY", "MM", "DD", "HH", *(value.meta.root_names()[0] for value in _M
 class Ndbc(Format):
     name = "ndbc"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Origin) -> None:
         super().__init__(source)
         header = _first_header(source)
         if header is None:
@@ -50,10 +50,10 @@ class Ndbc(Format):
         self.whole = "PTDY" in _names(header)  # Only the live files have it, and they do not run oldest first.
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         return _first_header(source) is not None
 
-    def read(self, block: Block) -> Iterator[Records]:
+    def read(self, block: LineBlock) -> Iterator[Records]:
         lines = block.lines.filter(pl.col(LINE) >= self._first_line)
         tables = []
         for header, body in sections(lines, lines.filter(pl.col(TEXT).str.contains(_HEADER))):
@@ -64,7 +64,7 @@ class Ndbc(Format):
             table = pl.concat(tables, how="diagonal")
             yield finish(block, table.sort(TIME, maintain_order=True) if self.whole else table, self.source)
 
-    def _convert(self, block: Block, lines: pl.DataFrame) -> pl.DataFrame:
+    def _convert(self, block: LineBlock, lines: pl.DataFrame) -> pl.DataFrame:
         names, separator = _names(self._header), next((mark for mark in ";," if mark in self._header), " ")
         required = len(names) - (names[-1] == "TIDE" and not self.whole)
         fields = split_cells(block, lines, names, required, separator)
@@ -78,7 +78,7 @@ class Ndbc(Format):
         return fields.select(LINE, station.alias(ENTITY), time, **_MEASUREMENTS, **position)
 
 
-def _first_header(source: Source) -> str | None:
+def _first_header(source: Origin) -> str | None:
     return next((line for line in source.lines[:OPENING_LINES] if re.match(_HEADER, line)), None)
 
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import polars as pl
 
-from stream_detector.formats.base import Source
+from stream_detector.core.records import ENTITY, TIME, TIME_TYPE
+from stream_detector.formats.base import Origin
 from stream_detector.formats.noaa.documents import DocumentFormat
 from stream_detector.formats.noaa.weather import CARRIED, METRES_A_SECOND_PER_KNOT, SCORED
-from stream_detector.records import ENTITY, TIME, TIME_TYPE
 
 _KEYS = {
     "air_temperature": "temperature",
@@ -76,7 +76,7 @@ class Nws(DocumentFormat):
     }
 
     @classmethod
-    def recognises(cls, source: Source) -> bool:
+    def recognises(cls, source: Origin) -> bool:
         is_geojson = source.head.lstrip().startswith("{") and re.search(r'"type"\s*:\s*"Feature', source.head)
         is_empty = re.search(r'"features"\s*:\s*\[\s*\]', source.head)
         return bool(is_geojson and (is_empty or ('"unitCode"' in source.head and '"timestamp"' in source.head)))

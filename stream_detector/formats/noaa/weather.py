@@ -5,8 +5,9 @@ from functools import cache
 
 import polars as pl
 
+from stream_detector.core.records import ENTITY, TIME, Attribute, Records
+from stream_detector.feeds.sensors import SENSORS
 from stream_detector.formats.roles import unignored
-from stream_detector.records import ENTITY, TIME, Attribute, Feed, Records
 
 # The limits lie beyond the world records: weather, however wild, stays inside them.
 SCORED = (
@@ -49,7 +50,7 @@ def observations(table: pl.DataFrame, ignore: Sequence[str] = ()) -> Records:
     """Finish a table of `entity`, `time` and Float64 columns that have the catalogue's names and units."""
     names = tuple(name for name in MEASUREMENTS + POSITION if name in table)
     attributes = unignored((attribute for attribute in SCORED if attribute.name in names), ignore)
-    return Records(Feed.SENSORS, table.select(ENTITY, TIME, *map(_tidied, names)), attributes)
+    return Records(SENSORS, table.select(ENTITY, TIME, *map(_tidied, names)), attributes)
 
 
 @cache

@@ -1,7 +1,7 @@
 import polars as pl
 
+from stream_detector.core.records import Reject
 from stream_detector.formats import read_bytes
-from stream_detector.records import Reject
 from stream_detector.settings.reading import ReadSettings
 
 

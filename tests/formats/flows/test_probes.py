@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stream_detector.errors import UserError
-from stream_detector.flow_record import ATTRIBUTES
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Reject
+from stream_detector.core.stage import Messages
+from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.record import ATTRIBUTES
+from stream_detector.feeds.table import TABLE
 from stream_detector.formats import read_messages
-from stream_detector.records import Feed, Reject
 from stream_detector.settings.reading import ReadSettings
-from stream_detector.stage import Messages
 from tests.formats.flows.reading import Reading
 
 FLOW = {
@@ -94,7 +96,7 @@ def messages(*entries):
 def test_every_form_of_zeeks_log_gives_the_flow_record(lines):
     reading = Reading(*lines)
     assert reading.table.to_dicts() == [FLOW]
-    assert (reading.records.feed, reading.records.attributes, reading.rejects) == (Feed.FLOWS, ATTRIBUTES, {})
+    assert (reading.records.feed, reading.records.attributes, reading.rejects) == (FLOWS, ATTRIBUTES, {})
 
 
 @pytest.mark.parametrize("ship", SHIPPERS.values(), ids=SHIPPERS)
@@ -168,7 +170,7 @@ def test_only_suricatas_flow_events_are_records():
 
 def test_another_products_event_type_is_not_taken_for_suricatas():
     (records,) = messages({"event_type": "login", "src_ip": "192.0.2.7", "seconds": 3})
-    assert records.feed == Feed.TABLE
+    assert records.feed == TABLE
 
 
 def test_tcp_flags_give_zeeks_states():

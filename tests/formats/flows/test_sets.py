@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Reject
+from stream_detector.feeds.flows import FLOWS
 from stream_detector.formats import read_files
 from stream_detector.formats.flows.kdd import FEATURES
-from stream_detector.records import Feed, Reject
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.flows.reading import Reading
 from tests.support import PUBLIC_DATA, needs_public_data
@@ -49,7 +50,7 @@ def test_a_file_that_is_not_in_the_named_format_is_refused():
 
 def test_cicflowmeters_2017_layout():
     header = (
-        "\N{BYTE ORDER MARK}Flow ID, Source IP, Source Port, Destination IP, Destination Port, Protocol, Timestamp,"
+        "\N{BYTE ORDER MARK}Flow ID, Origin IP, Origin Port, Destination IP, Destination Port, Protocol, Timestamp,"
         " Flow Duration,Flow Bytes/s, Flow IAT Mean, Fwd Header Length, Fwd Header Length, Label"
     )
     flow = "f,192.0.2.7,50123,198.51.100.2,80,6,3/7/2017 8:55,-1,Infinity,NaN,40,40,"
@@ -114,5 +115,5 @@ def test_each_public_file_gives_one_row_a_flow(path):
     reports = []
     batches = list(read_files([path], ReadSettings(), reports.append))
     assert sum(map(len, batches)) == len(lines) - (path.parent.name in ("cicflowmeter", "unsw-nb15"))
-    assert {records.feed for records in batches} == {Feed.FLOWS}
+    assert {records.feed for records in batches} == {FLOWS}
     assert not any(isinstance(report, Reject) for report in reports)

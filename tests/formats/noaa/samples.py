@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from stream_detector.core.records import Reject
 from stream_detector.formats import read_bytes
-from stream_detector.records import Reject
 from stream_detector.settings.reading import ReadSettings
 
 WHEN = datetime(2024, 3, 5, 18, tzinfo=UTC)

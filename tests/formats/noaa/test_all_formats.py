@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_detector.errors import UserError
-from stream_detector.formats import Source, read_bytes, read_files
+from stream_detector.core.errors import UserError
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.formats import Origin, read_bytes, read_files
 from stream_detector.formats.noaa import FORMATS
 from stream_detector.formats.reader import POLARS_ERRORS, recognise
-from stream_detector.records import Feed
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.noaa.samples import FILES, WEATHER, WHEN, only_row, read
 from tests.support import PUBLIC_DATA, needs_public_data
@@ -42,7 +42,7 @@ def test_only_sound_series_are_scored(kind):
     name, text, _ = FILES[kind]
     (records,) = read_bytes(name, text.encode(), ReadSettings(), print)
     scored = {attribute.name for attribute in records.attributes}
-    assert records.feed == Feed.SENSORS
+    assert records.feed == SENSORS
     assert set(WEATHER) <= scored
     assert not scored & {"latitude", "longitude", "visibility", "precipitation", "wind_gust"}
     assert set(records.table.drop("entity", "time").dtypes) == {pl.Float64}
@@ -101,7 +101,7 @@ def test_damage_gives_records_rejects_or_a_clear_error(kind, place, length, dama
 
 
 def format_of(text):
-    return recognise(Source("file", text.encode(), ReadSettings(), print)).name
+    return recognise(Origin("file", text.encode(), ReadSettings(), print)).name
 
 
 @needs_public_data

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from tests.formats.noaa.samples import ISD_CSV, ISD_LITE, isd, only_row, read
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from tests.formats.noaa.samples import collection, nws, only_row, read
 
 

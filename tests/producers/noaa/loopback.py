@@ -11,8 +11,8 @@ from typing import ClassVar, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from producers.noaa import live_sources
-from stream_detector import codec
-from stream_detector.records import Records, Reject, Tick
+from stream_detector.core import codec
+from stream_detector.core.records import Records, Reject, Tick
 from stream_detector.settings.live import LiveSettings
 
 NOW = 1_780_002_000  # On the hour.

@@ -7,7 +7,7 @@ import pytest
 
 from producers.noaa import client as http
 from producers.noaa.client import Client, FetchError
-from stream_detector.errors import UserError
+from stream_detector.core.errors import UserError
 from tests.producers.noaa.loopback import NOW, Loopback, Reply
 
 

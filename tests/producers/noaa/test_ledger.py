@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from producers.noaa.ledger import REISSUE_SECONDS, Ledger
-from stream_detector import codec
-from stream_detector.records import TIME_TYPE
+from stream_detector.core import codec
+from stream_detector.core.records import TIME_TYPE
 
 SCHEMA = {"entity": pl.String, "time": TIME_TYPE, "air_temperature": pl.Float64, "pressure": pl.Float64}
 value = st.sampled_from([None, 1.0])

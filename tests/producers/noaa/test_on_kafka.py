@@ -3,8 +3,8 @@
 import time
 
 from producers.noaa.client import Clock
-from stream_detector import codec
-from stream_detector.records import Records, Tick
+from stream_detector.core import codec
+from stream_detector.core.records import Records, Tick
 from tests.kafka_support import flags, read_values, running, wait_for
 from tests.producers.noaa.loopback import HOUR, NOW, Loopback, readings_of
 

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from producers.noaa import is_live, live_sources
-from stream_detector.errors import UserError
-from stream_detector.records import Tick
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Tick
 from stream_detector.settings.live import LiveSettings
 from tests.producers.noaa.loopback import HOUR, HTML, NOW, Reply, readings_of
 

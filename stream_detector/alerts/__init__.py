@@ -1,0 +1,1 @@
+"""What all feeds share in telling people: the types of alert, incidents and mutes."""

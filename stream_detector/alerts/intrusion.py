@@ -1,0 +1,131 @@
+"""An alert in Elastic Common Schema, as schemas/ids-alert.json describes it."""
+
+import contextlib
+import ipaddress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import communityid
+from msgspec import Struct
+
+from stream_detector.core.records import ENTITY, TIME
+
+_ECS_VERSION = "8.17.0"
+_PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ipv6-icmp": 58, "sctp": 132}
+_WITH_PORTS = ("icmp", "tcp", "udp", "ipv6-icmp", "sctp")
+_SEVERITY = {"attack": 73, "outlier": 47, "suspicious": 21}  # Elastic's high, medium and low.
+_COMMUNITY = communityid.CommunityID()
+
+Flow = dict[str, Any]
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class Finding(NamedTuple):
+    """What is said of a flow."""
+
+    verdict: str
+    name: str  # The attack's class, or else the verdict.
+    reason: str
+    details: dict[str, Any]
+    model: str | None = None
+
+
+class Span(Struct):
+    """The flows that an alert stands for."""
+
+    count: int
+    start: datetime | None
+    end: datetime | None
+
+
+def first_alert(
+    alert_id: str, flow: Flow, features: list[str], finding: Finding, *, many_sources: bool = False
+) -> dict[str, Any]:
+    """All that does not change while like flows follow. What the flow's format lacks is left out."""
+    transport = flow.get("protocol") or flow.get("protocol_type") or flow.get("proto")
+    source = _endpoint(flow, ENTITY, "source", transport)
+    destination = _endpoint(flow, "destination", "destination", transport)
+    origin = "many sources" if many_sources else flow.get(ENTITY)
+    route = f" from {origin} to {flow['destination']}" if origin and flow.get("destination") else ""
+    body: dict[str, Any] = {
+        "@timestamp": _spelt(flow.get(TIME)),
+        "message": finding.name + route,
+        "ecs": {"version": _ECS_VERSION},
+        "event": {
+            "kind": "alert",
+            "category": ["intrusion_detection", "network"],
+            "type": ["info"],
+            "id": alert_id,
+            "module": "stream_detector",
+            "dataset": "stream_detector.ids",
+            "severity": _SEVERITY[finding.verdict],
+            "reason": finding.reason,
+        },
+        "source": None if many_sources else source,  # One of a crowd, perhaps forged, is no address to block.
+        "destination": destination,
+        "network": _network(flow, transport, source, destination),
+        "rule": {"name": finding.name, "ruleset": "gasvm" if finding.model else "fnrof", "version": finding.model},
+        "observer": {"type": "ids", "product": "stream-detector"},
+        "stream_detector": {"verdict": finding.verdict, **finding.details, "flow_id": flow.get("flow_id")},
+    }
+    body = _without_gaps(body)
+    body["stream_detector"]["features"] = {name: flow[name] for name in features}  # Nulls too: they are values.
+    return body
+
+
+def counted(alert: dict[str, Any], span: Span, *, many_targets: bool = False) -> dict[str, Any]:
+    """The alert as it stands after so many flows."""
+    others = " and others" if many_targets else ""
+    count = f" ({span.count:,} flows)" if span.count > 1 else ""
+    return alert | {
+        "message": alert["message"] + others + count,
+        "event": alert["event"] | _without_gaps({"start": _spelt(span.start), "end": _spelt(span.end)}),
+        "stream_detector": alert["stream_detector"] | {"count": span.count},
+    }
+
+
+def address(text: str | None) -> Address | None:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address((text or "").partition("%")[0])
+    return None
+
+
+def _endpoint(flow: Flow, column: str, side: str, transport: str | None) -> dict[str, Any]:
+    ip = address(flow.get(column))
+    return {
+        "address": flow.get(column),
+        "ip": str(ip) if ip else None,
+        "port": None if str(transport).endswith("icmp") else _whole(flow.get(f"{side}_port"), 2**16),
+        "bytes": _whole(flow.get(f"{side}_bytes"), 2**63),
+        "packets": _whole(flow.get(f"{side}_packets"), 2**63),
+    }
+
+
+def _network(flow: Flow, transport: str | None, source: Flow, destination: Flow) -> dict[str, Any]:
+    number = _PROTOCOL_NUMBERS.get(transport or "")
+    ports = [_whole(flow.get(f"{side}_port"), 2**16) for side in ("source", "destination")]
+    community_id = None
+    if number and source["ip"] and destination["ip"]:
+        with contextlib.suppress(communityid.FlowTupleError):  # A port is missing.
+            ends = source["ip"], destination["ip"], *(ports if transport in _WITH_PORTS else ())
+            community_id = _COMMUNITY.calc(communityid.FlowTuple(number, *ends))
+    return {
+        "transport": transport,
+        "iana_number": number and str(number),
+        "protocol": None if flow.get("service") in ("other", "-") else flow.get("service"),
+        "type": source["ip"] and ("ipv6" if ":" in source["ip"] else "ipv4"),
+        "community_id": community_id,
+    }
+
+
+def _whole(value: object, limit: int) -> int | None:
+    return int(value) if isinstance(value, int | float) and 0 <= value < limit else None
+
+
+def _spelt(time: datetime | None) -> str | None:
+    return time.isoformat(timespec="microseconds").replace("+00:00", "Z") if time else None
+
+
+def _without_gaps(fields: dict[str, Any]) -> dict[str, Any]:
+    inner = {name: _without_gaps(value) if isinstance(value, dict) else value for name, value in fields.items()}
+    return {name: value for name, value in inner.items() if value not in (None, {})}

@@ -1,0 +1,1 @@
+"""What every folder may use: records, the stage protocol, the codec, kernels and errors."""

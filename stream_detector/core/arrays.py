@@ -1,0 +1,19 @@
+"""The types of array that kernels take."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Ints32 = NDArray[np.int32]
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Structured = NDArray[np.void]  # An array with named fields.
+Row = Any  # One element of such an array, whose fields a kernel reads and writes as attributes.
+
+
+def as_floats(values: Any) -> Floats:
+    """Convert to the one memory layout that kernels are compiled for. Any other would be compiled anew."""
+    return np.require(values, np.float64, ["C", "W"])

@@ -1,0 +1,43 @@
+"""Measurements have few digits. A column of them is sent as float32, and rounding brings back every bit."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from stream_detector.core.arrays import Floats, Floats32
+
+_MOST_DECIMALS = 15
+_FEWEST_ROWS = 500  # Below it, the bytes cost less than the trial.
+
+
+def narrowed(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """The table with Float32 for Float64 wherever that loses nothing, and the decimals of those columns."""
+    columns, decimals = table.get_columns(), {}
+    for place, column in enumerate(columns):
+        if column.dtype == pl.Float64 and len(column) >= _FEWEST_ROWS:
+            values = column.to_numpy()
+            largest = float(np.fmax.reduce(np.abs(values), initial=1e-8))
+            if largest <= 2**23:
+                digits, narrow = int(math.log10(2**23 / largest)), values.astype(np.float32)
+                if np.count_nonzero(_rounded(narrow, digits) != values) == column.null_count():
+                    columns[place], decimals[column.name] = _series(column, narrow), digits
+    return pl.DataFrame(columns) if decimals else table, decimals
+
+
+def restored(table: pl.DataFrame, decimals: dict[str, int]) -> pl.DataFrame:
+    for name, digits in decimals.items():
+        column = table[name]
+        if column.dtype != pl.Float32 or not 0 <= digits <= _MOST_DECIMALS:
+            raise ValueError(f"the column {name!r} cannot be rounded")
+        table.replace_column(table.get_column_index(name), _series(column, _rounded(column.to_numpy(), digits)))
+    return table
+
+
+def _rounded(narrow: Floats32, digits: int) -> Floats:
+    values = np.multiply(narrow, 10.0**digits, dtype=np.float64)
+    return np.divide(np.rint(values, out=values), 10.0**digits, out=values)
+
+
+def _series(like: pl.Series, values: Floats | Floats32) -> pl.Series:
+    return pl.Series(like.name, values, nan_to_null=like.has_nulls())

@@ -1,0 +1,91 @@
+"""Compiles hot loops with numba on first use, and caches them on disk until their source changes."""
+
+import functools
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, event
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_PACKAGE = __name__.partition(".")[0]
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rf"^from ({_PACKAGE}[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function. There is no fast-math: it would let results depend on where a batch ends."""
+    return _compiled(function, fastmath=False)
+
+
+def fitting_kernel(function: _Function) -> _Function:
+    """Compile a function whose sums may be reordered to vectorise. Only for fits, which no batch's end can cut."""
+    return _compiled(function, fastmath={"reassoc"})
+
+
+def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    if function.__closure__ is None:  # A closure is compiled into the kernel that calls it, and cached there.
+        with suppress(RuntimeError):  # No folder can be written, so every run compiles.
+            dispatcher._cache = _Cache(function)
+    return cast(_Function, dispatcher)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """numba's cache, made to notice a change in any module of ours that the kernel's module imports.
+
+    numba looks at the kernel's own file alone, though it compiles in the kernels and constants of other files.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _source_digest(Path(function.__code__.co_filename))
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+
+@functools.cache
+def _source_digest(module: Path) -> bytes:
+    """Hash a module, and every module of ours that it imports, directly or not."""
+    found, waiting = {module}, [module]
+    while waiting:
+        waiting += (new := _imports(waiting.pop()) - found)
+        found |= new
+    return hashlib.sha256(b"".join(map(_source, sorted(found)))).digest()
+
+
+@functools.cache
+def _imports(module: Path) -> set[Path]:
+    """Find our files that a module imports. The project writes every such import as `from package import name`."""
+    stems = []
+    for package, names in _IMPORT.findall(_source(module).decode()):
+        folder = _ROOT.joinpath(*package.split("."))
+        stems += [folder, folder / "__init__", *(folder / name for name in re.findall(r"\b[a-z]\w*", names))]
+    return {file for stem in stems if (file := stem.with_suffix(".py")).is_file()}
+
+
+@functools.cache
+def _source(module: Path) -> bytes:
+    return module.read_bytes()
+
+
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
+    """Says once that kernels are being compiled, so that the wait is not taken for a hang."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGE):
+            self.said = True
+            logging.getLogger(_PACKAGE).warning("Compiling for this machine. Later runs will start at once.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

@@ -1,0 +1,1 @@
+"""What a metric is, the list of all of them, and the limits on their labels."""

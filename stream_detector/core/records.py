@@ -1,0 +1,74 @@
+"""What sources hand to a pipeline: batches of records, clock ticks and mutes."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+ENTITY = "entity"
+TIME = "time"
+TIME_TYPE = pl.Datetime("us", "UTC")
+INPUT_SUFFIX = "_input"  # Added to an input column that is named like one of ours.
+_MOST_JOINED = 2**17  # Records.
+
+
+class Attribute(Struct, frozen=True, omit_defaults=True):
+    """A column that is scored: Float64, or String for a flow's text fields."""
+
+    name: str
+    unit: str = ""
+    limits: tuple[float, float] | None = None  # Physically possible values, where the format tells.
+    circular: bool = False  # Degrees that wrap at 360.
+
+
+class Records(Struct, frozen=True, tag="records"):
+    """Consecutive records of one feed.
+
+    The table starts with `entity` (String) and `time` (TIME_TYPE) where the source has them. Columns that are not
+    attributes are carried to the output unscored. A missing value is null, never NaN or infinite. A later batch may
+    have other columns.
+    """
+
+    feed: str  # The kind's name in `feeds.registry`.
+    table: pl.DataFrame
+    attributes: tuple[Attribute, ...]
+    class_column: str | None = None  # Where a labelled flow format keeps its class,
+    benign_class: str | None = None  # and how it spells harmless traffic.
+
+    def __len__(self) -> int:
+        return self.table.height
+
+
+class Tick(Struct, frozen=True, tag="tick"):
+    """A live producer's clock. Stages read no other."""
+
+    time: datetime
+
+
+class Mute(Struct, frozen=True, tag="mute"):
+    """Silences the alerts that match every given field. Learning and labels go on."""
+
+    until: datetime
+    entity: str | None = None
+    attribute: str | None = None
+    network: str | None = None
+    attack_class: str | None = None
+
+
+class Reject(Struct, frozen=True):
+    """A line or message that could not be read."""
+
+    place: str
+    cause: str
+    raw: bytes
+
+
+def joined(frames: Sequence[Records | Tick | Mute]) -> Records | None:
+    """Batches of one kind as a single batch, since much of a stage's work is for each batch, whatever its size."""
+    batches = [frame for frame in frames if isinstance(frame, Records)]
+    kinds = {(b.feed, b.attributes, b.class_column, b.benign_class, *b.table.schema.items()) for b in batches}
+    if len(batches) < len(frames) or len(kinds) > 1 or sum(map(len, batches)) > _MOST_JOINED:
+        return None
+    return replace(batches[0], table=pl.concat([batch.table for batch in batches], rechunk=True))

@@ -1,0 +1,135 @@
+"""The contract between a stage and whatever drives it: the Kafka runner or the in-process driver."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import polars as pl
+from msgspec import Struct
+
+from stream_detector.core.records import Records, Reject
+
+if TYPE_CHECKING:  # These load numba, which producers do without.
+    from stream_detector.core.arrays import Floats, Ints
+    from stream_detector.feeds.base import Findings
+
+
+class Topic(StrEnum):
+    """A pipeline's topics, by role."""
+
+    RECORDS = "records"
+    SUBSETS = "subsets"  # Ingest to the mappers, one lane a group.
+    SCORES = "scores"  # The mappers to the reducer, one lane a group.
+    CONTEXT = "context"  # Ingest to the reducer: the records themselves.
+    FLOWS = "flows"  # Ingest to the classifier.
+    LABELS = "labels"
+    ALERTS = "alerts"
+    REJECTED = "rejected"
+    LABELLED = "labelled"
+    MODELS = "models"
+
+
+class Lane(NamedTuple):
+    """An ordered stream of frames within one shard."""
+
+    topic: Topic
+    group: int = 0
+
+
+class Task(NamedTuple):
+    """The share of the work that one instance of a stage does."""
+
+    shard: int = 0
+    group: int = 0  # Only mappers have more than one.
+    epoch: int = 0  # Grows each time that the task's state was lost and a new warm-up began.
+
+
+class Messages(NamedTuple):
+    """Consecutive messages from another client, which are not our frames."""
+
+    values: list[bytes]
+    places: list[str]
+
+
+class Judged(NamedTuple):
+    """A whole batch, normal records too, with each record's label and score."""
+
+    records: Records
+    labels: "Ints"
+    scores: "Floats"
+    findings: "Findings | None"
+
+
+class Labels(NamedTuple):
+    """Scored records. On Kafka, each row is one JSON message."""
+
+    table: pl.DataFrame
+    judged: Judged | None = None  # For metrics, which count it once it is committed. It is not sent.
+
+
+class Alert(Struct, frozen=True):
+    """Something that people are told of. Each type in `stream_detector.alerts` is a subclass."""
+
+    id: str  # The same on every message about one incident or attack. It is the key on Kafka.
+
+    def message(self) -> dict[str, Any]:
+        """Give the JSON object that is sent."""
+        raise NotImplementedError
+
+
+class JsonAlert(Alert, frozen=True):
+    body: dict[str, Any]
+
+    def message(self) -> dict[str, Any]:
+        return self.body
+
+
+class Output(NamedTuple):
+    """A payload bound for a lane of the task's own shard. A struct other than `Reject` travels as a binary frame."""
+
+    lane: Lane
+    payload: Struct | Labels | Alert | Reject
+
+
+class Stage(Protocol):
+    """Frames in, frames out. State and output are a pure function of the frames, however they are cut."""
+
+    @property
+    def awaits(self) -> Lane:
+        """The lane to read next. The others wait, so a join buffers one frame a lane at most."""
+
+    def process(self, frame: Any) -> Iterable[Output]:
+        """Take the next frame of the awaited lane. An unusable one raises `UserError` before any state changes."""
+
+    def due(self, now: datetime) -> bool:
+        """Say whether scheduled work is due. If so, the Kafka runner gives `process` a tick, once it has caught up."""
+        return False
+
+    def finish(self) -> Iterable[Output]:
+        """Give what was held back for later frames, when none will come. Only a file's input ends."""
+        return ()
+
+    def snapshot(self) -> Any:
+        """The whole state, as a struct that is valid until the next frame."""
+
+    def restore(self, state: Any) -> None:
+        """Continue from a snapshot."""
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """All that a driver needs to know of a stage."""
+
+    name: str
+    reads: tuple[Topic, ...]
+    frame_type: Any  # A tagged struct, or a union of them.
+    state_type: Any
+    build: Callable[[Task], Stage]
+    sharded: bool = True  # Whether it has a task for each shard, or one for the whole pipeline.
+    grouped: bool = False  # Whether each shard has a task for each group of attribute subsets.
+    takes_messages: bool = False  # Whether other clients may write to its input.
+    watches: Topic | None = None  # A one-partition topic whose every frame goes to every task, whenever it comes.
+    check: Callable[[Any], None] = lambda frame: None  # Raises `UserError` for a decoded frame that is unsafe to use.
+    join: Callable[[list[Any]], Any] | None = None  # Makes one frame of several that are waiting, or gives None.

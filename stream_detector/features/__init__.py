@@ -1,1 +1,0 @@
-"""What the detector sees of each kind of feed."""

@@ -1,0 +1,3 @@
+"""Network flows: judged by the traffic around them, and alerted on in Elastic Common Schema."""
+
+FLOWS = "flows"

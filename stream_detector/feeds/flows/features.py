@@ -1,0 +1,128 @@
+"""Flows as the numbers that the detector sees."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct, field
+
+from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.core.kernels import kernel
+from stream_detector.core.records import Records
+from stream_detector.feeds.base import Featured
+from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
+
+_SLOTS = 4096
+_HALF_LIFE = 16_384  # Of the counts that rarity is taken from, in flows.
+_BELL = np.array([NormalDist().inv_cdf((step + 0.5) / 1024) for step in range(1024)])
+
+
+class _Logarithmic(NamedTuple):
+    """For heavy tails: linear up to the knee and logarithmic beyond it, in both directions."""
+
+    blur: float
+    knee: float
+
+    def apply(self, values: Floats) -> Floats:
+        features: Floats = np.sign(values) * (np.log(np.abs(values) + self.knee) - math.log(self.knee))
+        return features
+
+    def undo(self, features: Floats) -> Floats:
+        values: Floats = np.sign(features) * np.expm1(np.abs(features).clip(max=100)) * self.knee
+        return values
+
+
+class _Doubling(NamedTuple):
+    """For counts of flows, which stay linear: in logarithms a flood is little farther out than a busy second.
+
+    They move in doublings, since the detector holds a jump out of its baseline but follows a steady climb.
+    """
+
+    blur: float
+
+    def apply(self, values: Floats) -> Floats:
+        return np.exp2(np.log2(np.maximum(values, 1)).round())
+
+    def undo(self, features: Floats) -> Floats:
+        return features.round()
+
+
+_TEXT_BLUR = 0.7
+_ANY_NUMBER = _Logarithmic(0.7, knee=0.1)
+_SCALES: dict[str, _Logarithmic | _Doubling] = {
+    **dict.fromkeys(("duration", "source_packets", "destination_packets"), _Logarithmic(0.5, knee=1)),
+    # An unanswered flow is an everyday thing, and no stranger than a small one.
+    **dict.fromkeys(("source_bytes", "destination_bytes"), _Logarithmic(0.5, knee=1000)),
+    "like_flows_to_host_2s": _Doubling(4),
+    "repeats_2s": _Doubling(2),
+    "repeats_1m": _Doubling(6),
+    "ports_tried_1m": _Doubling(1.2),
+    "failed_targets_1m": _Doubling(2),
+}
+# The paper's windows are left to the classifier: shares of a few flows are noise, and they blame bystanders.
+_UNSCORED = ("_2s", "_100")
+
+
+def scale_of(name: str) -> _Logarithmic | _Doubling:
+    return _SCALES.get(name, _ANY_NUMBER)
+
+
+class FlowState(Struct):
+    seen: int = 0
+    # For each text attribute, recent counts of its hashed values and, last, their total.
+    counts: dict[str, Floats] = field(default_factory=dict)
+
+
+class FlowFeatures:
+    """One feature an attribute, under its name. No host has a history or a warm-up of its own.
+
+    Most flows repeat a few exact values, and a tail fitted to ties would rule out every other value. So each feature
+    is blurred by about the least difference that matters, with noise that depends only on the record's place.
+    """
+
+    def __init__(self) -> None:
+        self._state = FlowState()
+
+    def compute(self, records: Records) -> Featured:
+        names, features = [], []
+        rows = np.arange(self._state.seen, self._state.seen + len(records))
+        self._state.seen += len(records)
+        keys = text_keys(pl.Series([attribute.name for attribute in records.attributes], dtype=pl.String))
+        for attribute, key in zip(records.attributes, keys, strict=True):
+            column = records.table[attribute.name]
+            if column.dtype == pl.String:
+                counts = self._state.counts.setdefault(column.name, np.zeros(_SLOTS + 1))
+                values, blur = _rarity(counts, text_keys(column), np.array(column.is_null())), _TEXT_BLUR
+            elif column.name in _SCALES or not column.name.endswith(_UNSCORED):
+                scale = scale_of(column.name)
+                values, blur = scale.apply(column.to_numpy()), scale.blur
+            else:
+                continue
+            names.append(attribute.name)
+            noise = joint_keys(joint_keys(rows, key), key)  # After one round, attributes would differ by a constant.
+            features.append(values + blur * _BELL[noise & (len(_BELL) - 1)])
+        return Featured(tuple(names), np.array(features).reshape(len(names), len(records)).T.copy())
+
+    def snapshot(self) -> FlowState:
+        return self._state
+
+    def restore(self, state: FlowState) -> None:
+        self._state = state
+
+
+@kernel
+def _rarity(counts: Floats, keys: Ints, missing: Bools) -> Floats:
+    """Minus the logarithm of each value's recent share."""
+    rarity = np.full(len(keys), np.nan)
+    for row, key in enumerate(keys):
+        if missing[row]:
+            continue
+        counts[key % _SLOTS] += 1
+        counts[_SLOTS] += 1
+        rarity[row] = np.log(counts[_SLOTS] / counts[key % _SLOTS])
+        if counts[_SLOTS] >= 2 * _HALF_LIFE:
+            for slot in range(_SLOTS + 1):
+                counts[slot] /= 2
+    return rarity

@@ -1,0 +1,93 @@
+"""Running sums by key, in fixed memory and at a fixed cost a flow, whatever the traffic."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stream_detector.core.arrays import Ints
+from stream_detector.core.kernels import kernel
+
+Cells = NDArray[np.int32]
+
+TICKS = 4  # A span of time is measured in this many steps.
+_SETS, _WAYS = 8192, 4
+_MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word.
+
+
+def text_keys(texts: pl.Series) -> Ints:
+    """Hash each text. Snapshots hold these keys, and polars' own hash changes between its releases."""
+    texts = texts.fill_null("")
+    joined = np.frombuffer(texts.str.join().item().encode(), np.uint8)
+    return _hash_pieces(joined, texts.str.len_bytes().to_numpy().astype(np.int64))
+
+
+def joint_keys(first: Ints, second: Ints) -> Ints:
+    """A key for each pair."""
+    mixed: Ints = (first * _MIXER + second) * _MIXER
+    return mixed ^ (mixed >> 29)
+
+
+def empty_cells(marks: int) -> Cells:
+    """A set-associative cache for `sum_nearby`. A cell is a tag and the sums of one key in one tick."""
+    return np.zeros((_SETS, _WAYS, 1 + marks), np.int32)
+
+
+@kernel
+def _hash_pieces(data: NDArray[np.uint8], lengths: Ints) -> Ints:
+    keys = np.empty(len(lengths), np.int64)
+    start = 0
+    for row, length in enumerate(lengths):
+        key = length
+        for place in range(start, start + length):
+            key = (key + data[place]) * _MIXER
+            key ^= key >> 29
+        keys[row] = key
+        start += length
+    return keys
+
+
+@kernel
+def sum_nearby(cells: Cells, keys: Ints, ticks: Ints, marks: Ints) -> Ints:
+    """For each row, sum the marks of itself and the earlier rows of its key that are under `TICKS` ticks from it.
+
+    Rows may come in any order of time. Cells give way to newer arrivals, never to later times, so a wrong clock
+    costs one cell.
+    """
+    sums = marks.copy()
+    width = marks.shape[1]
+    for row in range(len(keys)):
+        here, own = keys[row] + ticks[row], -1
+        for near in range(here - TICKS + 1, here + TICKS):  # Adjacent sets: the span is one run of memory.
+            for way in range(_WAYS):
+                if cells[near % _SETS, way, 0] == _tag(near):
+                    own = way if near == here else own
+                    for mark in range(width):
+                        sums[row, mark] += cells[near % _SETS, way, 1 + mark]
+        home = cells[here % _SETS]
+        if own < 0:
+            own = 0
+            for field in range(1 + width):
+                for way in range(_WAYS - 1, 0, -1):
+                    home[way, field] = home[way - 1, field]
+                home[0, field] = 0
+            home[0, 0] = _tag(here)
+        for mark in range(width):
+            home[own, 1 + mark] += marks[row, mark]
+    return sums
+
+
+@kernel
+def _tag(key: int) -> int:
+    return (key * _MIXER >> 32) | 1  # Never 0, which is an empty cell's.
+
+
+@kernel
+def sum_latest(keys: Ints, marks: Ints, span: int) -> Ints:
+    """For each row, sum the marks of the rows of its key among the last `span`, itself included."""
+    sums = np.zeros(marks.shape, np.int64)
+    for row in range(len(keys)):
+        for other in range(max(0, row + 1 - span), row + 1):
+            if keys[other] == keys[row]:
+                for mark in range(marks.shape[1]):
+                    sums[row, mark] += marks[other, mark]
+    return sums

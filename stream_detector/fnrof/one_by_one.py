@@ -1,0 +1,109 @@
+"""One record at a time, in microseconds: the same kernels as for blocks, called from compiled code."""
+
+import struct
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
+from stream_detector.core.kernels import kernel
+from stream_detector.fnrof.approximations import merged_score
+from stream_detector.fnrof.baseline import Views, scale_values
+from stream_detector.fnrof.blocks import Halves, halved, widened
+from stream_detector.fnrof.cells import GridLayout, locate
+from stream_detector.fnrof.counts import UNIT, Tables, look_up, slide
+from stream_detector.fnrof.detector import Detector
+from stream_detector.fnrof.grids import HashedGrids, remember, score_cells
+from stream_detector.fnrof.holding import hold
+from stream_detector.fnrof.preprocessor import countable
+from stream_detector.fnrof.values import turned, with_values
+from stream_detector.fnrof.views import judge
+
+
+class Stepper:
+    """Works on a detector's own arrays until its next chance of a refit. Close it before using the detector again.
+
+    Passing those arrays to a kernel would take longer than scoring, so a compiled generator holds them instead.
+    """
+
+    def __init__(self, detector: Detector) -> None:
+        state, counter = detector.screen.state, detector.counter
+        assert state.fit
+        assert isinstance(counter.grids, HashedGrids)
+        baseline, fit, window = state.fit.baseline, counter.grids.fit, state.window
+        self.names, self._detector, self._grids = baseline.names, detector, counter.grids
+        self.room = self._first_room = state.next_chance - window.seen
+        self._inbox = bytearray(8 * (len(self.names) + 1))  # Whether to learn the last record, then the next one.
+        self._post = struct.Struct(f"{len(self.names) + 1}d").pack_into
+        self._learn_last = False
+        self._steps = _steps(
+            np.frombuffer(self._inbox),
+            (baseline.scales.centre, baseline.scales.gain, baseline.scales.limit),
+            baseline.views,
+            (self._grids.layout, fit.whitening, fit.lines, fit.recent),
+            self._grids.tables,
+            (window.values, counter.values, window.counted, counter.counted, state.marks),
+            state.last_strain,
+            window.slot,
+        )
+
+    @staticmethod
+    def suits(detector: Detector) -> bool:
+        state = detector.screen.state
+        fitted = state.fit and state.fit.baseline.names == state.window.names
+        return bool(fitted) and isinstance(detector.counter.grids, HashedGrids)
+
+    def score(self, values: Sequence[float]) -> float:
+        """NaN where the record has no value."""
+        self._post(self._inbox, 0, self._learn_last, *values)
+        self._learn_last = False
+        return next(self._steps)
+
+    def learn_last(self) -> None:
+        """Learn the record that was scored last, which must have had a value."""
+        self._learn_last = True
+        self.room -= 1
+
+    def close(self) -> None:
+        self.score([np.nan] * len(self.names))
+        self._detector.screen.state.window.seen += self._first_room - self.room
+        self._grids.total = int(self._detector.counter.counted.sum())
+
+
+@kernel
+def _steps(
+    inbox: Floats,
+    scales: tuple[Floats, Floats, Floats],
+    views: Views,
+    grids: tuple[GridLayout, Floats32, Floats, Floats32],
+    tables: Tables,
+    windows: tuple[Floats, Halves, Bools, Bools, Ints],
+    last_strain: Floats32,
+    slot: int,
+) -> Iterator[float]:
+    layout, whitening, lines, recent = grids
+    screen_values, counter_values, screen_counted, counter_counted, marks = windows
+    record, first, total = inbox[1:].reshape(1, -1), np.zeros(1, np.int64), np.zeros(1, np.int64)
+    columns = np.arange(record.shape[1])
+    for was_counted in counter_counted:
+        total[0] += was_counted
+    while True:
+        values = turned(record, first, columns)
+        scaled = scale_values(values, *scales)
+        strain, culprit, distance = judge(scaled, views)
+        mark = hold(strain, culprit, last_strain.copy(), marks[slot - 1])
+        added = countable(mark, distance, views.far)
+        halves = halved(scaled)
+        cells, lengths = locate(widened(halves), layout, whitening)
+        surprise, grid_strain, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
+        score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), strain[0], grid_strain[0], added[0])
+        yield score if with_values(record)[0] else np.nan
+        if inbox[0]:
+            slide(tables.counts, tables.cells, slot, cells, added, counter_counted[slot : slot + 1])
+            remember(recent, slot, emptiness, added)
+            total[0] += np.int64(added[0]) - counter_counted[slot]
+            for attribute in range(len(values)):
+                screen_values[attribute, slot] = values[attribute, 0]
+                counter_values[attribute, slot] = halves[attribute, 0]
+            screen_counted[slot], counter_counted[slot], marks[slot] = added[0], added[0], mark[0]
+            slot, last_strain[0] = (slot + 1) % len(marks), strain[0]

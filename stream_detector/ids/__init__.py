@@ -1,1 +1,0 @@
-"""Intrusion alerts: their message, and which flows get one."""

@@ -1,0 +1,98 @@
+"""Counts for the summary, and the entities and attributes in order of trouble."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from stream_detector.fnrof.approximations import Label
+from stream_detector.web.journal import Journal
+
+MOST_ENTITIES = 100_000  # Past that, the calmest are forgotten.
+_BARS = 120
+_LABEL, _SCORE, _TIME = pl.col("label"), pl.col("score"), pl.col("time")
+
+
+class Census(NamedTuple):
+    labels: Counter[Label]
+    entities: pl.DataFrame  # Worst first: entity, records, outliers, boundary, and the worst record's score and reason.
+    crowded: bool  # Whether there were more entities than that.
+    blame: Counter[str]  # For each attribute, the outliers in which it is at fault.
+    period: tuple[int, int] | None  # In milliseconds.
+    untimed: int
+
+
+class Timeline(Struct, frozen=True):
+    """Flagged records in equal stretches of time, or of rows."""
+
+    timed: bool
+    start: int
+    step: int
+    outliers: list[int]
+    boundary: list[int]
+
+
+def take_census(journal: Journal) -> Census:
+    labels, blame, times, untimed = Counter[Label](), Counter[str](), list[int](), 0
+    tally = _Tally()
+    for entry in journal:
+        records, faults = entry.records, entry.faults
+        tally.add(records)
+        labels.update({Label(label): count for label, count in records["label"].value_counts().rows()})
+        at_fault = faults.filter(records["label"].gather(faults["record"]) == Label.OUTLIER)
+        blame.update(dict(at_fault["feature"].value_counts().sort("feature").rows()))
+        untimed += records["time"].null_count()
+        if records["time"].count():
+            times += records.select(first=_TIME.min(), last=_TIME.max()).row(0)
+            times = [min(times), max(times)]
+    entities = tally.ranked()
+    if tally.crowded:  # Some may have been forgotten and then met again, so count the survivors afresh.
+        recount = _Tally()
+        for entry in journal:
+            recount.add(entry.records.join(entities, "entity", "semi", maintain_order="left"))
+        entities = recount.ranked()
+    return Census(labels, entities, tally.crowded, blame, (times[0], times[1]) if times else None, untimed)
+
+
+def timeline(journal: Journal, census: Census) -> Timeline:
+    period = census.period if census.period and not census.untimed and len(set(census.period)) > 1 else None
+    start, end = period or (0, journal.count)
+    step, counts = (end - start) // _BARS + 1, np.zeros((len(Label), _BARS), np.int64)
+    for entry in journal:
+        bars = (entry.records["time" if period else "row"].to_numpy() - start) // step
+        np.add.at(counts, (entry.records["label"].to_numpy(), bars), 1)
+    used = counts[:, : (end - start) // step + 1].tolist()
+    return Timeline(period is not None, start, step, used[Label.OUTLIER], used[Label.BOUNDARY])
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._parts: list[pl.DataFrame] = []
+        self._rows = 0
+        self.crowded = False
+
+    def add(self, records: pl.DataFrame) -> None:
+        part = records.drop("row", "time").with_columns(
+            records=pl.lit(1, pl.Int64),
+            outliers=(_LABEL == Label.OUTLIER).cast(pl.Int64),
+            boundary=(_LABEL == Label.BOUNDARY).cast(pl.Int64),
+        )
+        self._parts.append(part)
+        self._rows += len(part)
+        if self._rows > 2 * MOST_ENTITIES:
+            self.ranked()
+
+    def ranked(self) -> pl.DataFrame:
+        worst = (_SCORE.fill_null(0) + 1e6 * _LABEL).arg_max()  # By label first.
+        whole = (
+            pl.concat(self._parts)
+            .group_by("entity")
+            .agg(pl.col("label", "score", "reason").get(worst), pl.col("records", "outliers", "boundary").sum())
+            .sort("outliers", "boundary", "records", "entity", descending=[True, True, True, False])
+        )
+        self.crowded |= len(whole) > MOST_ENTITIES
+        self._parts = [whole.head(MOST_ENTITIES)]
+        self._rows = len(self._parts[0])
+        return self._parts[0]

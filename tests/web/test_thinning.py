@@ -1,0 +1,42 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_detector.web.incidents import MOST_LISTED, IncidentList
+from stream_detector.web.thinning import Contest, share_out
+
+POINT = np.dtype([("place", np.int64)])
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(-5, 5)), min_size=1), st.integers(1, 9), st.integers(1, 20))
+def test_each_run_is_won_by_its_first_best_point_however_they_are_batched(entries, most, batch):
+    series, merit = np.array(entries).T
+    lengths = np.bincount(series)
+    contest = Contest(lengths, np.minimum(lengths, most), POINT)
+    for places in np.split(np.arange(len(series)), range(batch, len(series), batch)):
+        places = places[np.argsort(series[places], kind="stable")]
+        contest.enter(series[places], merit[places].astype(float), places.astype(POINT))
+    expected = []
+    for number, length in enumerate(lengths):
+        places, room = np.flatnonzero(series == number), min(length, most)
+        runs = [[place for index, place in enumerate(places) if index * room // length == run] for run in range(room)]
+        expected += [max(run, key=merit.__getitem__) for run in runs]
+    assert contest.winners["place"].tolist() == expected
+
+
+def test_room_that_a_short_series_does_not_need_goes_to_the_others_by_weight():
+    assert share_out(np.array([0, 10, 900, 900]), np.array([1, 1, 1, 3]), 410).tolist() == [0, 10, 100, 300]
+
+
+def test_an_incident_that_was_forgotten_returns_when_it_grows():
+    def message(number, event="open", outliers=2):
+        return {"id": str(number), "event": event, "severity": "info", "outliers": outliers, "first_row": number}
+
+    incidents = IncidentList()
+    incidents.add(message(0, outliers=1))
+    for number in range(1, 5 * MOST_LISTED):
+        incidents.add(message(number))
+    assert incidents.gravest()[0]["id"] == "1"
+    incidents.add(message(0, "close", outliers=9))
+    assert [each["id"] for each in incidents.gravest()] == [str(number) for number in range(MOST_LISTED)]
+    assert incidents.count == 5 * MOST_LISTED
