@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from consumers.shapes import check_frame
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records, Reject, Tick
+from stream_detector.core.records import Records, Reject
 from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Task, Topic
 from stream_detector.feeds.flows import FLOWS
 from stream_detector.feeds.flows.corrections import read_correction
@@ -63,16 +63,17 @@ class Trainer(Stage):
             self._latest_news = state.news, now
         return now - self._latest_news[1] >= _SETTLE or now - self._wanted_since >= _PATIENCE
 
-    def process(self, frame: Records | Messages | Publication | Tick) -> Iterable[Output]:
+    def process(self, frame: Records | Messages | Publication) -> Iterable[Output]:
         if isinstance(frame, Records):
             self._learn(frame)
         elif isinstance(frame, Messages):
             return list(self._correct(frame))
         elif isinstance(frame, Publication) and frame.model != self._state.champion:
             self._crown(Classifier(frame.model))
-        elif isinstance(frame, Tick):
-            return list(self._challenge(frame.time))
         return []
+
+    def tick(self, now: datetime) -> Iterable[Output]:
+        return list(self._challenge(now))
 
     def snapshot(self) -> TrainerState:
         self._state.traffic, self._state.errors = self._windows.snapshot(), bytes(self._drift.history)

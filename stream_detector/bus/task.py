@@ -23,7 +23,7 @@ from stream_detector.bus.wire import Message, sent_time, to_messages
 from stream_detector.bus.writer import Writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Reject, Tick
+from stream_detector.core.records import Reject
 from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Topic
 
 REPLAY_SECONDS = 1.0  # A snapshot is due when a replay would take this long,
@@ -87,7 +87,7 @@ class TaskRun:
     @property
     def due(self) -> bool:
         """Whether a stage that works to a schedule wants a tick."""
-        return hasattr(self.stage, "due") and self.caught_up and self.stage.due(datetime.now(UTC))
+        return self.caught_up and self.stage.due(datetime.now(UTC))
 
     @property
     def has_news(self) -> bool:
@@ -201,7 +201,7 @@ class TaskRun:
         """No message is to blame for a crash here, and a restored stage would only crash again."""
         self._must_snapshot = True
         try:
-            self._emit(list(self.stage.process(Tick(datetime.now(UTC)))), None)
+            self._emit(list(self.stage.tick(datetime.now(UTC))), None)
         except (Exception, PanicException) as error:
             _log.exception("%s crashed in its scheduled work", self)
             self._emit([_rejected(Reject(str(self), f"its scheduled work crashed: {error!r}", b""))], None)

@@ -27,7 +27,7 @@ def show_traffic() -> None:
         start = START + timedelta(days=day)
         for number in _episodes(taught):
             trainer.process(traffic_episode(number, seed=day, attacks=taught, start=start))
-        for _, publication in trainer.process(Tick(start)):
+        for _, publication in trainer.tick(start):
             if isinstance(publication, Publication):
                 click.echo(f"Model {version_of(publication.model)}: {publication.note}")
                 classifier.process(publication)

@@ -36,15 +36,20 @@ class Records(Struct, frozen=True, tag="records"):
     attributes: tuple[Attribute, ...]
     class_column: str | None = None  # Where a labelled flow format keeps its class,
     benign_class: str | None = None  # and how it spells harmless traffic.
+    live: bool = False  # Whether more is expected: from a client, a followed log or a polled service, but not a file.
 
     def __len__(self) -> int:
         return self.table.height
 
 
 class Tick(Struct, frozen=True, tag="tick"):
-    """A live producer's clock. Stages read no other."""
+    """The pipeline's clock."""
 
     time: datetime
+
+
+class Pause(Struct, frozen=True, tag="pause"):
+    """Says that a source has nothing more for now, so that what waits for later records is sent."""
 
 
 class Mute(Struct, frozen=True, tag="mute"):
@@ -68,7 +73,7 @@ class Reject(Struct, frozen=True):
 def joined(frames: Sequence[Records | Tick | Mute]) -> Records | None:
     """Batches of one kind as a single batch, since much of a stage's work is for each batch, whatever its size."""
     batches = [frame for frame in frames if isinstance(frame, Records)]
-    kinds = {(b.feed, b.attributes, b.class_column, b.benign_class, *b.table.schema.items()) for b in batches}
+    kinds = {(b.feed, b.attributes, b.class_column, b.benign_class, b.live, *b.table.schema.items()) for b in batches}
     if len(batches) < len(frames) or len(kinds) > 1 or sum(map(len, batches)) > _MOST_JOINED:
         return None
     return replace(batches[0], table=pl.concat([batch.table for batch in batches], rechunk=True))

@@ -103,19 +103,19 @@ class Stage(Protocol):
     def process(self, frame: Any) -> Iterable[Output]:
         """Take the next frame of the awaited lane. An unusable one raises `UserError` before any state changes."""
 
-    def due(self, now: datetime) -> bool:
-        """Say whether scheduled work is due. If so, the Kafka runner gives `process` a tick, once it has caught up."""
-        return False
-
-    def finish(self) -> Iterable[Output]:
-        """Give what was held back for later frames, when none will come. Only a file's input ends."""
-        return ()
-
     def snapshot(self) -> Any:
-        """The whole state, as a struct that is valid until the next frame."""
+        """Give the whole state, as a struct that is valid until the next frame."""
 
     def restore(self, state: Any) -> None:
         """Continue from a snapshot."""
+
+    def due(self, now: datetime) -> bool:
+        """Say whether to call `tick`. The Kafka runner asks every second or two, while the task is caught up."""
+        return False
+
+    def tick(self, now: datetime) -> Iterable[Output]:
+        """Do scheduled work. No replay repeats it, so the runner takes a snapshot after it if it changes the state."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,7 @@ class StageSpec:
     build: Callable[[Task], Stage]
     sharded: bool = True  # Whether it has a task for each shard, or one for the whole pipeline.
     grouped: bool = False  # Whether each shard has a task for each group of attribute subsets.
+    tick_changes_state: bool = True
     takes_messages: bool = False  # Whether other clients may write to its input.
     watches: Topic | None = None  # A one-partition topic whose every frame goes to every task, whenever it comes.
     check: Callable[[Any], None] = lambda frame: None  # Raises `UserError` for a decoded frame that is unsafe to use.

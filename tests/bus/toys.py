@@ -10,7 +10,6 @@ from stream_detector.bus.agreement import prepare_pipeline
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.worker import Worker
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Tick
 from stream_detector.core.stage import Alert, Lane, Messages, Output, Stage, StageSpec, Topic
 from stream_detector.settings.cluster import TopicSettings, WorkerSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -79,9 +78,7 @@ class ScheduledSummer(Summer):
     def due(self, now):
         return self.state.total not in (0, self.state.factor)
 
-    def process(self, frame):
-        if not isinstance(frame, Tick):
-            return super().process(frame)
+    def tick(self, now):
         self.state.factor = self.state.total
         return [Output(Lane(Topic.MODELS), Factor(self.state.total))]
 
