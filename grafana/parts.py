@@ -55,7 +55,7 @@ def number(
 
 
 def lines(title: str, about: str, queries: Mapping[str, str], unit: str = "short", width: int = 8) -> Any:
-    """`queries` are by their legends."""
+    """Make a chart with a line for each query. `queries` are keyed by their legends."""
     return (
         _over_time(timeseries.Panel(), title, about, queries, width)
         .unit(unit)
@@ -92,9 +92,9 @@ def joined(panel: Any, title: str, about: str, labels: Sequence[str], columns: S
         names[f"Value #{_letter(index)}"] = column.title
         override(panel, column.title, unit=column.unit)
     names["Value"] = columns[0].title  # Its name when no other query has rows.
-    places = {name: index for index, name in enumerate(names)}
+    indexes = {name: index for index, name in enumerate(names)}
     return panel.with_transformation(_transformation("merge")).with_transformation(
-        _transformation("organize", excludeByName={"Time": True}, indexByName=places, renameByName=names)
+        _transformation("organize", excludeByName={"Time": True}, indexByName=indexes, renameByName=names)
     )
 
 

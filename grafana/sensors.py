@@ -25,14 +25,14 @@ _LINK = {
 
 
 def _map() -> Any:
-    # After a restart, a silent station's place is known only to Prometheus.
-    place = [
+    # After a restart, a silent station's location is known only to Prometheus.
+    location = [
         Column(title, f"max by (station) (last_over_time({series(metric)}[7d])) and {_STATE}")
         for title, metric in (("Latitude", catalogue.STATION_LATITUDE), ("Longitude", catalogue.STATION_LONGITUDE))
     ]
-    about = "Each station whose records give its place. Green is well, blue info, orange warning, red critical, "
+    about = "Each station whose records give its location. Green is well, blue info, orange warning, red critical, "
     about += "purple silent and grey warming."
-    panel = parts.joined(geomap.Panel(), "Stations", about, ["station"], [Column("State", _STATE), *place])
+    panel = parts.joined(geomap.Panel(), "Stations", about, ["station"], [Column("State", _STATE), *location])
     steps = [models.Threshold(value if value >= 0 else None, colour) for value, (_, colour) in _STATES.items()]
     where = (
         common.FrameGeometrySource().mode(FrameGeometrySourceMode.COORDS).latitude("Latitude").longitude("Longitude")

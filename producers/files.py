@@ -13,6 +13,7 @@ from producers.source import Step
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
 from stream_detector.formats import read_files
+from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.settings.reading import ReadSettings
 
 PREFIX = "files:"
@@ -35,8 +36,8 @@ class Fingerprint(Struct, frozen=True):
         return cls(path.resolve().as_uri(), size, digest.digest())
 
 
-class FilesPlace(Struct, frozen=True):
-    """Reading is deterministic, so counts are a place."""
+class FilesPosition(Struct, frozen=True):
+    """Reading is deterministic, so counts are a position."""
 
     files: list[Fingerprint]
     records: int = 0
@@ -47,13 +48,13 @@ class FilesPlace(Struct, frozen=True):
 class Files:
     """A `Source` of several files, merged in time order. What comes through a pipe is always new."""
 
-    place_type = FilesPlace
+    position_type = FilesPosition
 
     def __init__(
         self,
         paths: Sequence[Path],
         settings: ReadSettings,
-        report: Callable[[Reject | str], None],
+        report: Callable[[Reject | Note], None],
         progress: Callable[[int], None] | None = None,
         step_rows: int = 1_000_000,
     ) -> None:
@@ -68,16 +69,16 @@ class Files:
         names = [self._prints[path].path if path in self._prints else self._pipe for path in self._paths]
         return PREFIX + hashlib.sha256(" ".join(names).encode()).hexdigest()[:32]
 
-    def drop_sent(self, places: dict[str, FilesPlace]) -> bool:
-        """Leave out what earlier runs finished, given their places by name. Return whether anything is left."""
-        finished = {file.sha256 for place in places.values() if place.finished for file in place.files}
+    def drop_sent(self, positions: dict[str, FilesPosition]) -> bool:
+        """Leave out what earlier runs finished, given their positions by name. Return whether anything is left."""
+        finished = {file.sha256 for position in positions.values() if position.finished for file in position.files}
         for path in [path for path, file in self._prints.items() if file.sha256 in finished]:
-            self._report(f"{path} was already sent; --repeat sends it again")
+            self._report(Note(NoteKind.RESUMED, f"{path} was already sent; --repeat sends it again"))
             self._paths.remove(path)
             del self._prints[path]
-        if self.name in places and self._continues(places[self.name]):
+        if self.name in positions and self._continues(positions[self.name]):
             return True
-        begun = [file for place in places.values() if place.records for file in place.files]
+        begun = [file for position in positions.values() if position.records for file in position.files]
         for path in self._prints:
             if any(self._starts_with(path, file) for file in begun):
                 raise UserError(
@@ -86,36 +87,39 @@ class Files:
                 )
         return bool(self._paths)
 
-    def steps(self, place: FilesPlace | None) -> Iterator[Step]:
+    def steps(self, position: FilesPosition | None) -> Iterator[Step]:
         files = list(self._prints.values())
-        place = (
-            FilesPlace(files, place.records, place.rejects) if place and self._continues(place) else FilesPlace(files)
+        position = (
+            FilesPosition(files, position.records, position.rejects)
+            if position and self._continues(position)
+            else FilesPosition(files)
         )
-        if place.records:
-            self._report(f"Carrying on after the {place.records:,} records that were already sent")
-        news = _Rejects(self._report, skip=place.rejects)
-        read, sent, items = 0, place.records, list[Records | Reject]()
+        if position.records:
+            text = f"Carrying on after the {position.records:,} records that were already sent"
+            self._report(Note(NoteKind.RESUMED, text))
+        news = _Rejects(self._report, skip=position.rejects)
+        read, sent, items = 0, position.records, list[Records | Reject]()
         gathered = _GATHERED if len(files) == len(self._paths) else 1  # What a pipe gave must not wait for more.
         try:
             for records in read_files(self._paths, self._settings, news.add, self._progress):
-                unsent = records.table.slice(max(place.records - read, 0))
+                unsent = records.table.slice(max(position.records - read, 0))
                 read += len(records)
                 for table in unsent.iter_slices(self._step_rows):
-                    place = FilesPlace(files, place.records + table.height, news.count)
+                    position = FilesPosition(files, position.records + table.height, news.count)
                     items += [*news.take(), replace(records, table=table)]
-                    if len(items) >= gathered or place.records - sent >= self._step_rows:
-                        yield Step(items, place)
-                        sent, items = place.records, []
+                    if len(items) >= gathered or position.records - sent >= self._step_rows:
+                        yield Step(items, position)
+                        sent, items = position.records, []
         except UserError:
-            yield Step(items + news.take(), replace(place, rejects=news.count))
+            yield Step(items + news.take(), replace(position, rejects=news.count))
             raise
-        yield Step(items + news.take(), replace(place, rejects=news.count, finished=True))
+        yield Step(items + news.take(), replace(position, rejects=news.count, finished=True))
 
-    def _continues(self, place: FilesPlace) -> bool:
+    def _continues(self, position: FilesPosition) -> bool:
         """Whether these are the same files, or one file that has only grown."""
-        if len(self._paths) == len(self._prints) == len(place.files) == 1:
-            return self._starts_with(self._paths[0], place.files[0])
-        return place.files == list(self._prints.values())
+        if len(self._paths) == len(self._prints) == len(position.files) == 1:
+            return self._starts_with(self._paths[0], position.files[0])
+        return position.files == list(self._prints.values())
 
     def _starts_with(self, path: Path, earlier: Fingerprint) -> bool:
         now = self._prints[path]
@@ -126,12 +130,12 @@ class Files:
 class _Rejects:
     """Reports and collects rejects, past those that an earlier run sent."""
 
-    def __init__(self, report: Callable[[Reject | str], None], skip: int) -> None:
+    def __init__(self, report: Callable[[Reject | Note], None], skip: int) -> None:
         self._report, self._skip = report, skip
         self._waiting: list[Reject] = []
         self.count = 0
 
-    def add(self, news: Reject | str) -> None:
+    def add(self, news: Reject | Note) -> None:
         if isinstance(news, Reject):
             self.count += 1
             if self.count <= self._skip:

@@ -18,17 +18,17 @@ from stream_detector.formats.limits import HEAD_BYTES
 
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 _OPENERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_SEAL_BYTES = 1024
+_DIGEST_BYTES = 1024
 _STAMP = r"[-._]\d\d[-:\d][-:_T\d]{3,}"  # A date, a time of day, or a range of them.
 
 
-class Bookmark(Struct, frozen=True):
+class FileOffset(Struct, frozen=True):
     """The end of what has been read of one file."""
 
     offset: int
     line: int
     inode: int
-    seal: bytes  # A digest of the file's first bytes and those before the offset.
+    digest: bytes  # A digest of the file's first bytes and those before the offset.
 
 
 class LogFile:
@@ -65,37 +65,37 @@ class LogFile:
         return kept[:size]
 
     def fingerprint(self) -> bytes:
-        """Tells one finished file from another."""
+        """Digest the file's head, which tells one finished file from another."""
         return _digest(self.read(0, HEAD_BYTES))
 
-    def bookmark(self, offset: int, line: int) -> Bookmark:
-        size = min(offset, _SEAL_BYTES)
-        seal = _digest(self.read(0, size) + self.read(offset - size, size))
-        return Bookmark(offset, line, self.status().st_ino, seal)
+    def offset_at(self, offset: int, line: int) -> FileOffset:
+        size = min(offset, _DIGEST_BYTES)
+        digest = _digest(self.read(0, size) + self.read(offset - size, size))
+        return FileOffset(offset, line, self.status().st_ino, digest)
 
-    def holds(self, mark: Bookmark) -> bool:
-        return self.bookmark(mark.offset, mark.line).seal == mark.seal
+    def holds(self, reached: FileOffset) -> bool:
+        return self.offset_at(reached.offset, reached.line).digest == reached.digest
 
 
-def find_bookmarked(log: Path, mark: Bookmark) -> LogFile | None:
-    """The file that the bookmark was made in, or its copy, under whatever name."""
+def find_holder(log: Path, reached: FileOffset) -> LogFile | None:
+    """Find the file that the offset was reached in, or its copy, under whatever name."""
 
-    def likeliest_first(relative: tuple[Path, os.stat_result]) -> tuple[bool, bool, bool, int]:
-        path, status = relative
-        return status.st_ino != mark.inode, path == log, path.suffix in _OPENERS, -status.st_mtime_ns
+    def likeliest_first(sibling: tuple[Path, os.stat_result]) -> tuple[bool, bool, bool, int]:
+        path, status = sibling
+        return status.st_ino != reached.inode, path == log, path.suffix in _OPENERS, -status.st_mtime_ns
 
     def search() -> LogFile | None:
-        for path, _ in sorted(_relatives(log), key=likeliest_first):
+        for path, _ in sorted(_siblings(log), key=likeliest_first):
             with suppress(*UNREADABLE):
-                if (file := LogFile(path)).holds(mark):
+                if (file := LogFile(path)).holds(reached):
                     return file
         return None
 
-    return _undisturbed(log, search)
+    return _without_renames(log, search)
 
 
 def find_unread(log: Path, since: int, finished: Sequence[bytes]) -> LogFile | None:
-    """The oldest file with content that is not finished: the log itself, unless it was rotated meanwhile."""
+    """Find the oldest unfinished file with content: the log itself, unless it was rotated meanwhile."""
 
     def search() -> LogFile | None:
         live = None
@@ -109,14 +109,14 @@ def find_unread(log: Path, since: int, finished: Sequence[bytes]) -> LogFile | N
                     return file
         return live if live and live.status().st_size else None
 
-    return _undisturbed(log, search)
+    return _without_renames(log, search)
 
 
-def _undisturbed(log: Path, search: Callable[[], LogFile | None]) -> LogFile | None:
+def _without_renames(log: Path, search: Callable[[], LogFile | None]) -> LogFile | None:
     """Search again if files were renamed, made or removed meanwhile, since one may have slipped past."""
 
     def names() -> dict[Path, int]:
-        return {path: status.st_ino for path, status in _relatives(log)}
+        return {path: status.st_ino for path, status in _siblings(log)}
 
     while True:
         before, found = names(), search()
@@ -125,18 +125,18 @@ def _undisturbed(log: Path, search: Callable[[], LogFile | None]) -> LogFile | N
 
 
 def rotated_files(log: Path) -> list[tuple[int, Path]]:
-    """When each rotated file of the log was last written, and its path, oldest first."""
+    """List the log's rotated files, oldest first, each with the time when it was last written."""
     name, stem, suffix = map(re.escape, (log.name, log.stem, log.suffix))
     pattern = re.compile(rf"(?:{name}\.(?P<age>\d{{1,4}})|{name}{_STAMP}|{stem}{_STAMP}{suffix})(?:\.gz|\.bz2|\.xz)?")
     found = [
         (status.st_mtime_ns, -int(match["age"] or 0), path)
-        for path, status in _relatives(log)
+        for path, status in _siblings(log)
         if (match := pattern.fullmatch(path.name))
     ]
     return [(written, path) for written, _, path in sorted(found)]
 
 
-def _relatives(log: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def _siblings(log: Path) -> Iterator[tuple[Path, os.stat_result]]:
     folders = [log.parent]
     if log.parent.name == "current":  # zeekctl archives logs/current/conn.log in logs/2025-01-31/.
         folders += log.parent.parent.glob("[0-9]*/")

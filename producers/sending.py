@@ -1,4 +1,4 @@
-"""Carries sources' steps to a pipeline, each from its last committed place."""
+"""Carries sources' steps to a pipeline, each from its last committed position."""
 
 import queue
 import socket
@@ -20,8 +20,8 @@ _FINISH_SECONDS = 5
 
 
 @dataclass
-class Shipment:
-    """One source on its way, and how much of it has gone."""
+class SourceTask:
+    """Sends one source, and counts what it has sent."""
 
     source: Source
     layout: Layout
@@ -39,9 +39,9 @@ class Shipment:
         name = self.source.name + (f"@{self.probe}" if self.probe and isinstance(self.source, FollowedLog) else "")
         with Sender(self.layout, self.topic, name, self.probe or socket.gethostname(), self.observer) as sender:
             stored = sender.claim()
-            place = codec.decode(stored, self.source.place_type) if stored and not self.repeat else None
+            position = codec.decode(stored, self.source.position_type) if stored and not self.repeat else None
             due = None
-            for items, reached in self.source.steps(place):
+            for items, reached in self.source.steps(position):
                 count = sum(len(item) for item in items if isinstance(item, Records))
                 if self.rate and count:
                     now = time.monotonic()
@@ -54,27 +54,27 @@ class Shipment:
                     self.rejects += sum(isinstance(item, Reject) for item in items)
 
 
-def ship(shipments: Sequence[Shipment]) -> None:
-    """Run them side by side, until all have ended or one fails."""
-    if len(shipments) == 1:
-        shipments[0].run()
+def run_tasks(tasks: Sequence[SourceTask]) -> None:
+    """Run the tasks side by side, until all have ended or one fails."""
+    if len(tasks) == 1:
+        tasks[0].run()
         return
     ends: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
-    def run(shipment: Shipment) -> None:
+    def run(task: SourceTask) -> None:
         try:
-            shipment.run()
+            task.run()
         except Exception as error:
             ends.put(error)
         else:
             ends.put(None)
 
-    for shipment in shipments:
-        threading.Thread(target=run, args=[shipment], daemon=True).start()
+    for task in tasks:
+        threading.Thread(target=run, args=[task], daemon=True).start()
     try:
-        for _ in shipments:
+        for _ in tasks:
             if error := ends.get():
                 raise error
     finally:
-        for shipment in shipments:  # An open transaction would hold up every reader until it timed out.
-            shipment.between_steps.acquire(timeout=_FINISH_SECONDS)
+        for task in tasks:  # An open transaction would hold up every reader until it timed out.
+            task.between_steps.acquire(timeout=_FINISH_SECONDS)

@@ -20,7 +20,7 @@ ATTRIBUTES = (
     Attribute("wind_speed", "m/s", (0.0, 120.0)),
 )
 FAULT_HOURS = {"spike": 1, "stuck": 18, "offset": 12, "noise": 10, "wrong units": 8, "drift": 20}
-_PLACES = (
+_SITES = (
     ("Alder Point", 47.9, -124.4),
     ("Basalt Flats", 43.6, -118.9),
     ("Cedar Ridge", 39.7, -105.6),
@@ -51,7 +51,7 @@ class InjectedFault(NamedTuple):
 class SimulatedStations:
     """A seeded feed. The same fields give the same readings."""
 
-    stations: int = len(_PLACES)
+    stations: int = len(_SITES)
     seed: int = 0
     start: datetime = datetime(2026, 1, 1, tzinfo=UTC)
     clean_days: int = 14  # Faults begin after these.
@@ -63,19 +63,19 @@ class SimulatedStations:
 
     def day(self, day: int) -> Records:
         """Every station's 24 readings, in time order, with the day's faults written in."""
-        places = self._places()
-        values = self._weather(day, places)
+        sites = self._sites()
+        values = self._weather(day, sites)
         for station, attribute, kind, hour in self._draw_faults(day):
             _damage(values[hour : hour + FAULT_HOURS[kind], station, attribute], kind)
         midnight = self.start + timedelta(days=day)
         times = pl.datetime_range(midnight, midnight + timedelta(hours=23), "1h", time_zone="UTC", eager=True)
         readings = pl.DataFrame(values.reshape(-1, len(ATTRIBUTES)).round(1), [each.name for each in ATTRIBUTES])
-        table = times.alias(TIME).to_frame().join(places, how="cross", maintain_order="left_right").hstack(readings)
+        table = times.alias(TIME).to_frame().join(sites, how="cross", maintain_order="left_right").hstack(readings)
         return Records(SENSORS, table.select(ENTITY, pl.exclude(ENTITY)), ATTRIBUTES)
 
     def faults(self, days: int) -> list[InjectedFault]:
         """The faults in the first `days` batches."""
-        names = self._places()[ENTITY]
+        names = self._sites()[ENTITY]
         return [
             InjectedFault(names[station], ATTRIBUTES[attribute].name, kind, start, FAULT_HOURS[kind])
             for day in range(days)
@@ -83,9 +83,9 @@ class SimulatedStations:
             for start in [self.start + timedelta(days=day, hours=hour)]
         ]
 
-    def _places(self) -> pl.DataFrame:
-        lap, place = np.divmod(np.arange(self.stations), len(_PLACES))
-        named = pl.DataFrame(_PLACES, [ENTITY, "latitude", "longitude"], orient="row")[place]
+    def _sites(self) -> pl.DataFrame:
+        lap, index = np.divmod(np.arange(self.stations), len(_SITES))
+        named = pl.DataFrame(_SITES, [ENTITY, "latitude", "longitude"], orient="row")[index]
         moved = np.random.default_rng([self.seed, 0]).uniform(-2, 2, (self.stations, 2)) * (lap[:, None] > 0)
         suffix = pl.Series(lap + 1).cast(pl.String)
         return named.with_columns(
@@ -94,7 +94,7 @@ class SimulatedStations:
             (pl.col("longitude") + moved[:, 1]).round(2),
         )
 
-    def _weather(self, day: int, places: pl.DataFrame) -> Floats:
+    def _weather(self, day: int, sites: pl.DataFrame) -> Floats:
         """Clean values by hour, station and attribute."""
         climate = np.random.default_rng([self.seed, 1])
         shape = (self.stations, len(ATTRIBUTES), _WAVES)
@@ -102,8 +102,8 @@ class SimulatedStations:
         hours = 24 * day + np.arange(24)
         waves = np.sin(2 * np.pi * hours[:, None, None, None] / periods + phases) * np.sqrt(periods / 100 / _WAVES)
         warmth, dryness, front, breeze = np.moveaxis(waves.sum(axis=-1), -1, 0)
-        sun = np.cos(2 * np.pi * (self.start.hour + hours[:, None] + places["longitude"].to_numpy() / 15 - 15) / 24)
-        air = 42 - 0.7 * places["latitude"].to_numpy() + 3 * warmth
+        sun = np.cos(2 * np.pi * (self.start.hour + hours[:, None] + sites["longitude"].to_numpy() / 15 - 15) / 24)
+        air = 42 - 0.7 * sites["latitude"].to_numpy() + 3 * warmth
         values = np.stack([air + 4 * sun, air - 8 - 1.5 * dryness, 1014 + 6 * front, 5 + 1.5 * breeze + sun], axis=-1)
         values += np.random.default_rng([self.seed, 2, day]).normal(0, (0.3, 0.3, 0.15, 0.6), values.shape)
         values[..., 3] = np.abs(values[..., 3])

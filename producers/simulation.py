@@ -15,7 +15,7 @@ from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
 
 
-class SimulationPlace(Struct, frozen=True):
+class SimulationPosition(Struct, frozen=True):
     batch: int = 0
     row: int = 0  # Within the batch.
     records: int = 0  # In all.
@@ -29,20 +29,20 @@ class Simulation:
     make_batch: Callable[[int], Records]
     limit: int | None
     step_rows: int
-    place_type = SimulationPlace
+    position_type = SimulationPosition
 
-    def steps(self, place: SimulationPlace | None) -> Iterator[Step]:
-        place = place or SimulationPlace()
-        for number in itertools.count(place.batch):
-            if self.limit is not None and place.records >= self.limit:
+    def steps(self, position: SimulationPosition | None) -> Iterator[Step]:
+        position = position or SimulationPosition()
+        for number in itertools.count(position.batch):
+            if self.limit is not None and position.records >= self.limit:
                 return
             records = self.make_batch(number)
-            row = place.row if number == place.batch else 0
-            wanted = None if self.limit is None else self.limit - place.records
+            row = position.row if number == position.batch else 0
+            wanted = None if self.limit is None else self.limit - position.records
             for table in records.table.slice(row, wanted).iter_slices(self.step_rows):
                 row += table.height
-                place = SimulationPlace(number, row, place.records + table.height)
-                yield Step([replace(records, table=table)], place)
+                position = SimulationPosition(number, row, position.records + table.height)
+                yield Step([replace(records, table=table)], position)
 
 
 def is_simulated(argument: str) -> bool:
@@ -50,7 +50,7 @@ def is_simulated(argument: str) -> bool:
 
 
 def simulation(argument: str, stations: int, step_rows: int) -> Simulation:
-    """From `simulate:sensors` or `simulate:flows`, which may end in `:COUNT`."""
+    """Make the source for `simulate:sensors` or `simulate:flows`, which may end in `:COUNT`."""
     match = re.fullmatch(r"simulate:(sensors|flows)(?::(\d{1,15}))?", argument.lower())
     if not match:
         raise UserError(f"expected simulate:sensors or simulate:flows, which may end in :COUNT, not {argument}")

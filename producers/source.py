@@ -7,10 +7,10 @@ from stream_detector.core.records import Records, Reject, Tick
 
 
 class Step(NamedTuple):
-    """Items and the place just after them, which are committed in one transaction: both or neither."""
+    """Items and the position just after them, which are committed in one transaction: both or neither."""
 
     items: Sequence[Records | Tick | Reject]
-    place: Any  # Of the source's `place_type`. It is encoded before the source runs again, so it may be mutable.
+    position: Any  # Of the source's `position_type`. It is encoded before the source runs again, so it may be mutable.
 
 
 class Source(Protocol):
@@ -18,14 +18,14 @@ class Source(Protocol):
 
     @property
     def name(self) -> str:
-        """What the place is kept under. It is the same after a restart, and a newer producer displaces an older."""
+        """What the position is kept under. It is the same after a restart, and a newer producer displaces an older."""
 
     @property
-    def place_type(self) -> Any:
+    def position_type(self) -> Any:
         """A struct that `codec` can encode."""
 
-    def steps(self, place: Any | None) -> Iterator[Step]:
-        """Yield all that follows the last committed place, or everything if there is none.
+    def steps(self, position: Any | None) -> Iterator[Step]:
+        """Yield all that follows the last committed position, or everything if there is none.
 
         No transaction is open between steps, so a live source may sleep. It yields a `Tick` now and then, even when
         nothing is new. Ctrl-C arrives as `KeyboardInterrupt`.

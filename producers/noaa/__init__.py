@@ -25,7 +25,7 @@ def is_live(argument: str) -> bool:
 def live_sources(
     arguments: Iterable[str], settings: LiveSettings, ignore: Sequence[str] = (), clock: Clock | None = None
 ) -> list[Poller]:
-    """One source for each service named, so that its stations share one place and one rate limit."""
+    """One source for each service named, so that its stations share one position and one rate limit."""
     stations: dict[str, set[str]] = {}
     for argument in arguments:
         service, _, names = argument.partition(":")

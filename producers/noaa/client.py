@@ -48,7 +48,7 @@ class _Cached(NamedTuple):
 
 
 class Client:
-    """Asks one origin only, slowly, and never for what it already has."""
+    """An HTTP client for one host, which limits its rate and makes conditional requests."""
 
     def __init__(self, address: str, contact: str, clock: Clock) -> None:
         agent = f"stream-detector/{version('stream-detector')}"
@@ -145,7 +145,7 @@ def _web_address(text: str) -> httpx.URL:
 
 
 def _conditions(request: httpx.Request, response: httpx.Response) -> dict[str, str]:
-    """A 304 need not repeat the validators that still hold."""
+    """Make the next request's conditional headers. A 304 need not repeat the validators that still hold."""
     held = request.headers if response.status_code == httpx.codes.NOT_MODIFIED else httpx.Headers()
     validators = {"If-None-Match": "ETag", "If-Modified-Since": "Last-Modified"}
     found = {condition: response.headers.get(name, held.get(condition)) for condition, name in validators.items()}

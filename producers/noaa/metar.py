@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from producers.noaa.ledger import REISSUE_SECONDS
 from producers.noaa.poller import ALL, Poller, Reply, parse, table_of
+from producers.noaa.position import REISSUE_SECONDS
 from stream_detector.core.records import TIME
 from stream_detector.formats.noaa.metar import MetarCsv, MetarJson
 
@@ -34,7 +34,7 @@ class MetarPoller(Poller):
             yield self._attempt(station, self._reports)
 
     def _since(self, station: str) -> float:
-        return max(self._ledger.horizon(station) or 0, self._clock.now() - _HISTORY_SECONDS)
+        return max(self._position.horizon(station) or 0, self._clock.now() - _HISTORY_SECONDS)
 
     def _latest(self, subject: str) -> Reply:
         with self._client.get("/data/cache/metars.cache.csv.gz", cache_key=subject) as body:

@@ -35,7 +35,7 @@ class NwsPoller(Poller):
 
     def _observations(self, station: str) -> Reply:
         path, query = f"/stations/{station}/observations", {"limit": str(_PAGE_SIZE)}
-        if (horizon := self._ledger.horizon(station)) is not None:
+        if (horizon := self._position.horizon(station)) is not None:
             query["start"] = f"{datetime.fromtimestamp(horizon, UTC):%Y-%m-%dT%H:%M:%SZ}"
         with self._client.get(path, query, cache_key=station) as body:
             reply = parse(Nws, body, f"nws:{station}")

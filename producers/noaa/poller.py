@@ -11,19 +11,20 @@ from typing import NamedTuple
 import polars as pl
 
 from producers.noaa.client import Client, Clock, FetchError
-from producers.noaa.ledger import Ledger
+from producers.noaa.position import PollPosition
 from producers.source import Step
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import TIME, Records, Reject, Tick
 from stream_detector.formats import read_bytes
 from stream_detector.formats.base import Format
 from stream_detector.formats.noaa.weather import observations
+from stream_detector.formats.notes import Note
 from stream_detector.settings.live import LiveSettings
 from stream_detector.settings.reading import ReadSettings
 
 ALL = "ALL"
 LONGEST_HOLD = 20.0  # Seconds that a fetched observation may wait for the rest of its round.
-LONGEST_REST = 900  # Seconds for which a failing station or service is left alone.
+LONGEST_BACKOFF = 900  # Seconds for which a failing station or service is left alone.
 
 Reply = list[Records | Reject]
 
@@ -39,7 +40,7 @@ class Freshness(NamedTuple):
 
 
 @dataclass
-class _Trouble:
+class _Backoff:
     failures: int = 0
     next_rest: int = 0  # In rounds.
     rest: int = 0
@@ -49,7 +50,7 @@ class Poller(ABC):
     """A live service as a source that never ends."""
 
     name: str  # Without the stations, so that adding one does not send the others' history again.
-    place_type = Ledger
+    position_type = PollPosition
 
     def __init__(self, stations: Sequence[str], settings: LiveSettings, ignore: Sequence[str], clock: Clock) -> None:
         self._stations = stations
@@ -57,20 +58,20 @@ class Poller(ABC):
         self._ignore = ignore
         self._clock = clock
         self._client = Client(getattr(settings, f"{self.name}_url"), settings.contact, clock)
-        self._ledger = Ledger()
-        self._troubles: dict[str, _Trouble] = {}
+        self._position = PollPosition()
+        self._backoffs: dict[str, _Backoff] = {}
         self._asked: set[str] = set()
         self._answered: float | None = None
 
     def freshness(self) -> Freshness:
-        """May be called from another thread."""
-        times = [station.newest for station in list(self._ledger.stations.values()) if station.newest is not None]
-        return Freshness(self._answered, max(times, default=None), len(self._troubles))
+        """Say how the feed is doing. It may be called from another thread."""
+        times = [station.newest for station in list(self._position.stations.values()) if station.newest is not None]
+        return Freshness(self._answered, max(times, default=None), len(self._backoffs))
 
-    def steps(self, place: Ledger | None) -> Iterator[Step]:
-        self._ledger = place or Ledger()
-        if place is None:  # The clock comes before a first backfill, so that its old outliers page nobody.
-            yield Step([self._tick()], self._ledger)
+    def steps(self, position: PollPosition | None) -> Iterator[Step]:
+        self._position = position or PollPosition()
+        if position is None:  # The clock comes before a first backfill, so that its old outliers page nobody.
+            yield Step([self._tick()], self._position)
         pause = self._interval
         with closing(self._client):
             while True:
@@ -78,10 +79,10 @@ class Poller(ABC):
                 held = yield from self._round()
                 if self._answered == answered:
                     # No station is to blame: none is rested, and no tick makes them all look silent.
-                    self._troubles = {name: _Trouble(each.failures) for name, each in self._troubles.items()}
-                    pause = min(2 * pause, max(self._interval, LONGEST_REST))
+                    self._backoffs = {name: _Backoff(each.failures) for name, each in self._backoffs.items()}
+                    pause = min(2 * pause, max(self._interval, LONGEST_BACKOFF))
                 else:
-                    yield Step([*self._merged(held), self._tick()], self._ledger)
+                    yield Step([*self._merged(held), self._tick()], self._position)
                     pause = self._interval
                 self._clock.sleep_until(start + pause)
 
@@ -90,7 +91,7 @@ class Poller(ABC):
 
     @abstractmethod
     def _replies(self) -> Iterator[Reply | None]:
-        """Ask after every station once. Each reply is in the ledger before the next is asked for."""
+        """Ask after every station once. Each reply is in the position before the next is asked for."""
 
     def _round(self) -> Generator[Step, None, Reply]:
         """Return what is still unsent. Earlier steps carry no tick, since some stations have yet to be heard."""
@@ -100,15 +101,15 @@ class Poller(ABC):
         for reply in self._replies():
             held += self._unsent(reply or [])
             if held and max(self._clock.now(), self._client.next_turn) > send_by:
-                yield Step(self._merged(held), self._ledger)
+                yield Step(self._merged(held), self._position)
                 held, send_by = [], self._clock.now() + LONGEST_HOLD
-        self._troubles = {subject: trouble for subject, trouble in self._troubles.items() if subject in self._asked}
+        self._backoffs = {subject: backoff for subject, backoff in self._backoffs.items() if subject in self._asked}
         return held
 
     def _unsent(self, reply: Reply) -> Iterator[Records | Reject]:
-        yield from (item for item in reply if isinstance(item, Reject) and self._ledger.admit_reject(item))
+        yield from (item for item in reply if isinstance(item, Reject) and self._position.admit_reject(item))
         table = table_of(reply)
-        if table is not None and len(unsent := self._ledger.admit(table, self._clock.now())):
+        if table is not None and len(unsent := self._position.admit(table, self._clock.now())):
             yield observations(unsent)
 
     def _merged(self, held: Reply) -> Reply:
@@ -117,30 +118,30 @@ class Poller(ABC):
         return [*records, *(item for item in held if isinstance(item, Reject))]
 
     def _attempt(self, subject: str, fetch: Callable[[str], Reply]) -> Reply | None:
-        """Fetch, or give None for a subject that fails, and leave that alone for ever longer."""
+        """Fetch a subject, or give None if it fails and back off from it."""
         self._asked.add(subject)
-        trouble = self._troubles.get(subject, _Trouble())
-        if trouble.rest:
-            trouble.rest -= 1
+        backoff = self._backoffs.get(subject, _Backoff())
+        if backoff.rest:
+            backoff.rest -= 1
             return None
         try:
             reply = fetch(subject)
         except FetchError as error:
-            next_rest = min(2 * trouble.next_rest + 1, LONGEST_REST // self._interval)
-            self._troubles[subject] = _Trouble(trouble.failures + 1, next_rest, trouble.next_rest)
+            next_rest = min(2 * backoff.next_rest + 1, LONGEST_BACKOFF // self._interval)
+            self._backoffs[subject] = _Backoff(backoff.failures + 1, next_rest, backoff.next_rest)
             _log.warning("%s:%s: %s; will try again", self.name, subject, error)
             return None
-        self._troubles.pop(subject, None)
+        self._backoffs.pop(subject, None)
         self._answered = self._clock.now()
         return reply
 
     def _failures(self, subject: str) -> int:
-        return self._troubles.get(subject, _Trouble()).failures
+        return self._backoffs.get(subject, _Backoff()).failures
 
 
 def parse(kind: type[Format], body: bytes, name: str) -> Reply:
-    """A reply's records and bad lines. One that has only bad lines is a failure."""
-    notes: list[Reject | str] = []
+    """Parse a reply into records and rejects. One that has only bad lines is a failure."""
+    notes: list[Reject | Note] = []
     try:
         records = list(read_bytes(name, body, ReadSettings(format=kind.name), notes.append))
     except UserError as error:

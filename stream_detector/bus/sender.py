@@ -1,4 +1,4 @@
-"""The way into a pipeline: records, ticks and mutes, committed together with their source's place."""
+"""The way into a pipeline: records, ticks and mutes, committed together with their source's position."""
 
 import contextlib
 import functools
@@ -42,12 +42,12 @@ _FULL_BYTES = MESSAGE_BYTES * 19 // 20
 _log = logging.getLogger(__name__)
 
 
-class Bookmark(Struct, frozen=True):
-    """A source's place, and which step of which run reached it."""
+class SourceCommit(Struct, frozen=True):
+    """A source's position, and which step of which run reached it."""
 
     run: str
     step: int
-    place: bytes | None
+    position: bytes | None
 
 
 @through_failover
@@ -64,7 +64,7 @@ def prepare_input(cluster: ClusterSettings, shards: int, topics: TopicSettings) 
 
 
 def send_mute(cluster: ClusterSettings, mute: Mute) -> None:
-    """To every shard, or to none."""
+    """Send a mute to every shard, in one transaction."""
     layout, output = Layout(cluster), Output(Lane(Topic.RECORDS), mute)
     with explained(cluster):
         with open_admin(cluster) as admin:
@@ -76,21 +76,21 @@ def send_mute(cluster: ClusterSettings, mute: Mute) -> None:
             writer.commit()
 
 
-def read_bookmarks(layout: Layout, topic: Topic, prefix: str = "") -> dict[str, Bookmark]:
-    """By source name, for the names with the prefix."""
+def read_commits(layout: Layout, topic: Topic, prefix: str = "") -> dict[str, SourceCommit]:
+    """Read the last commit of each source whose name has the prefix."""
     scope = f"{layout.name(topic)}/"
-    bookmarks = {}
+    commits = {}
     for name, data in from_store(scan(layout.cluster, Partition(layout.name(PLACES), 0)), scope + prefix).items():
         try:
-            bookmarks[name.removeprefix(scope)] = codec.decode(data, Bookmark)
+            commits[name.removeprefix(scope)] = codec.decode(data, SourceCommit)
         except codec.DamagedError as error:
-            _log.warning("The place of %s is unusable, so it counts as never sent: %s", name, error)
-    return bookmarks
+            _log.warning("The position of %s is unusable, so it counts as never sent: %s", name, error)
+    return commits
 
 
 @functools.lru_cache(maxsize=200_000)
 def shard_of(key: str, shards: int) -> int:
-    """As Kafka's own clients choose, so that a station's keyed JSON meets its batches."""
+    """Choose a key's shard as Kafka's Java client does, so that a station's keyed JSON meets its batches."""
     return int(murmur2(key.encode(errors="replace")) & 0x7FFFFFFF) % shards
 
 
@@ -104,28 +104,28 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
         self._name = f"{layout.name(topic)}/{source}"
         self._stack = contextlib.ExitStack()
         self._writer: Writer | None = None
-        self._bookmark = Bookmark(uuid.uuid4().hex, 0, None)
+        self._committed = SourceCommit(uuid.uuid4().hex, 0, None)
         self._fitting_rows = 10_000  # Into a message, to judge by the last one.
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
     def claim(self) -> bytes | None:
-        """Take the source over, and return its last committed place."""
+        """Take the source over, and return its last committed position."""
         while not self._writer:
             with self._retrying():  # An older sender that is still at work may fence this one once more.
                 writer, stored = self._connect()
-                self._commit(writer, [], replace(self._bookmark, place=stored.place if stored else None))
+                self._commit(writer, [], replace(self._committed, position=stored.position if stored else None))
                 self._writer = writer
-        return self._bookmark.place
+        return self._committed.position
 
-    def send(self, items: Iterable[Item], place: bytes | None) -> None:
+    def send(self, items: Iterable[Item], position: bytes | None) -> None:
         routed = [(shard, output) for item in items for shard, output in self._route(item)]
         fitted = [(shard, *fit) for shard, output in routed for fit in self._fit(shard, output)]
-        bookmark = Bookmark(self._bookmark.run, self._bookmark.step + 1, place)
-        while self._bookmark != bookmark:
+        commit = SourceCommit(self._committed.run, self._committed.step + 1, position)
+        while self._committed != commit:
             with self._retrying():
-                self._attempt([message for _, _, message in fitted], bookmark)
+                self._attempt([message for _, _, message in fitted], commit)
         for shard, output, _ in fitted:
             self._observer.committed(Work(Task(shard), None, [output]))
 
@@ -140,26 +140,26 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
             self._writer = None
             time.sleep(random.uniform(0.2, 1))
 
-    def _attempt(self, messages: list[Message], bookmark: Bookmark) -> None:
+    def _attempt(self, messages: list[Message], commit: SourceCommit) -> None:
         if self._writer:
-            self._commit(self._writer, messages, bookmark)
+            self._commit(self._writer, messages, commit)
             return
         # Only the topic knows whether a failed commit went through.
         self._writer, stored = self._connect()
-        if stored is None or stored.run != bookmark.run:
+        if stored is None or stored.run != commit.run:
             raise UserError(f"another producer has taken over {self._source}")
-        self._bookmark = stored
+        self._committed = stored
 
-    def _connect(self) -> tuple[Writer, Bookmark | None]:
+    def _connect(self) -> tuple[Writer, SourceCommit | None]:
         self._stack.close()
         name = self._layout.name(f"produce.{hashlib.sha256(self._name.encode(errors='replace')).hexdigest()[:32]}")
         writer = self._stack.enter_context(open_writer(self._layout.cluster, name))
-        return writer, read_bookmarks(self._layout, self._topic, self._source).get(self._source)
+        return writer, read_commits(self._layout, self._topic, self._source).get(self._source)
 
-    def _commit(self, writer: Writer, messages: list[Message], bookmark: Bookmark) -> None:
-        writer.send(messages + to_store(Partition(self._layout.name(PLACES), 0), self._name, codec.encode(bookmark)))
+    def _commit(self, writer: Writer, messages: list[Message], commit: SourceCommit) -> None:
+        writer.send(messages + to_store(Partition(self._layout.name(PLACES), 0), self._name, codec.encode(commit)))
         writer.commit()
-        self._bookmark = bookmark
+        self._committed = commit
 
     def _route(self, item: Item) -> Iterator[tuple[int, Output]]:
         lane = Lane(Topic.REJECTED if isinstance(item, Reject) else self._topic)
@@ -176,7 +176,7 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
                 yield shard, Output(lane, replace(item, table=item.table.filter(shards == shard)))
 
     def _fit(self, shard: int, output: Output) -> Iterator[tuple[Output, Message]]:
-        """Cut records by rows, never into parts: those of two producers could interleave."""
+        """Cut records by rows to fit messages. Parts would not do: those of two producers could interleave."""
         records = output.payload
         if not isinstance(records, Records):
             yield output, next(to_messages(self._layout, "produce", shard, output))

@@ -8,16 +8,21 @@ from msgspec.structs import replace
 from stream_detector.cli._reading import read_with_progress, report
 from stream_detector.core.records import Records, Reject
 from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.settings.reading import ReadSettings
 
 
 def read_flows(files: Sequence[Path], reading: ReadSettings, label: str | None) -> Iterator[Records]:
-    """Records with their traffic windows. The label column stays as it is spelt, even if it holds numbers."""
+    """Read flows and add their traffic windows. The label column stays as it is spelt, even if it holds numbers."""
 
-    def tell(news: Reject | str) -> None:
-        # Two notes would mislead: what the detector would score, and that a file has no labels to leave unscored.
-        if isinstance(news, Reject) or not ("not scoring " in news or f"named {label}, as --ignore" in news):
-            report(news)
+    def tell(news: Reject | Note) -> None:
+        match news:
+            case Note(kind=NoteKind.ROLES):  # It says what the detector would score, not the classifier.
+                pass
+            case Note(kind=NoteKind.NO_SUCH_COLUMN) if news.column == label:  # Unlabelled flows are no mistake.
+                pass
+            case _:
+                report(news)
 
     reading = replace(reading, ignore=(*reading.ignore, label)) if label else reading
     return map(TrafficWindows().enrich, read_with_progress(files, reading, tell))

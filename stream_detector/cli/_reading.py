@@ -8,15 +8,16 @@ from pathlib import Path
 from stream_detector.cli._terminal import say
 from stream_detector.core.records import Records, Reject
 from stream_detector.formats import read_files
+from stream_detector.formats.notes import Note
 from stream_detector.settings.reading import ReadSettings
 
 
-def report(news: Reject | str) -> None:
-    say(f"{news.place}: rejected: {news.cause}" if isinstance(news, Reject) else news)
+def report(news: Reject | Note) -> None:
+    say(f"{news.place}: rejected: {news.cause}" if isinstance(news, Reject) else str(news))
 
 
 def read_with_progress(
-    files: Sequence[Path], reading: ReadSettings, tell: Callable[[Reject | str], None] = report
+    files: Sequence[Path], reading: ReadSettings, tell: Callable[[Reject | Note], None] = report
 ) -> Iterator[Records]:
     with byte_progress(files) as advance:
         yield from read_files(files, reading, tell, advance)

@@ -14,6 +14,7 @@ from stream_detector.core.records import Records, Reject
 from stream_detector.core.stage import Alert
 from stream_detector.feeds.flows import FLOWS
 from stream_detector.fnrof.detector import Detector, DetectorState
+from stream_detector.formats.notes import Note
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.web.writer import Report
@@ -24,7 +25,7 @@ class Reporter:
         self._page, self._files, self._report = page, files, Report(scratch, files)
 
     def read(self, reading: ReadSettings) -> Iterator[Records]:
-        def tell(news: Reject | str) -> None:
+        def tell(news: Reject | Note) -> None:
             self._report.rejected += isinstance(news, Reject)
             report(news)
 

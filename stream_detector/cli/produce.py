@@ -20,7 +20,7 @@ from stream_detector.settings.reading import ReadSettings
 
 if TYPE_CHECKING:
     from producers.files import Files
-    from producers.sending import Shipment
+    from producers.sending import SourceTask
     from producers.source import Source
     from stream_detector.bus.layout import Layout
     from stream_detector.core.stage import Topic
@@ -71,7 +71,7 @@ def command(
     Each record is sent once. Stopped at any moment and run again, it carries on where it was.
     """
     from producers.files import Files
-    from producers.sending import Shipment
+    from producers.sending import SourceTask
     from producers.simulation import Simulation, is_simulated, simulation
     from stream_detector.bus.client import explained
     from stream_detector.bus.sender import prepare_input
@@ -94,9 +94,9 @@ def command(
             sources.append(files)
         endless = [source for source in sources if isinstance(source, Simulation) and source.limit is None]
         meter.ready = True
-        _ship(
+        _send(
             [
-                Shipment(
+                SourceTask(
                     source, layout, topic, how.probe, how.rate or _ENDLESS_RATE * (source in endless), repeat, meter
                 )
                 for source in sources
@@ -140,28 +140,30 @@ def _followed(paths: Sequence[Path], reading: ReadSettings) -> list["Source"]:
 
 
 def _drop_sent(files: "Files", layout: "Layout", topic: "Topic") -> bool:
-    from producers.files import PREFIX, FilesPlace
-    from stream_detector.bus.sender import read_bookmarks
+    from producers.files import PREFIX, FilesPosition
+    from stream_detector.bus.sender import read_commits
     from stream_detector.core import codec
 
-    bookmarks = read_bookmarks(layout, topic, PREFIX).items()
-    return files.drop_sent({name: codec.decode(mark.place, FilesPlace) for name, mark in bookmarks if mark.place})
+    commits = read_commits(layout, topic, PREFIX).items()
+    return files.drop_sent(
+        {name: codec.decode(commit.position, FilesPosition) for name, commit in commits if commit.position}
+    )
 
 
-def _ship(shipments: list["Shipment"], topic: str, *, ends_by_itself: bool) -> None:
-    from producers.sending import ship
+def _send(tasks: list["SourceTask"], topic: str, *, ends_by_itself: bool) -> None:
+    from producers.sending import run_tasks
 
     began = time.monotonic()
     try:
-        ship(shipments)
+        run_tasks(tasks)
     except KeyboardInterrupt:
         say("Stopped. The same command carries on from here.")
         if ends_by_itself:
             raise SystemExit(130) from None  # So that a script does not take the files as sent.
     finally:
-        records, rejects = sum(each.records for each in shipments), sum(each.rejects for each in shipments)
+        records, rejects = sum(each.records for each in tasks), sum(each.rejects for each in tasks)
         if records or rejects:
             rejected = f", and rejected {rejects:,}" if rejects else ""
             say(f"Sent {records:,} records to {topic} in {time.monotonic() - began:.1f} s{rejected}")
-    if shipments and not (records or rejects):
+    if tasks and not (records or rejects):
         say("Nothing new to send; --repeat sends everything again")

@@ -16,7 +16,7 @@ def write_table(table: pl.DataFrame) -> memoryview:
 
 
 def read_table(stream: bytes) -> pl.DataFrame:
-    """Polars checks the content, but would inflate whatever the headers ask for."""
+    """Read a table, after checking its headers: polars would inflate whatever they ask for."""
     start = rows = size = 0
     while length := _number(stream, start + 4, "I"):
         _, kind, header, body = _fields(stream, start + 8, 4)
@@ -34,18 +34,18 @@ def read_table(stream: bytes) -> pl.DataFrame:
     return pl.read_ipc_stream(io.BytesIO(stream))
 
 
-def _number(stream: bytes, place: int, code: str) -> int:
-    if not 0 <= place <= len(stream) - struct.calcsize(code):
+def _number(stream: bytes, offset: int, code: str) -> int:
+    if not 0 <= offset <= len(stream) - struct.calcsize(code):
         raise ValueError("the table is cut off")
-    return int(struct.unpack_from("<" + code, stream, place)[0])
+    return int(struct.unpack_from("<" + code, stream, offset)[0])
 
 
 def _fields(stream: bytes, pointer: int, count: int) -> list[int]:
-    """Where the first fields of a FlatBuffers table are, or 0 for those that it lacks."""
+    """Find the offsets of a FlatBuffers table's first fields, 0 for those that it lacks."""
     table = pointer + _number(stream, pointer, "I")
     index = table - _number(stream, table, "i")
     present = range(index + 4, index + _number(stream, index, "H"), 2)[:count]
-    offsets = [_number(stream, place, "H") for place in present] + [0] * (count - len(present))
+    offsets = [_number(stream, offset, "H") for offset in present] + [0] * (count - len(present))
     return [offset and table + offset for offset in offsets]
 
 

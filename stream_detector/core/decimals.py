@@ -1,4 +1,4 @@
-"""Measurements have few digits. A column of them is sent as float32, and rounding brings back every bit."""
+"""Narrowing columns of measurements to float32, where rounding brings back every bit."""
 
 import math
 
@@ -12,16 +12,16 @@ _FEWEST_ROWS = 500  # Below it, the bytes cost less than the trial.
 
 
 def narrowed(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
-    """The table with Float32 for Float64 wherever that loses nothing, and the decimals of those columns."""
+    """Cast Float64 to Float32 wherever that loses nothing. Also return the decimals of those columns."""
     columns, decimals = table.get_columns(), {}
-    for place, column in enumerate(columns):
+    for index, column in enumerate(columns):
         if column.dtype == pl.Float64 and len(column) >= _FEWEST_ROWS:
             values = column.to_numpy()
             largest = float(np.fmax.reduce(np.abs(values), initial=1e-8))
             if largest <= 2**23:
                 digits, narrow = int(math.log10(2**23 / largest)), values.astype(np.float32)
                 if np.count_nonzero(_rounded(narrow, digits) != values) == column.null_count():
-                    columns[place], decimals[column.name] = _series(column, narrow), digits
+                    columns[index], decimals[column.name] = _series(column, narrow), digits
     return pl.DataFrame(columns) if decimals else table, decimals
 
 

@@ -44,7 +44,7 @@ def open_output(path: Path | None, inputs: Iterable[Path | str] = ()) -> Iterato
 
 @contextmanager
 def atomic_file(path: Path, inputs: Iterable[Path | str] = ()) -> Iterator[IO[bytes]]:
-    """A file that takes the path's place only once the block has ended without an error."""
+    """Open a file that replaces the path only once the block has ended without an error."""
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not a regular file")
     for each in inputs:
@@ -152,7 +152,7 @@ def _json_lines(file: IO[bytes], _: Path) -> Iterator[Write]:
 
 @contextmanager
 def _parquet(file: IO[bytes], folder: Path) -> Iterator[Write]:
-    """A Parquet file has one schema, which is known only at the end, so the parts wait on disk."""
+    """Write Parquet. Its one schema is known only at the end, so the parts wait on disk."""
     waiting: list[pl.DataFrame] = []
     parts: list[Path] = []
     size, shape = 0.0, pl.DataFrame()

@@ -11,7 +11,7 @@ _Item = TypeVar("_Item")
 
 @contextmanager
 def ahead(items: Iterable[_Item], most: int = 2) -> Iterator[Iterator[_Item]]:
-    """The same items, and the same error if any, made on another thread that starts now and stays a few ahead."""
+    """Make the items on another thread, which starts now and stays a few ahead. An error is passed on."""
     made: queue.Queue[list[_Item] | BaseException] = queue.Queue(most)
     stopping = threading.Event()
 

@@ -10,13 +10,14 @@ import polars as pl
 
 from stream_detector.core.records import Records, Reject
 from stream_detector.formats.content import whole_lines
+from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.settings.reading import ReadSettings
 
 # No input column can have these names, since theirs are stripped.
 LINE = " line"
 TEXT = " text"
 
-Reporter = Callable[[Reject | str], None]
+Reporter = Callable[[Reject | Note], None]
 
 
 @dataclass
@@ -39,8 +40,11 @@ class Origin:
         """The lines of the head that are not blank."""
         return [line.rstrip("\r") for line in self.head.split("\n") if line.strip()]
 
+    def note(self, kind: NoteKind, text: str, column: str | None = None) -> None:
+        self.report(Note(kind, text, self.name, column))
+
     def number_of(self, line: str) -> int:
-        """Where one of the head's lines stands in the content, from 1."""
+        """Give the line number, from 1, of one of the head's lines."""
         return self.head.count("\n", 0, self.head.index(line)) + 1
 
 
@@ -72,7 +76,7 @@ class LineBlock:
         return numbered.filter(pl.col(TEXT).str.strip_chars_start() != "")
 
     def part(self, start: int, end: int) -> "LineBlock":
-        """Some of the lines, by position. Its rejects are this block's."""
+        """Take some of the lines, by index. The part shares this block's rejects."""
         return LineBlock.of(self.raw_lines[start:end], self.first_line + start, self.rejects)
 
     def reject(self, table: pl.DataFrame, bad: pl.Expr | pl.Series, cause: str | pl.Expr) -> pl.DataFrame:
@@ -86,24 +90,24 @@ class LineBlock:
 
 
 class Format(ABC):
-    """One instance reads one source. It takes its header from the head, so reading can resume at any line."""
+    """Reads one input. It takes its header from the head, so reading can resume at any line."""
 
     name: ClassVar[str]
-    message_pattern: ClassVar[str | None] = None  # Claims the Kafka messages that it matches.
+    message_pattern: ClassVar[str | None] = None  # Kafka messages that match it are read in this format.
     unit: ClassVar[str] = "line"  # What the number in a reject's place counts.
     whole: bool = False  # Whether all the content must come as one block.
 
-    def __init__(self, source: Origin) -> None:
-        self.source = source
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
 
     @classmethod
     @abstractmethod
-    def recognises(cls, source: Origin) -> bool: ...
+    def recognises(cls, origin: Origin) -> bool: ...
 
     def cut(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """The content as blocks of whole lines, one record a line."""
+        """Cut the content into blocks of whole lines, one record a line."""
         return whole_lines(chunks)
 
     @abstractmethod
     def read(self, block: LineBlock) -> Iterable[Records]:
-        """The block's records. Their tables may keep the line numbers, which callers never see."""
+        """Parse a block into records. Their tables may keep the line numbers, which callers never see."""

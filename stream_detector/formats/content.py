@@ -25,30 +25,30 @@ _DOCUMENT_LIMIT = f"{MAX_DOCUMENT_BYTES // 2**20} MiB"
 class Content(io.RawIOBase):
     """Stored bytes, counted as they are read."""
 
-    def __init__(self, origin: Path | bytes, progress: Callable[[int], None] | None = None) -> None:
-        self._origin = origin
+    def __init__(self, stored: Path | bytes, progress: Callable[[int], None] | None = None) -> None:
+        self._stored = stored
         self._progress = progress
-        self.position = 0
-        self.is_pipe = isinstance(origin, Path) and (str(origin) == "-" or not origin.is_file())
+        self.bytes_read = 0
+        self.is_pipe = isinstance(stored, Path) and (str(stored) == "-" or not stored.is_file())
 
     @cached_property
     def _file(self) -> io.BytesIO | io.FileIO:
-        if isinstance(self._origin, bytes):
-            return io.BytesIO(self._origin)
-        return io.FileIO(sys.stdin.fileno(), closefd=False) if str(self._origin) == "-" else io.FileIO(self._origin)
+        if isinstance(self._stored, bytes):
+            return io.BytesIO(self._stored)
+        return io.FileIO(sys.stdin.fileno(), closefd=False) if str(self._stored) == "-" else io.FileIO(self._stored)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         count = self._file.readinto(buffer) or 0
-        self.position += count
+        self.bytes_read += count
         if self._progress:
             self._progress(count)
         return count
 
     def chunks(self, most: int) -> Iterator[bytes]:
-        """Decompressed pieces of about as many lines each, and at most `most` bytes. A quiet pipe's are shorter."""
+        """Yield decompressed chunks of about as many lines each, up to `most` bytes. A quiet pipe's are shorter."""
         pieces: list[bytes] = []
         try:
             for piece in self._pieces():
@@ -67,12 +67,12 @@ class Content(io.RawIOBase):
             yield _drain(pieces)
 
     def _pieces(self) -> Iterator[bytes]:
-        with self._file, io.BufferedReader(self, HEAD_BYTES) as stored:
-            stream = gzip.GzipFile(fileobj=stored) if stored.peek(2).startswith(_GZIP) else stored
+        with self._file, io.BufferedReader(self, HEAD_BYTES) as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
             total = 0
             while piece := stream.read1(HEAD_BYTES):
                 total += len(piece)
-                if total > max(MAX_DOCUMENT_BYTES, self.position * MAX_EXPANSION):
+                if total > max(MAX_DOCUMENT_BYTES, self.bytes_read * MAX_EXPANSION):
                     raise UserError(f"expands more than {MAX_EXPANSION} times; decompress it yourself if you trust it")
                 yield piece
 
@@ -98,7 +98,7 @@ def _cause(error: Exception) -> str:
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, cut at the ends of lines."""
+    """Cut the same bytes at the ends of lines."""
     unfinished = bytearray()
     for chunk in chunks:
         if end := chunk.rfind(b"\n") + 1:
@@ -112,7 +112,7 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def occurrences(data: bytes, character: str) -> int:
-    """Ten times as quick as `bytes.count`."""
+    """Count a character, ten times as quickly as `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 

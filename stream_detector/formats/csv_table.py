@@ -11,6 +11,7 @@ from stream_detector.core.records import Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import split_fields, split_tidy
 from stream_detector.formats.layout import SPACES, CsvLayout, find_layout
+from stream_detector.formats.notes import NoteKind
 from stream_detector.formats.table import Table
 
 _MARKUP = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|<[!?]|<html)', re.IGNORECASE)
@@ -25,19 +26,19 @@ _NEITHER_QUOTE_NOR_BREAK = bytes(set(range(256)) - set(b'"\n'))
 class CsvTable(Format):
     name = "csv"
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        layout = _layout(source.start)
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        layout = _layout(origin.start)
         if layout is None:
             raise UserError("no table was found in the first lines")
         self._layout = layout
-        self._table = Table(source, likely_decimal="," if layout.separator == ";" else None)
-        if any(line.strip(" \r,;\t") for line in source.head.split("\n")[: layout.first_line - 1]):
-            source.report(f"{source.name}: the table starts at line {layout.first_line}")
+        self._table = Table(origin, likely_decimal="," if layout.separator == ";" else None)
+        if any(line.strip(" \r,;\t") for line in origin.head.split("\n")[: layout.first_line - 1]):
+            origin.note(NoteKind.TITLE, f"the table starts at line {layout.first_line}")
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return not _MARKUP.match(source.head) and _layout(source.start) is not None
+    def recognises(cls, origin: Origin) -> bool:
+        return not _MARKUP.match(origin.head) and _layout(origin.start) is not None
 
     def cut(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         return _join_quoted_lines(super().cut(chunks))
@@ -57,7 +58,7 @@ class CsvTable(Format):
         is_blank_or_comment = text.str.contains(rf'^(?:[\s{gap}"\x1a]*$|#\s|#[^{gap}]*$)')
         is_header = text.str.strip_chars_start("\N{BYTE ORDER MARK}").eq_missing(header)  # Joined files repeat it.
         lines = block.lines.filter(pl.col(LINE) >= first_line, ~is_header, ~is_blank_or_comment)
-        if len(lines) > 1 and _TOTAL.match(lines[-1, TEXT]) and not any(map(_TOTAL.match, self.source.lines[:-1])):
+        if len(lines) > 1 and _TOTAL.match(lines[-1, TEXT]) and not any(map(_TOTAL.match, self.origin.lines[:-1])):
             block.rejects[lines[-1, LINE]], lines = "a total, not a record", lines[:-1]
         if separator == SPACES:
             lines = lines.with_columns(text.str.strip_chars().str.replace_all(r"\s\s+|\t", SPACES))

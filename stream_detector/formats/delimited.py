@@ -20,7 +20,7 @@ _MOST_REPEATS = 64  # Past this, a pattern that counts the fields outgrows the f
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    """One line's stripped fields, forgiving stray quotes. A line that cannot be split has none."""
+    """Split one line into stripped fields, forgiving stray quotes. A line that cannot be split has none."""
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except csv.Error:
@@ -32,7 +32,7 @@ def split_header(line: str, separator: str = ",") -> list[str]:
 
 
 def column_names(cells: Iterable[str]) -> list[str]:
-    """Distinct, usable names. A repeated one is numbered: a, a.1, a.2."""
+    """Make distinct, usable names. A repeated one is numbered: a, a.1, a.2."""
     names: dict[str, int] = {}
     for cell in cells:
         name = stem = column_name(cell)
@@ -52,7 +52,7 @@ def column_name(text: str) -> str:
 
 
 def sections(lines: pl.DataFrame, headers: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
-    """The lines under each header, since files that were joined need not have the same columns."""
+    """Group the lines under their headers, since files that were joined need not have the same columns."""
     rows = lines[LINE].search_sorted(headers[LINE]).to_list()
     for header, (start, end) in zip([None, *headers[TEXT]], pairwise([-1, *rows, len(lines)]), strict=True):
         yield header, lines[start + 1 : end]
@@ -66,7 +66,7 @@ def split_fields(
     quoted: bool = True,
     keep: Sequence[str] | None = None,
 ) -> pl.DataFrame:
-    """Line numbers and a String column for each kept name. A line with another number of fields is rejected."""
+    """Split lines into a String column for each kept name, rejecting those with another number of fields."""
     quoted = quoted and b'"' in block.data
     lines = _mend_quotes(block, lines, separator, len(names)) if quoted else lines
     text = _joined(lines)
@@ -105,7 +105,7 @@ def split_tidy(block: LineBlock, names: Sequence[str], separator: str, numbers: 
 
 
 def _joined(lines: pl.DataFrame) -> bytes:
-    """Each line after a line break. The first keeps polars from taking the text for a compressed file."""
+    """Join the lines, with a break first so that polars does not take the text for a compressed file."""
     text: bytes = pl.concat([pl.Series([""]), lines[TEXT]]).str.join("\n").cast(pl.Binary).item()
     return text
 

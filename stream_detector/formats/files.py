@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
 from stream_detector.formats import parquet
@@ -13,6 +15,7 @@ from stream_detector.formats.base import Origin, Reporter
 from stream_detector.formats.content import Content, held_whole, occurrences
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES, MAX_LINE_BYTES, MERGE_BYTES, MERGED_AT_ONCE
 from stream_detector.formats.merge import merge
+from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.formats.reader import Reader, naming
 from stream_detector.settings.reading import ReadSettings
 
@@ -29,7 +32,7 @@ _FIRST_LINES = re.compile(rb"(?:\s*+[^\n]++\n){2}")
 def read_files(
     paths: Sequence[Path | str], settings: ReadSettings, report: Reporter, progress: _Progress = None
 ) -> Iterator[Records]:
-    """The records of the files, `-` being standard input. Several are merged in time order.
+    """Read files, `-` being standard input. Several are merged in time order.
 
     `report` gets each rejected line and each note, and `progress` the size of each read. A file that cannot be read to
     its end does not stop the others: its `UserError` comes after the last record.
@@ -39,20 +42,19 @@ def read_files(
             raise UserError(f"{path}: {'is a folder; name the files in it' if path.is_dir() else 'no such file'}")
     block_bytes = min(BLOCK_BYTES, MERGE_BYTES // min(MERGED_AT_ONCE, len(paths) or 1))
     failures: list[UserError] = []
-    notes: set[str] = set()
+    notes: set[Note] = set()
+
+    def report_once(item: Reject | Note) -> None:
+        if isinstance(item, Note):  # Files of one layout would all say the same.
+            if (general := replace(item, origin=None)) in notes:
+                return
+            notes.add(general)
+        report(item)
 
     def read(path: Path) -> Iterator[Records]:
         name = "standard input" if str(path) == "-" else str(path)
-
-        def report_once(item: Reject | str) -> None:
-            if isinstance(item, str):  # Files of one layout would all say the same.
-                if item.removeprefix(name) in notes:
-                    return
-                notes.add(item.removeprefix(name))
-            report(item)
-
         try:
-            yield from _insisting(name, _read(name, path, settings, report_once, block_bytes, progress))
+            yield from _requiring_records(name, _read(name, path, settings, report_once, block_bytes, progress))
         except UserError as error:
             failures.append(error)
 
@@ -60,17 +62,17 @@ def read_files(
     yield from streams[0] if len(streams) == 1 else merge(streams)
     if failures:
         for failure in failures[:-1]:
-            report(str(failure))
+            report(Note(NoteKind.FAILURE, str(failure)))
         raise failures[-1]
 
 
 def read_bytes(name: str, body: bytes, settings: ReadSettings, report: Reporter) -> Iterator[Records]:
-    """The records of an HTTP body, of which there may be none."""
+    """Read an HTTP body, which may hold no records."""
     return _read(name, body, settings, report, BLOCK_BYTES, None)
 
 
-def _insisting(name: str, batches: Iterable[Records]) -> Iterator[Records]:
-    """The batches, and then an error if none had anything to score."""
+def _requiring_records(name: str, batches: Iterable[Records]) -> Iterator[Records]:
+    """Pass the batches on, and then raise an error if none had anything to score."""
     has_records = has_attributes = False
     for records in batches:
         has_records, has_attributes = True, has_attributes or bool(records.attributes)
@@ -82,23 +84,23 @@ def _insisting(name: str, batches: Iterable[Records]) -> Iterator[Records]:
 
 
 def _read(
-    name: str, origin: Path | bytes, settings: ReadSettings, report: Reporter, block_bytes: int, progress: _Progress
+    name: str, stored: Path | bytes, settings: ReadSettings, report: Reporter, block_bytes: int, progress: _Progress
 ) -> Iterator[Records]:
-    content = Content(origin, progress)
+    content = Content(stored, progress)
     with naming(name):
         start, chunks = _peek(content.chunks(block_bytes), content.is_pipe)
         if not start.removeprefix(codecs.BOM_UTF8).strip():
             return
-        source = Origin(name, start, settings, report)
+        origin = Origin(name, start, settings, report)
         if start.startswith(parquet.MAGIC):
-            yield from parquet.read(source, origin, content, chunks, progress)
+            yield from parquet.read(origin, stored, content, chunks, progress)
             return
         _refuse_binary(start)
         if b"\r" in start and b"\n" not in start:  # As Excel for the Mac saves CSV.
-            source.start, chunks = start.replace(b"\r", b"\n"), (chunk.replace(b"\r", b"\n") for chunk in chunks)
+            origin.start, chunks = start.replace(b"\r", b"\n"), (chunk.replace(b"\r", b"\n") for chunk in chunks)
         if not content.is_pipe:
-            source.preview = lambda: Content(origin).chunks(BLOCK_BYTES)
-        reader, line = Reader(source), 1
+            origin.preview = lambda: Content(stored).chunks(BLOCK_BYTES)
+        reader, line = Reader(origin), 1
         for data in map(held_whole, [chunks]) if reader.format.whole else reader.format.cut(chunks):
             batches = reader.read(data, line)
             line += occurrences(data, "\n")
@@ -107,7 +109,7 @@ def _read(
 
 
 def _peek(chunks: Iterator[bytes], is_pipe: bool) -> tuple[bytes, Iterator[bytes]]:
-    """The head, and all the content. The head has a header and a row however long, but a slow pipe's has no more."""
+    """Return the head, and all the content. The head has a header and a row, and from a slow pipe no more."""
     data = b""
     try:
         for chunk in chunks:

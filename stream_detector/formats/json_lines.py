@@ -33,7 +33,7 @@ class _TooLargeError(Exception):
 
 
 def decode_lines(block: LineBlock, expected: type[_T]) -> tuple[list[int], list[_T]]:
-    """The number and value of each line that holds the expected type. Others are rejected, unless blank."""
+    """Decode each line as the expected type, giving line numbers and values. Others are rejected, unless blank."""
     decode = _decoder(expected).decode
     numbers, values = [], []
     for number, line in enumerate(block.raw_lines, block.first_line):
@@ -69,7 +69,7 @@ def _finite(text: str) -> float | None:
 
 
 def json_tables(block: LineBlock, as_text: Callable[[str], bool] = lambda _: False) -> Iterator[pl.DataFrame]:
-    """Line numbers and a column for each key, nested ones named with dots: Float64 if all numbers, else String."""
+    """Flatten objects into line numbers and a column for each dotted key: Float64 if all numbers, else String."""
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
     step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES // (len(block.data) + 1))
     slices = (block.part(start, min(start + step, len(lines))) for start in range(0, len(lines), step))
@@ -106,7 +106,7 @@ def _tables(block: LineBlock, as_text: Callable[[str], bool]) -> Iterator[pl.Dat
 
 
 def _shape(example: _Object, as_text: Callable[[str], bool], prefix: str = "") -> _Shape:
-    """Each key with its value's shape, or with whether it is a number."""
+    """Describe an object: each key with its value's shape, or with whether it is a number."""
     _check_size(len(example), 1)
     shape: list[tuple[str, _Shape | bool]] = []
     for key, value in example.items():
@@ -121,10 +121,10 @@ def _shape(example: _Object, as_text: Callable[[str], bool], prefix: str = "") -
 @lru_cache(_CACHED_TYPES)
 def _row_type(shape: _Shape) -> type:
     fields = [
-        (f"_{place}", _row_type(kind)) if isinstance(kind, tuple) else (f"_{place}", _NUMBER if kind else Any, None)
-        for place, (_, kind) in enumerate(shape)
+        (f"_{index}", _row_type(kind)) if isinstance(kind, tuple) else (f"_{index}", _NUMBER if kind else Any, None)
+        for index, (_, kind) in enumerate(shape)
     ]
-    keys = {f"_{place}": key for place, (key, _) in enumerate(shape)}
+    keys = {f"_{index}": key for index, (key, _) in enumerate(shape)}
     return msgspec.defstruct("Row", fields, rename=keys, kw_only=True, forbid_unknown_fields=True, gc=False)
 
 
@@ -157,7 +157,7 @@ def _members(value: object) -> dict[Any, Any]:
 
 
 def _transpose(objects: list[Any]) -> Iterator[tuple[str, list[Any], set[type]]]:
-    """Each key's values, and their types."""
+    """Yield each key with its values and their types."""
     if isinstance(row := objects[0], msgspec.Struct):
         for field, key in zip(row.__struct_fields__, row.__struct_encode_fields__, strict=True):
             values = list(map(attrgetter(field), objects))

@@ -25,16 +25,16 @@ _IS_MARK = bytes(byte in b'[]{},"' for byte in range(256))
 class JsonLinesTable(Format):
     name = "jsonl"
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        self._table = Table(source, likely_decimal=".")
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self._table = Table(origin, likely_decimal=".")
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return any(re.match(r'\s*\{\s*["}]', line) for line in source.lines[:10])
+    def recognises(cls, origin: Origin) -> bool:
+        return any(re.match(r'\s*\{\s*["}]', line) for line in origin.lines[:10])
 
     def read(self, block: LineBlock) -> Iterable[Records]:
-        for table in json_tables(block, lambda name: is_carried(name, self.source.settings)):
+        for table in json_tables(block, lambda name: is_carried(name, self.origin.settings)):
             yield from self._table.records(block, table)
 
 
@@ -45,12 +45,12 @@ class JsonArrayTable(JsonLinesTable):
     unit = "item"
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        opening = _OPENING.match(source.start)
-        return opening is not None and not (opening["wrapper"] and re.search(rb"\}\s*\n\{", source.start))
+    def recognises(cls, origin: Origin) -> bool:
+        opening = _OPENING.match(origin.start)
+        return opening is not None and not (opening["wrapper"] and re.search(rb"\}\s*\n\{", origin.start))
 
     def cut(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        opening = _OPENING.match(self.source.start)
+        opening = _OPENING.match(self.origin.start)
         if opening is None:
             raise UserError("not a JSON array of objects")
         data, skipped, closed = b"", opening.end(), False
@@ -68,14 +68,14 @@ class JsonArrayTable(JsonLinesTable):
 
 
 def _items_as_lines(data: bytes) -> tuple[bytes, bytes, bool]:
-    """The whole items at the start of the data, the bytes that remain, and whether the array has ended."""
+    """Rewrite the whole items as lines. Also return the bytes that remain, and whether the array has ended."""
     unescaped = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    places = np.flatnonzero(np.frombuffer(unescaped.translate(_IS_MARK), np.bool_))
-    marks = np.frombuffer(unescaped, np.uint8)[places]
+    offsets = np.flatnonzero(np.frombuffer(unescaped.translate(_IS_MARK), np.bool_))
+    marks = np.frombuffer(unescaped, np.uint8)[offsets]
     outside = ~np.logical_xor.accumulate(marks == ord('"'))
-    places, marks = places[outside], marks[outside]
+    offsets, marks = offsets[outside], marks[outside]
     depths = _DEPTH_CHANGE[marks].cumsum()
-    commas, closings = places[(depths == 0) & (marks == ord(","))], places[depths < 0]
+    commas, closings = offsets[(depths == 0) & (marks == ord(","))], offsets[depths < 0]
     ends = np.append(commas[commas < closings[0]], closings[0]) if len(closings) else commas
     if not len(ends):
         return b"", data, False

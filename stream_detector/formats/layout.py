@@ -29,16 +29,16 @@ class _Row(NamedTuple):
 
 
 def find_layout(head: str) -> CsvLayout | None:
-    """None unless the lines are a table: they hold figures, or agree on several columns."""
+    """Find the separator and header. Give None unless the lines hold figures, or agree on several columns."""
     lines = [(number, line.rstrip("\r")) for number, line in enumerate(head.split("\n"), 1) if line.strip()]
     splits = {separator: _rows(lines[:_SAMPLE_LINES], separator) for separator in _SEPARATORS + SPACES}
-    merits = {separator: _merit(rows, separator) for separator, rows in splits.items()}
-    separator = max(_SEPARATORS, key=merits.__getitem__)
-    if merits[separator] == (0, 0):
-        separator = SPACES if merits[SPACES][0] else ";"
+    fits = {separator: _fit(rows, separator) for separator, rows in splits.items()}
+    separator = max(_SEPARATORS, key=fits.__getitem__)
+    if fits[separator] == (0, 0):
+        separator = SPACES if fits[SPACES][0] else ";"
     rows = splits[separator]
     body = _usual_rows(rows)
-    if not merits[separator][1] and not any(_FIGURE.fullmatch(row.cells[0]) for row in body):
+    if not fits[separator][1] and not any(_FIGURE.fullmatch(row.cells[0]) for row in body):
         return None
     header = _header(body) or _header_of_another_width(rows, body)
     if header is None:
@@ -54,7 +54,7 @@ def find_layout(head: str) -> CsvLayout | None:
 
 
 def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:
-    """Those with any cell that is not empty."""
+    """Split the lines into cells, leaving out those whose cells are all empty."""
     rows = (_Row(number, line, _split(line, separator)) for number, line in lines)
     return [row for row in rows if any(row.cells)]
 
@@ -64,7 +64,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _usual_rows(rows: list[_Row]) -> list[_Row]:
-    """Those of the commonest width. Rows with figures count most and undivided lines least, to outweigh titles."""
+    """Keep the rows of the commonest width. Those with figures count most, to outweigh titles."""
     widths: Counter[int] = Counter()
     for row in rows:
         widths[len(row.cells)] += 1 + 4 * any(map(_FIGURE.fullmatch, row.cells))
@@ -72,8 +72,8 @@ def _usual_rows(rows: list[_Row]) -> list[_Row]:
     return [row for row in rows if len(row.cells) == width]
 
 
-def _merit(rows: list[_Row], separator: str) -> tuple[int, int]:
-    """The figures that a separator lays bare, and the rows that agree on it."""
+def _fit(rows: list[_Row], separator: str) -> tuple[int, int]:
+    """Rate a separator by the figures that it sets apart, then by the rows that agree on it."""
     body = _usual_rows(rows)
     figures = sum(_figures(row.cells) for row in body)
     if not body or len(body[0].cells) == 1 or len(body) < len(rows) / 4:
@@ -86,12 +86,12 @@ def _merit(rows: list[_Row], separator: str) -> tuple[int, int]:
 
 
 def _header(rows: list[_Row]) -> _Row | None:
-    """The row above the data that has most words in the columns of figures."""
+    """Find the row above the data that has most words in the columns of figures."""
     columns = zip(*(row.cells for row in rows[len(rows) // 2 :]), strict=True)
-    numeric = [place for place, cells in enumerate(columns) if _figures(cells) > _words(cells)]
+    numeric = [index for index, cells in enumerate(columns) if _figures(cells) > _words(cells)]
     if not numeric:
         return rows[0]
-    words = {row.number: _words([row.cells[place] for place in numeric]) for row in rows}
+    words = {row.number: _words([row.cells[index] for index in numeric]) for row in rows}
     is_data = {row.number: not words[row.number] and sum(map(bool, row.cells)) > len(row.cells) / 2 for row in rows}
     data = next((one.number for one, two in pairwise(rows) if is_data[one.number] and is_data[two.number]), None)
     above = [row for row in rows if data is None or row.number < data]
@@ -105,7 +105,7 @@ def _header(rows: list[_Row]) -> _Row | None:
 
 
 def _header_of_another_width(rows: list[_Row], body: list[_Row]) -> _Row | None:
-    """Words right above the data name it even if their number is wrong, unless they are a title or a comment."""
+    """Take the words right above the data as its header, unless they are a title or a comment."""
     above = [row for row in rows if row.number < body[0].number and not row.text.startswith("#")]
     if not above or _figures(above[-1].cells):
         return None
@@ -114,7 +114,7 @@ def _header_of_another_width(rows: list[_Row], body: list[_Row]) -> _Row | None:
 
 
 def _headings(cells: Iterable[str]) -> int:
-    """A cell such as `Site:` is a note above the table."""
+    """Count the cells that could name a column. One such as `Site:` is a note above the table."""
     return sum(1 for cell in cells if cell and not cell.endswith(":"))
 
 

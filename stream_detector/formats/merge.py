@@ -39,7 +39,7 @@ class _Cursor:
     ended: bool = False
 
     def top_up(self) -> None:
-        """Reading before the last is used up lets one round take much from every file, not all from one."""
+        """Read on once half is used, so that one round takes much from every file, not all from one."""
         while not self.ended and sum(len(part.keys) for part in self.held) <= self.low_water:
             if (part := next(self.parts, None)) is None:
                 self.ended = True
@@ -57,7 +57,7 @@ class _Cursor:
 
 
 def merge(streams: Sequence[Iterator[Records]]) -> Iterator[Records]:
-    """Equal times go in the order of the files, and files without times come last, one after another."""
+    """Merge streams by time. Equal times go in the order of the files, and files without times come last."""
     runs = list(map(_keyed, streams))
     with ExitStack() as files:
         while len(runs) > MERGED_AT_ONCE:
@@ -98,9 +98,9 @@ def _merged(runs: Sequence[Iterator[_Part]]) -> Iterator[_Part]:
         if len(kinds) > 1:
             raise UserError(f"the files hold different kinds of feed ({', '.join(sorted(kinds))}); give one kind")
         # No unread record can come before the last that is held of the file that is furthest behind.
-        unread = [(int(cursor.held[-1].keys[-1]), place) for place, cursor in enumerate(cursors) if not cursor.ended]
+        unread = [(int(cursor.held[-1].keys[-1]), index) for index, cursor in enumerate(cursors) if not cursor.ended]
         until, behind = min(unread, default=(_NEVER, len(cursors)))
-        parts = [part for place, cursor in enumerate(cursors) for part in cursor.take(until - (place > behind))]
+        parts = [part for index, cursor in enumerate(cursors) for part in cursor.take(until - (index > behind))]
         yield from _interleaved([part.records for part in parts], np.concatenate([part.keys for part in parts]))
 
 
@@ -117,6 +117,6 @@ def _interleaved(parts: list[Records], keys: Ints) -> Iterator[_Part]:
 
 
 def _with_text_aside(table: pl.DataFrame, scored: set[str]) -> pl.DataFrame:
-    """Text cannot share a column with another file's numbers."""
+    """Rename each text column whose name another file uses for a scored one."""
     clashes = {name: name + INPUT_SUFFIX for name, kind in table.schema.items() if kind == pl.String and name in scored}
     return table.rename(clashes) if clashes else table

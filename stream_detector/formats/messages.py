@@ -19,26 +19,26 @@ from stream_detector.formats.table import DAY_FIRST, DECIMAL, assemble
 from stream_detector.formats.values import replaced, split_numbers
 from stream_detector.settings.reading import ReadSettings
 
-_CLAIMANTS = [(each, each.message_pattern) for each in FORMATS if each.message_pattern]
-_ANY_CLAIM = "|".join(f"(?:{pattern})" for _, pattern in _CLAIMANTS)
+_MESSAGE_FORMATS = [(each, each.message_pattern) for each in FORMATS if each.message_pattern]
+_ANY_PATTERN = "|".join(f"(?:{pattern})" for _, pattern in _MESSAGE_FORMATS)
 _BATCH = 16_384
 
 
 class _AnyObject(Format):
-    """Unlike a file's table it keeps no state: each value is a number or text by itself."""
+    """Reads any JSON object. It keeps no state: each value is a number or text by itself."""
 
     name = "message"
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
+    def recognises(cls, origin: Origin) -> bool:
         return True
 
     def read(self, block: LineBlock) -> Iterable[Records]:
-        for table in json_tables(block, lambda name: is_carried(name, self.source.settings)):
+        for table in json_tables(block, lambda name: is_carried(name, self.origin.settings)):
             yield from self._read_table(block, table)
 
     def _read_table(self, block: LineBlock, table: pl.DataFrame) -> Iterator[Records]:
-        settings = self.source.settings
+        settings = self.origin.settings
         columns = table.get_columns()[1:]
         text = [column for column in columns if column.dtype == pl.String and not is_carried(column.name, settings)]
         numbers, words = split_numbers(pl.DataFrame(text), DECIMAL[settings.decimal]) if text else (pl.DataFrame(), {})
@@ -66,7 +66,7 @@ class _AnyObject(Format):
 
 
 def _reject_numberless(block: LineBlock, table: pl.DataFrame, scored: list[str]) -> pl.DataFrame:
-    """A null is a missing value, but an object with neither numbers nor nulls is no record."""
+    """Reject the objects that have neither a number nor a missing value."""
     empty = table.filter(pl.all_horizontal(True, *(pl.col(name).is_null() for name in scored)))[LINE]
     gaps = (b"null", b"NaN", b"Infinity", b'""')
     bad = [line for line in empty if not any(gap in block.raw_lines[line - block.first_line] for gap in gaps)]
@@ -74,7 +74,7 @@ def _reject_numberless(block: LineBlock, table: pl.DataFrame, scored: list[str])
 
 
 def read_messages(messages: Messages, settings: ReadSettings) -> Iterator[Records | Reject]:
-    """The messages' records and rejects, in their order."""
+    """Parse messages into records and rejects, in their order."""
     for start in range(0, len(messages.values), _BATCH):
         batch = Messages(messages.values[start : start + _BATCH], messages.places[start : start + _BATCH])
         rejects: dict[int, str] = {}
@@ -84,34 +84,37 @@ def read_messages(messages: Messages, settings: ReadSettings) -> Iterator[Record
             rejects |= {index: TOO_LONG for index, line in enumerate(lines) if len(line) > MAX_LINE_BYTES}
             lines = [b"" if index in rejects else line for index, line in enumerate(lines)]
         found: list[Records] = []
-        for claimant, first, end in _claims(lines):
-            found += _read(claimant, lines[first:end], first, settings, rejects)
+        for format_type, first, end in _runs_by_format(lines):
+            found += _read(format_type, lines[first:end], first, settings, rejects)
         yield from _in_order(found, rejects, batch)
 
 
-def _claims(lines: list[bytes]) -> Iterator[tuple[type[Format], int, int]]:
-    """Each run of messages that one format reads."""
-    if not _CLAIMANTS or not pl.Series([b"\n".join(lines).decode(errors="replace")]).str.contains(_ANY_CLAIM).item():
+def _runs_by_format(lines: list[bytes]) -> Iterator[tuple[type[Format], int, int]]:
+    """Split the messages into runs that one format reads."""
+    if (
+        not _MESSAGE_FORMATS
+        or not pl.Series([b"\n".join(lines).decode(errors="replace")]).str.contains(_ANY_PATTERN).item()
+    ):
         yield _AnyObject, 0, len(lines)
         return
     text = pl.Series([line.decode(errors="replace") for line in lines])
-    matches = [text.str.contains(pattern) for _, pattern in _CLAIMANTS]
+    matches = [text.str.contains(pattern) for _, pattern in _MESSAGE_FORMATS]
     for start, end in _runs(matches, len(lines)):
-        claimants = (each for (each, _), match in zip(_CLAIMANTS, matches, strict=True) if match[start])
-        yield next(claimants, _AnyObject), start, end
+        matching = (each for (each, _), match in zip(_MESSAGE_FORMATS, matches, strict=True) if match[start])
+        yield next(matching, _AnyObject), start, end
 
 
 def _read(
-    claimant: type[Format], lines: list[bytes], first: int, settings: ReadSettings, rejects: dict[int, str]
+    format_type: type[Format], lines: list[bytes], first: int, settings: ReadSettings, rejects: dict[int, str]
 ) -> list[Records]:
     block = LineBlock.of([line.replace(b"\n", b" ") for line in lines], first, {})
     try:
-        source = Origin("message", lines[0][:HEAD_BYTES], settings, report=lambda _: None)
-        found = [records for records in claimant(source).read(block) if len(records)]
+        origin = Origin("message", lines[0][:HEAD_BYTES], settings, report=lambda _: None)
+        found = [records for records in format_type(origin).read(block) if len(records)]
     except (UserError, *POLARS_ERRORS) as error:
         if half := len(lines) // 2:  # Find the message at fault.
-            found = _read(claimant, lines[:half], first, settings, rejects)
-            return found + _read(claimant, lines[half:], first + half, settings, rejects)
+            found = _read(format_type, lines[:half], first, settings, rejects)
+            return found + _read(format_type, lines[half:], first + half, settings, rejects)
         found, block.rejects[first] = [], str(error).partition("\n")[0]
     rejects.update(block.rejects | rejects)
     return found
@@ -138,6 +141,6 @@ def _in_order(found: list[Records], rejects: dict[int, str], messages: Messages)
 
 
 def _runs(traits: list[pl.Series], length: int) -> Iterable[tuple[int, int]]:
-    """The spans over which no trait changes."""
+    """Find the spans over which no trait changes."""
     changes = {row + 1 for trait in traits for row in (trait[1:] != trait[:-1]).arg_true()}
     return pairwise(sorted({0, length, *changes}))

@@ -1,4 +1,4 @@
-"""Recognising a source's format, and reading its lines with it."""
+"""Recognising an origin's format, and reading its lines with it."""
 
 import codecs
 from collections.abc import Iterator
@@ -20,41 +20,45 @@ TOO_LONG = f"longer than {MAX_LINE_BYTES // 2**20} MiB"
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
-class Reader:
-    """Reads whole lines from anywhere in one source."""
+class _NamedError(UserError):
+    """A failure whose message already names its input."""
 
-    def __init__(self, source: Origin) -> None:
-        self.source = source
-        with naming(source.name):
-            self.format = recognise(source)(source)
+
+class Reader:
+    """Reads whole lines from anywhere in one input."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        with naming(origin.name):
+            self.format = recognise(origin)(origin)
 
     def read(self, data: bytes, first_line: int = 1) -> list[Records]:
-        """The records of the lines. Those that cannot be read go to the source's `report`."""
+        """Parse whole lines into records, and report those that cannot be read."""
         block = LineBlock(data.removeprefix(codecs.BOM_UTF8), first_line)
         lines = block.raw_lines if not self.format.whole and _may_have_long_line(data) else []
         if lines:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
             block = LineBlock.of([b"" if len(line) > MAX_LINE_BYTES else line for line in lines], first_line, rejects)
-        with naming(self.source.name):
+        with naming(self.origin.name):
             batches = [without_line_numbers(records) for records in self.format.read(block) if len(records)]
         for number, cause in sorted(block.rejects.items()):
             raw = b"".join((lines or block.raw_lines)[number - first_line : number - first_line + 1])
-            place = f"{self.source.name} {self.format.unit} {number}"
-            self.source.report(Reject(place, cause, raw[:MAX_LINE_BYTES].removesuffix(b"\r")))
+            place = f"{self.origin.name} {self.format.unit} {number}"
+            self.origin.report(Reject(place, cause, raw[:MAX_LINE_BYTES].removesuffix(b"\r")))
         return batches
 
 
 def _may_have_long_line(data: bytes) -> bool:
-    """A line past the limit spans one of these stretches, and looking at each is far cheaper than splitting."""
+    """Rule out over-long lines cheaply: one would span a whole stretch of half the limit."""
     stretch = MAX_LINE_BYTES // 2
     return any(data.find(b"\n", end - stretch, end) < 0 for end in range(stretch, len(data) + 1, stretch))
 
 
-def recognise(source: Origin) -> type[Format]:
-    if source.settings.format:
-        return named_format(source.settings.format)
+def recognise(origin: Origin) -> type[Format]:
+    if origin.settings.format:
+        return named_format(origin.settings.format)
     for candidate in FORMATS:
-        if candidate.recognises(source):
+        if candidate.recognises(origin):
             return candidate
     raise UserError("unknown format: neither a table with numbers nor a NOAA or flow format")
 
@@ -76,11 +80,13 @@ def without_line_numbers(records: Records) -> Records:
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
-    """Say which source a failure is about."""
+    """Put the input's name in front of a failure's message."""
     try:
         yield
+    except _NamedError:
+        raise
     except UserError as error:
-        raise UserError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from error
+        raise _NamedError(f"{name}: {error}") from error
     except POLARS_ERRORS as error:
         first_line = str(error).partition("\n")[0]
-        raise UserError(f"{name}: cannot be read: {first_line}") from error
+        raise _NamedError(f"{name}: cannot be read: {first_line}") from error

@@ -47,7 +47,7 @@ class Roles(NamedTuple):
 
 
 def choose_roles(names: Sequence[str], settings: ReadSettings) -> Roles:
-    """Take the settings' word, or else that of the names."""
+    """Choose the entity and time columns, from the settings or else from their names."""
     free = [name for name in names if not is_among(name, settings.ignore + settings.score_columns)]
     entity = find(settings.entity, names, "--entity") if settings.entity else _best(_ENTITIES, free, "--entity")
     free = [name for name in free if name != entity]
@@ -64,7 +64,7 @@ def choose_roles(names: Sequence[str], settings: ReadSettings) -> Roles:
 
 
 def find(wanted: str, names: Sequence[str], flag: str) -> str:
-    """The column that a setting names, in any letter case."""
+    """Find the column that a setting names, in any letter case."""
     found = [wanted] if wanted in names else [name for name in names if is_among(name, [wanted])]
     if not found:
         hint = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(wanted, names, n=1))
@@ -125,5 +125,5 @@ def _is(pattern: str, name: str) -> bool:
 
 @lru_cache(2 * MAX_COLUMNS)
 def _words(name: str) -> str:
-    """`Station ID`, `stationId` and `station.id` are all `station_id`."""
+    """Normalise a name: `Station ID`, `stationId` and `station.id` all become `station_id`."""
     return "_".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower())) or name

@@ -12,6 +12,7 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.base import LINE, LineBlock, Origin
 from stream_detector.formats.limits import MAX_COLUMNS
+from stream_detector.formats.notes import NoteKind
 from stream_detector.formats.roles import Roles, attribute, choose_roles, find, is_among, is_carried
 from stream_detector.formats.times import UNORDERED_DATE, parse_times
 from stream_detector.formats.values import (
@@ -36,11 +37,11 @@ _DAYS_TO_1970 = 25_569
 class Table:
     """Turns the successive parts of one table into records."""
 
-    def __init__(self, source: Origin, likely_decimal: str | None = None) -> None:
-        self._source = source
+    def __init__(self, origin: Origin, likely_decimal: str | None = None) -> None:
+        self._origin = origin
         self._likely_decimal = likely_decimal
-        self._decimal = DECIMAL[source.settings.decimal]
-        self._day_first = DAY_FIRST[source.settings.date_order]
+        self._decimal = DECIMAL[origin.settings.decimal]
+        self._day_first = DAY_FIRST[origin.settings.date_order]
         self._roles: Roles | None = None
         self._counter: str | None = None  # A first column that only numbers the rows.
         self._in_days = False  # Whether times are a spreadsheet's counts of days.
@@ -48,7 +49,7 @@ class Table:
         self._words: Counter[str] = Counter()
         self._seen: set[str] = set()
         self._scored: dict[str, None] = {}
-        self._worded: set[str] = set()  # Columns in which words are too common to be faults.
+        self._mixed: set[str] = set()  # Columns in which words are too common to be faults.
 
     @property
     def plain_numbers(self) -> Collection[str]:
@@ -56,7 +57,7 @@ class Table:
         return self._scored if (self._decimal or self._likely_decimal) != "," else ()
 
     def records(self, block: LineBlock, table: pl.DataFrame) -> Iterable[Records]:
-        """Take line numbers and columns that are String or Float64."""
+        """Make records of line numbers and columns that are String or Float64."""
         if table.is_empty():
             return
         first = self._roles is None
@@ -74,19 +75,17 @@ class Table:
         known = len(self._scored)
         table = self._parse_numbers(block, table, roles)
         if first:
-            self._announce(table, roles)
+            self._note_roles(table, roles)
         elif late := list(self._scored)[known:]:
-            self._note(f"also scoring {_listed(late)}, which had no numbers at first")
+            self._origin.note(NoteKind.LATE_COLUMNS, f"also scoring {_listed(late)}, which had no numbers at first")
         records = assemble(block, table, roles, self._scored, self._day_first)
         if first and roles.time and _runs_backwards(records.table[TIME]):
-            self._note("rows are scored in file order, but these run newest first; sort them")
+            text = "rows are scored in file order, but these run newest first; sort them"
+            self._origin.note(NoteKind.NEWEST_FIRST, text)
         yield records
 
-    def _note(self, text: str) -> None:
-        self._source.report(f"{self._source.name}: {text}")
-
     def _begin(self, table: pl.DataFrame) -> Roles:
-        settings, names = self._source.settings, table.columns[1:]
+        settings, names = self._origin.settings, table.columns[1:]
         roles = choose_roles(names, settings)
         sample = _time_text(table.head(100), roles.time).drop_nulls() if roles.time else pl.Series()
         if len(sample):
@@ -98,21 +97,21 @@ class Table:
                 try:
                     find(name, names, flag)
                 except UserError as error:  # It may yet appear, or be meant for another file.
-                    self._note(str(error))
+                    self._origin.note(NoteKind.NO_SUCH_COLUMN, str(error), name)
         if len(names) > 1 and len(table) > _ENOUGH and not is_among(names[0], settings.score_columns):
             steps = table[names[0]].head(100).cast(float, strict=False).diff()[1:]
             self._counter = names[0] if steps.eq_missing(1).all() else None
         return roles
 
     def _settle_date_order(self, table: pl.DataFrame, roles: Roles) -> None:
-        """One date past the 12th settles the order of all, even if it comes much later in the file."""
+        """Settle the order of day and month from any date past the 12th, even much later in the file."""
         if self._day_first is not None or len(roles.time) not in (1, 2):
             return
         dates = table[roles.time[0]].cast(pl.String).drop_nulls()
         if dates.is_empty() or not any(re.match(UNORDERED_DATE, date.strip()) for date in dates.head(_ENOUGH)):
             return
         self._day_first = _is_day_first(dates.str.join(" ").item())
-        for data in self._source.preview():
+        for data in self._origin.preview():
             if self._day_first is not None:
                 return
             self._day_first = _is_day_first(data.decode(errors="replace"))
@@ -133,7 +132,7 @@ class Table:
 
     def _parse_numbers(self, block: LineBlock, table: pl.DataFrame, roles: Roles) -> pl.DataFrame:
         taken = {LINE, self._counter, *roles.time}
-        names = [name for name in table.columns if name not in taken and not is_carried(name, self._source.settings)]
+        names = [name for name in table.columns if name not in taken and not is_carried(name, self._origin.settings)]
         schema = table.schema
         text = [name for name in names if schema[name] == pl.String]
         if text and self._decimal is None:
@@ -141,24 +140,25 @@ class Table:
         numbers, words = split_numbers(table[text], self._decimal) if text else (pl.DataFrame(), {})
         filled = {column.name: len(column) - column.null_count() for column in (*table, *numbers)}
         for name in names:
-            self._judge(name, filled[name], int(words[name].sum()) if name in words else 0)
+            self._classify_column(name, filled[name], int(words[name].sum()) if name in words else 0)
         parsed = replaced(table, (each for each in numbers if each.name in self._scored or not self._words[each.name]))
-        strays = {name: mask for name, mask in words.items() if name in self._scored and name not in self._worded}
+        strays = {name: mask for name, mask in words.items() if name in self._scored and name not in self._mixed}
         return reject_words(block, table, strays, parsed)
 
-    def _judge(self, name: str, numbers: int, words: int) -> None:
+    def _classify_column(self, name: str, numbers: int, words: int) -> None:
         """Score a column once most of its values are numbers. A few words in it are bad lines; many mean missing."""
-        noted = name in self._scored and name in self._worded
+        noted = name in self._scored and name in self._mixed
         self._numbers[name] += numbers
         self._words[name] += words
         if self._words[name] >= max(_ENOUGH, self._numbers[name] / 20) or words >= max(_ENOUGH, numbers / 20):
-            self._worded.add(name)
+            self._mixed.add(name)
         if self._numbers[name] > self._words[name] or numbers > max(words, _ENOUGH**2):
             self._scored[name] = None
-        if name in self._scored and name in self._worded and not noted:
-            self._note(f"{name} mixes words with its numbers; they are read as missing")
+        if name in self._scored and name in self._mixed and not noted:
+            text = f"{name} mixes words with its numbers; they are read as missing"
+            self._origin.note(NoteKind.MIXED_COLUMN, text, name)
 
-    def _announce(self, table: pl.DataFrame, roles: Roles) -> None:
+    def _note_roles(self, table: pl.DataFrame, roles: Roles) -> None:
         used = {LINE, roles.entity, *roles.time, *self._scored}
         parts = {
             "entity": roles.entity,
@@ -166,7 +166,7 @@ class Table:
             "scoring": _listed(self._scored),
             "not scoring": _listed([name for name in table.columns if name not in used]),
         }
-        self._note("; ".join(f"{role} {names}" for role, names in parts.items() if names))
+        self._origin.note(NoteKind.ROLES, "; ".join(f"{role} {names}" for role, names in parts.items() if names))
 
 
 def assemble(
@@ -227,7 +227,7 @@ def _joined(names: tuple[str, ...]) -> pl.Expr:
 
 
 def _is_day_first(text: str) -> bool | None:
-    """The order that most of the text's telling dates have."""
+    """Say whether most of the text's unambiguous dates have the day first."""
     dates = pl.Series([text]).str.extract_all(UNORDERED_DATE).explode().drop_nulls().unique()
     numbers = dates.str.extract_groups(UNORDERED_DATE).struct.unnest().cast(pl.Int64, strict=False)
     first, second = ((column > 12).sum() for column in numbers)

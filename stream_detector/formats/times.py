@@ -79,7 +79,7 @@ def _in_range(microseconds: pl.Expr) -> pl.Expr:
 
 
 def _from_number(text: pl.Expr) -> pl.Expr:
-    """Digits such as 20240131 or 202401311200; otherwise a count since 1970, whose size tells its unit."""
+    """Parse digits such as 202401311200, or else a count since 1970, whose size tells its unit."""
     value = text.cast(pl.Float64, strict=False)
     size = value.abs()
     scale = pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).when(size < 1e17).then(1.0).otherwise(1e-3)

@@ -34,7 +34,7 @@ def is_missing(text: pl.Expr) -> pl.Expr:
 
 
 def is_not(name: str, expected: str) -> pl.Expr:
-    """The cause for rejecting a column's value."""
+    """Word the cause for rejecting a column's value."""
     shown = pl.col(name)
     return pl.concat_str(
         pl.lit(f"{name} is '"), shown.cast(pl.String).str.head(_SHOWN_CHARACTERS), pl.lit(f"', not {expected}")
@@ -94,7 +94,7 @@ def parse_numbers(block: LineBlock, table: pl.DataFrame, names: Sequence[str]) -
 
 
 def replaced(table: pl.DataFrame, columns: Iterable[pl.Series]) -> pl.DataFrame:
-    """As `with_columns`, without planning a query for each of perhaps thousands."""
+    """Replace columns as `with_columns` does, without planning a query for each of perhaps thousands."""
     return pl.DataFrame(list({column.name: column for column in (*table, *columns)}.values()))
 
 

@@ -66,7 +66,7 @@ def test_stations_keep_to_their_shards_flows_to_one_and_a_mute_reaches_all(clust
     assert sorted(sum(len(f) for f in shard if f.feed == FLOWS) for shard in shards) == [0, 0, 50]
 
 
-def test_labelled_flows_have_a_topic_and_a_place_of_their_own(cluster):
+def test_labelled_flows_have_a_topic_and_a_position_of_their_own(cluster):
     for extra in ([], ["--labelled"]):
         said("produce", "simulate:flows:50", *extra, *flags(cluster))
     assert column(cluster, "class", suffix="labelled") == ["benign"] * 50
@@ -93,12 +93,12 @@ def test_batches_are_cut_to_fit_and_a_record_that_cannot_is_rejected(cluster):
     assert [reject["cause"] for reject in read_json(cluster, "rejected")] == ["the record is over 950000 bytes"]
 
 
-def test_a_newer_producer_displaces_an_older_and_gets_its_large_place(cluster):
-    layout, place = prepare_input(cluster, 1, TopicSettings()), bytes(2_000_000)
+def test_a_newer_producer_displaces_an_older_and_gets_its_large_position(cluster):
+    layout, position = prepare_input(cluster, 1, TopicSettings()), bytes(2_000_000)
     with Sender(layout, Topic.RECORDS, "source", "") as older, Sender(layout, Topic.RECORDS, "source", "") as newer:
         assert older.claim() is None
-        older.send([Tick(NOON)], place)
-        assert newer.claim() == place
+        older.send([Tick(NOON)], position)
+        assert newer.claim() == position
         with pytest.raises(UserError, match="another producer has taken over"):
             older.send([Tick(NOON)], b"stale")
         newer.send([Mute(NOON)], b"next")

@@ -7,6 +7,7 @@ import polars as pl
 from stream_detector.core.records import Records, Reject
 from stream_detector.core.stage import Messages
 from stream_detector.formats import read_files, read_messages
+from stream_detector.formats.notes import Note
 from stream_detector.settings.reading import ReadSettings
 
 
@@ -31,7 +32,7 @@ class Read(NamedTuple):
 def read_paths(*paths, **settings):
     said = []
     batches = list(read_files(paths, ReadSettings(**settings), said.append))
-    return Read(batches, [x for x in said if isinstance(x, Reject)], [x for x in said if isinstance(x, str)])
+    return Read(batches, [x for x in said if isinstance(x, Reject)], [str(x) for x in said if isinstance(x, Note)])
 
 
 def read_content(folder, content, **settings):

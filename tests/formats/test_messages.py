@@ -62,7 +62,7 @@ def test_csv_json_lines_and_messages_give_the_same_bits(rows):
         assert batches[0].attributes == files[0][0].attributes
 
 
-def test_rejects_keep_their_place_among_the_records():
+def test_rejects_keep_their_order_among_the_records():
     values = [b'{"a":1}', b"[1]", b'{\n"a": NaN\n}', b"", b'{"a":"x"}', b" " * MAX_LINE_BYTES + b"{}", b'{"a":2}']
     assert [(x.place, x.cause) if isinstance(x, Reject) else x.table["a"].to_list() for x in poll(values)] == [
         [1],
@@ -81,7 +81,7 @@ def test_a_message_without_the_named_entity_is_rejected():
     assert reject.cause == "no column is named who, as --entity says"
 
 
-def test_a_flow_format_claims_its_own_messages():
+def test_a_flow_format_reads_its_own_messages():
     flow = {"ts": 1.7e9, "uid": "C1", "id.orig_h": "10.0.0.1", "id.resp_h": "10.0.0.2", "proto": "tcp"}
     flow |= {"id.orig_p": 1, "id.resp_p": 80, "conn_state": "SF"}
     feeds = [records.feed for records in poll([b'{"a":1}', json.dumps(flow).encode(), b'{"a":1}'])]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from producers import follow, rotation
-from producers.follow import FollowedLog, FollowPlace
+from producers.follow import FollowedLog, FollowPosition
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject, Tick
@@ -29,12 +29,12 @@ class Follower:
         self.restart()
 
     def restart(self):
-        place = self.committed and codec.decode(self.committed, FollowPlace)
-        self.steps = FollowedLog(self.path, ReadSettings(), self.notes.append, sleep=lambda _: None).steps(place)
+        position = self.committed and codec.decode(self.committed, FollowPosition)
+        self.steps = FollowedLog(self.path, ReadSettings(), self.notes.append, sleep=lambda _: None).steps(position)
 
     def step(self):
-        items, place = next(self.steps)
-        self.committed = codec.encode(place)
+        items, position = next(self.steps)
+        self.committed = codec.encode(position)
         self.values += [int(value) for item in items if isinstance(item, Records) for value in item.table["level"]]
         self.rejects += [item for item in items if isinstance(item, Reject)]
         return items
@@ -168,7 +168,7 @@ def test_history_and_other_logs_are_left_alone(log):
 
 
 @pytest.mark.parametrize("hole", ["", "\0" * 100_000], ids=["appending", "sparse"])
-def test_a_truncated_log_is_read_from_its_start_though_it_has_outgrown_the_place(log, hole):
+def test_a_truncated_log_is_read_from_its_start_though_it_has_outgrown_the_position(log, hole):
     follower = Follower(log)
     follower.catch_up()
     log.write_text(hole + lines(2, 3, 4))

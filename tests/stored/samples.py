@@ -17,14 +17,14 @@ from msgspec.structs import replace
 from consumers.classifier import classifier_spec
 from consumers.specs import stage_specs
 from consumers.trainer import trainer_spec
-from producers.files import FilesPlace, Fingerprint
+from producers.files import FilesPosition, Fingerprint
 from producers.follow import FollowedLog
-from producers.noaa.ledger import Ledger
+from producers.noaa.position import PollPosition
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import QUIET_EPISODES, START, traffic_episode
-from producers.simulation import SimulationPlace
+from producers.simulation import SimulationPosition
 from stream_detector.bus.recovery import Progress, Snapshot, Spare
-from stream_detector.bus.sender import Bookmark
+from stream_detector.bus.sender import SourceCommit
 from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Mute, Records, Tick
 from stream_detector.core.stage import Lane, Task, Topic
@@ -100,17 +100,17 @@ def feed_samples(feed, model):
         yield from ((f"{feed}-{name}-frame-{number}", frame) for number, frame in enumerate(frames))
 
 
-def place_in_log():
+def position_in_log():
     """After the first row, of a file that has since been moved."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "table.csv")).write_bytes(SENT_FILE[:8])
-        place = next(FollowedLog(path, ReadSettings(), print).steps(None)).place
-    return replace(place, since=0, mark=replace(place.mark, inode=0))
+        position = next(FollowedLog(path, ReadSettings(), print).steps(None)).position
+    return replace(position, since=0, reached=replace(position.reached, inode=0))
 
 
-def place_in_service():
-    (ledger := Ledger()).admit(OBSERVED[:1], START.timestamp())
-    return ledger
+def position_in_service():
+    (position := PollPosition()).admit(OBSERVED[:1], START.timestamp())
+    return position
 
 
 def make_samples():
@@ -121,10 +121,10 @@ def make_samples():
         "mute": Mute(START, "station", "pressure", "10.0.0.0/8", "port_scan"),
         "publication": Publication(model, START, "a sample"),
         "checkpoint": Spare([(Lane(Topic.RECORDS), 7)], Progress(0, 0, 5, (2, 3), 1), ["topic id"]),
-        "place-in-files": Bookmark("run", 1, codec.encode(FilesPlace([sent], records=1))),
-        "place-in-log": Bookmark("run", 1, codec.encode(place_in_log())),
-        "place-in-service": Bookmark("run", 1, codec.encode(place_in_service())),
-        "place-in-simulation": Bookmark("run", 1, codec.encode(SimulationPlace(1, 2, 290))),
+        "place-in-files": SourceCommit("run", 1, codec.encode(FilesPosition([sent], records=1))),
+        "place-in-log": SourceCommit("run", 1, codec.encode(position_in_log())),
+        "place-in-service": SourceCommit("run", 1, codec.encode(position_in_service())),
+        "place-in-simulation": SourceCommit("run", 1, codec.encode(SimulationPosition(1, 2, 290))),
     }
     samples["checkpoint-note"] = msgspec.json.encode(others["checkpoint"].progress)
     return samples | {name: codec.encode(value) for name, value in others.items()}

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from producers.files import Files, FilesPlace
-from producers.follow import FollowedLog, FollowPlace
-from producers.noaa.ledger import Ledger
-from producers.simulation import SimulationPlace, simulation
+from producers.files import Files, FilesPosition
+from producers.follow import FollowedLog, FollowPosition
+from producers.noaa.position import PollPosition
+from producers.simulation import SimulationPosition, simulation
 from stream_detector.bus.recovery import Checkpoint, Spare, read_checkpoint
-from stream_detector.bus.sender import Bookmark
+from stream_detector.bus.sender import SourceCommit
 from stream_detector.core import codec
 from stream_detector.core.stage import Labels, Topic
 from stream_detector.feeds.flows import FLOWS
@@ -90,15 +90,15 @@ def test_a_checkpoint_opens_as_a_spare_and_as_an_offsets_note(samples):
     assert read_checkpoint({spare.offsets[0][0]: note}) == Checkpoint(dict(spare.offsets), spare.progress)
 
 
-def test_producers_go_on_from_their_places(samples, tmp_path):
-    def place(name, kind):
-        return codec.decode(codec.decode(samples[name], Bookmark).place, kind)
+def test_producers_go_on_from_their_positions(samples, tmp_path):
+    def position(name, kind):
+        return codec.decode(codec.decode(samples[name], SourceCommit).position, kind)
 
     (path := tmp_path / "table.csv").write_bytes(SENT_FILE)
-    first = next(Files([path], ReadSettings(), print).steps(place("place-in-files", FilesPlace)))
+    first = next(Files([path], ReadSettings(), print).steps(position("place-in-files", FilesPosition)))
     assert first.items[0].table.rows() == [(3, 4)]
-    steps = simulation("simulate:sensors:300", 12, 1000).steps(place("place-in-simulation", SimulationPlace))
+    steps = simulation("simulate:sensors:300", 12, 1000).steps(position("place-in-simulation", SimulationPosition))
     assert [len(step.items[0]) for step in steps] == [10]
-    first = next(FollowedLog(path, ReadSettings(), print).steps(place("place-in-log", FollowPlace)))
+    first = next(FollowedLog(path, ReadSettings(), print).steps(position("place-in-log", FollowPosition)))
     assert first.items[0].table.rows() == [(3, 4)]
-    assert place("place-in-service", Ledger).admit(OBSERVED, math.inf)["entity"].to_list() == ["KJFK"]
+    assert position("place-in-service", PollPosition).admit(OBSERVED, math.inf)["entity"].to_list() == ["KJFK"]

@@ -5,4 +5,11 @@ from typing import Any
 
 def migrate(value: Any) -> Any:
     """Convert a source's position. Any other value is returned as it is."""
+    match value:
+        case {"run": run, "step": step, "place": position}:
+            return {"run": run, "step": step, "position": position}
+        case {"since": since, "finished": finished, "mark": mark, "header": header}:
+            if mark:
+                mark["digest"] = mark.pop("seal")
+            return {"since": since, "finished": finished, "reached": mark, "header": header}
     return value

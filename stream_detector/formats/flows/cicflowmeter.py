@@ -42,6 +42,6 @@ class CicFlowMeter(MeasuredFlows):
 
     def tidy(self, table: pl.DataFrame) -> pl.DataFrame:
         if TIME in table:
-            table = table.with_columns(parse_times(table[TIME], self.source.settings.date_order != "mdy"))
+            table = table.with_columns(parse_times(table[TIME], self.origin.settings.date_order != "mdy"))
         tidied = {"protocol": protocol_name, "source_port": port_number}
         return table.with_columns(tidy(pl.col(name)) for name, tidy in tidied.items() if name in table)

@@ -17,6 +17,6 @@ def is_benign(label: pl.Expr) -> pl.Expr:
 
 
 def benign_spelling(classes: pl.Series, usual: str) -> str:
-    """How these rows spell harmless traffic. Editions of one set differ."""
+    """Find how these rows spell harmless traffic. Editions of one set differ."""
     spellings = classes.drop_nulls().unique(maintain_order=True)
     return next((spelling for spelling in spellings if spelling.lower() in _BENIGN), usual)

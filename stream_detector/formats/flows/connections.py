@@ -42,7 +42,7 @@ def with_times(block: LineBlock, table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(times).drop_nulls(TIME)
 
 
-def connection_records(block: LineBlock, table: pl.DataFrame, source: Origin, benign: str | None = None) -> Records:
+def connection_records(block: LineBlock, table: pl.DataFrame, origin: Origin, benign: str | None = None) -> Records:
     """Check and finish a table that has the flow record's columns, with services as the probe wrote them."""
     table = block.reject(table, table[ENTITY].is_null() | table["destination"].is_null(), "an address is missing")
     for port in _PORTS:
@@ -58,4 +58,4 @@ def connection_records(block: LineBlock, table: pl.DataFrame, source: Origin, be
         service=pl.coalesce(seen, usual, pl.lit("other")),
     )
     records = flow_records(table, benign)
-    return replace(records, attributes=unignored(records.attributes, source.settings.ignore))
+    return replace(records, attributes=unignored(records.attributes, origin.settings.ignore))

@@ -30,11 +30,11 @@ class Kdd(MeasuredFlows):
         extra = len(cells) - len(names) - (cells[-1:] == [""])  # A spreadsheet may end each line with a separator.
         if not 0 <= extra <= 2 or not (is_header or _is_row(cells)):
             return None
-        place = len(names)
-        names = column_names([*names, *(header[place:] if is_header else [CLASS, "difficulty", ""])][: len(cells)])
+        index = len(names)
+        names = column_names([*names, *(header[index:] if is_header else [CLASS, "difficulty", ""])][: len(cells)])
         numbers = [name for name in FEATURES if name not in _WORDS]
-        benign = "normal." if extra and cells[place].endswith(".") else "normal"
-        return FlowColumns(names, numbers, list(_WORDS), names[place] if extra else None, benign, is_header)
+        benign = "normal." if extra and cells[index].endswith(".") else "normal"
+        return FlowColumns(names, numbers, list(_WORDS), names[index] if extra else None, benign, is_header)
 
 
 def _is_row(cells: list[str]) -> bool:

@@ -37,18 +37,18 @@ class MeasuredFlows(Format):
     hint: ClassVar[str]  # A quick pattern that the line must have, since every input is tried.
     expected: ClassVar[str]  # For the user who names the format of a file that is not in it.
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        found = self._find_layout(source)
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        found = self._find_layout(origin)
         if found is None:
             raise UserError(f"not {self.name}: found no {self.expected}")
         self.layout, self._separator, line = found
         self._benign_class = self.layout.benign_class
-        cells = [cell for row in source.lines[:_SAMPLE_LINES] for cell in split_line(row, self._separator)]
-        self._decimal = DECIMAL[source.settings.decimal] or decimal_mark(pl.Series(cells))
+        cells = [cell for row in origin.lines[:_SAMPLE_LINES] for cell in split_line(row, self._separator)]
+        self._decimal = DECIMAL[origin.settings.decimal] or decimal_mark(pl.Series(cells))
         self._header = line if self.layout.is_header else None
         # What comes before a header is a title. With no header, it may be a damaged row.
-        self._titles = source.lines[: source.lines.index(line)] if self.layout.is_header else []
+        self._titles = origin.lines[: origin.lines.index(line)] if self.layout.is_header else []
 
     @classmethod
     @abstractmethod
@@ -60,12 +60,12 @@ class MeasuredFlows(Format):
         return table
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return cls._find_layout(source) is not None
+    def recognises(cls, origin: Origin) -> bool:
+        return cls._find_layout(origin) is not None
 
     @classmethod
-    def _find_layout(cls, source: Origin) -> tuple[FlowColumns, str, str] | None:
-        for line in filter(re.compile(cls.hint, re.IGNORECASE).search, source.lines[:_SAMPLE_LINES]):
+    def _find_layout(cls, origin: Origin) -> tuple[FlowColumns, str, str] | None:
+        for line in filter(re.compile(cls.hint, re.IGNORECASE).search, origin.lines[:_SAMPLE_LINES]):
             separator = next((each for each in "\t;|" if line.count(each) > line.count(",") / 2), ",")
             if not line.lstrip().startswith(("{", "[")) and (layout := cls.layout_of(split_line(line, separator))):
                 return layout, separator, line
@@ -83,7 +83,7 @@ class MeasuredFlows(Format):
             self._benign_class = benign_spelling(table[layout.class_column], self._benign_class)
         leading = [name for name in (ENTITY, TIME) if name in layout.names]
         scored = (Attribute(name) for name in layout.names if name in layout.numbers or name in layout.words)
-        ignore = self.source.settings.ignore
+        ignore = self.origin.settings.ignore
         yield Records(
             FLOWS,
             table[[*leading, *(name for name in layout.names if name not in leading), LINE]],

@@ -10,7 +10,7 @@ from msgspec import Struct
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.formats.base import LINE, Format, LineBlock, Origin
 from stream_detector.formats.flows.connections import connection_records, with_times
-from stream_detector.formats.flows.shipped import columns_of, decode_entries, has_entries
+from stream_detector.formats.flows.envelopes import columns_of, decode_entries, has_entries
 from stream_detector.formats.times import parse_times
 
 _FIN, _SYN, _RST = 1, 2, 4
@@ -64,8 +64,8 @@ class Suricata(Format):
     message_pattern = rf'(?s:"event_type\\*".*{_SIGN}|{_SIGN}.*"event_type\\*")'
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return has_entries(source, cls.message_pattern)
+    def recognises(cls, origin: Origin) -> bool:
+        return has_entries(origin, cls.message_pattern)
 
     def read(self, block: LineBlock) -> Iterable[Records]:
         numbers, events = decode_entries(block, _Event, "event_type", "a Suricata event")
@@ -79,7 +79,7 @@ class Suricata(Format):
             duration=(parse_times(table["end"]) - table[TIME]).dt.total_microseconds() / 1e6,
             state=_state(),
         )
-        yield connection_records(block, table.drop("end", "sent", "answered", "type", "code"), self.source)
+        yield connection_records(block, table.drop("end", "sent", "answered", "type", "code"), self.origin)
 
 
 @cache

@@ -13,7 +13,7 @@ from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections, split_fields, split_header
 from stream_detector.formats.flows.classes import benign_spelling, is_benign, known_class
 from stream_detector.formats.flows.connections import connection_records, with_times
-from stream_detector.formats.flows.shipped import columns_of, decode_entries, has_entries
+from stream_detector.formats.flows.envelopes import columns_of, decode_entries, has_entries
 from stream_detector.formats.values import parse_numbers
 
 _WORDS = {
@@ -52,25 +52,25 @@ class _ConnLog(Format):
             specific = pl.when(is_benign(label)).then(label).otherwise(attack)
             table = table.with_columns(specific.alias(CLASS))
             self._benign_class = benign_spelling(table[CLASS], self._benign_class)
-        return connection_records(block, table, self.source, self._benign_class)
+        return connection_records(block, table, self.origin, self._benign_class)
 
 
 class Zeek(_ConnLog):
-    """Also reads the log with its header cut off, or saved again as CSV."""
+    """Reads conn.log as TSV, also with its header cut off, or saved again as CSV."""
 
     name = "zeek"
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        header = _find_header(source)
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        header = _find_header(origin)
         if header is None:
             raise UserError("not zeek: found no #fields line")
         self._adopt(header)
-        self._titles = source.lines[: source.lines.index(header)] if header in source.lines else []
+        self._titles = origin.lines[: origin.lines.index(header)] if header in origin.lines else []
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return _find_header(source) is not None
+    def recognises(cls, origin: Origin) -> bool:
+        return _find_header(origin) is not None
 
     def read(self, block: LineBlock) -> Iterable[Records]:
         for header, body in sections(block.lines, block.lines.filter(pl.col(TEXT).str.contains(_HEADER))):
@@ -101,8 +101,8 @@ class Zeek(_ConnLog):
         return self._records(block, parse_numbers(block, table, list(_NUMBERS)))
 
 
-def _find_header(source: Origin) -> str | None:
-    lines = [line for line in source.lines[:_SAMPLE_LINES] if not line.lstrip().startswith(("{", "["))]
+def _find_header(origin: Origin) -> str | None:
+    lines = [line for line in origin.lines[:_SAMPLE_LINES] if not line.lstrip().startswith(("{", "["))]
     header = next((line for line in lines if re.search(_HEADER, line)), None)
     row = next(filter(_BARE_ROW.match, lines), "")
     if header is None and row.count("\t") >= 20:
@@ -135,8 +135,8 @@ class ZeekJson(_ConnLog):
     message_pattern = r'["._]orig_h\\*"\s*:'
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return has_entries(source, cls.message_pattern)
+    def recognises(cls, origin: Origin) -> bool:
+        return has_entries(origin, cls.message_pattern)
 
     def read(self, block: LineBlock) -> Iterable[Records]:
         numbers, entries = decode_entries(block, _Connection, "conn_state", "a line of Zeek's conn.log")

@@ -18,9 +18,9 @@ class DocumentFormat(Format):
 
     schema: ClassVar[dict[str, Any]]
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        self.whole = len(source.lines) < 2 or not _is_json(source.lines[0])
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self.whole = len(origin.lines) < 2 or not _is_json(origin.lines[0])
 
     def read(self, block: LineBlock) -> Iterator[Records]:
         rows = []
@@ -28,9 +28,9 @@ class DocumentFormat(Format):
             try:
                 rows.append(self._row(item))
             except ValueError as error:
-                self.source.report(Reject(f"{self.source.name} {place}", _cause(error), bytes(item)))
+                self.origin.report(Reject(f"{self.origin.name} {place}", _cause(error), bytes(item)))
         table = pl.DataFrame(rows, self.schema, orient="row")
-        yield observations(self._convert(table).sort(TIME, maintain_order=True), self.source.settings.ignore)
+        yield observations(self._convert(table).sort(TIME, maintain_order=True), self.origin.settings.ignore)
 
     @abstractmethod
     def _items(self, document: bytes) -> Iterable[msgspec.Raw]:

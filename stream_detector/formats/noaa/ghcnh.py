@@ -6,7 +6,7 @@ from stream_detector.core.records import ENTITY
 from stream_detector.formats.base import LINE, LineBlock
 from stream_detector.formats.noaa.headed import HeadedFormat
 from stream_detector.formats.noaa.lines import calendar_time, unless
-from stream_detector.formats.noaa.weather import POSITION
+from stream_detector.formats.noaa.weather import COORDINATES
 from stream_detector.formats.values import number
 
 _CLOCK = ("year", "month", "day", "hour", "minute")
@@ -30,8 +30,10 @@ class Ghcnh(HeadedFormat):
     name = "ghcnh"
     required = frozenset({"station", "temperature", "temperature_quality_code"})
     texts = ("station", "date", "wind_direction")
-    numbers = (*_CLOCK, *POSITION, *_RENAMED.values(), "visibility")
+    numbers = (*_CLOCK, *COORDINATES, *_RENAMED.values(), "visibility")
 
     def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         time = _CALENDAR_TIME if set(_CLOCK) <= set(self._header.names) else self._times(fields["date"])
-        return fields.select(LINE, pl.col("station").str.strip_chars().alias(ENTITY), time, *POSITION, *_MEASUREMENTS)
+        return fields.select(
+            LINE, pl.col("station").str.strip_chars().alias(ENTITY), time, *COORDINATES, *_MEASUREMENTS
+        )

@@ -24,23 +24,23 @@ class _Header(NamedTuple):
 
 
 class HeadedFormat(Format):
-    """Columns go by their lower-case names, with `station_id` as `station`. One that a file lacks is all missing."""
+    """Reads columns by their lower-case names, `station_id` as `station`. One that a file lacks is all missing."""
 
     required: ClassVar[frozenset[str]]
     texts: ClassVar[tuple[str, ...]]
     numbers: ClassVar[tuple[str, ...]]  # A word in one of these makes a bad line.
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        found = self._first_header(source)
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        found = self._first_header(origin)
         if found is None:
             raise UserError(f"no {self.name} header was found")
         line, self._header = found
-        self._first_line = source.number_of(line)
+        self._first_line = origin.number_of(line)
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return cls._first_header(source) is not None
+    def recognises(cls, origin: Origin) -> bool:
+        return cls._first_header(origin) is not None
 
     def read(self, block: LineBlock) -> Iterator[Records]:
         lines = block.lines.filter(pl.col(LINE) >= self._first_line)
@@ -49,11 +49,11 @@ class HeadedFormat(Format):
         for header, body in sections(lines, candidates.filter(is_header)):
             self._header = self._as_header(header or "") or self._header
             if len(body):
-                yield finish(block, self._convert(block, self._fields(block, body)), self.source)
+                yield finish(block, self._convert(block, self._fields(block, body)), self.origin)
 
     @abstractmethod
     def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
-        """Line numbers, and the catalogue's names and units."""
+        """Convert the fields to the catalogue's names and units, keeping the line numbers."""
 
     def _fields(self, block: LineBlock, lines: pl.DataFrame) -> pl.DataFrame:
         separator, names = self._header
@@ -67,16 +67,16 @@ class HeadedFormat(Format):
         return parse_numbers(block, fields, self.numbers)
 
     def _times(self, text: pl.Series) -> pl.Series:
-        times = parse_times(text, DAY_FIRST[self.source.settings.date_order])
+        times = parse_times(text, DAY_FIRST[self.origin.settings.date_order])
         unread = text.filter(times.is_null())
-        if not self.source.settings.date_order and len(unclear := unread.filter(unread.str.contains(UNORDERED_DATE))):
+        if not self.origin.settings.date_order and len(unclear := unread.filter(unread.str.contains(UNORDERED_DATE))):
             raise UserError(f"day and month could be either way round in '{unclear[0]}'; give --date-order dmy or mdy")
         is_day_count = text.str.contains(r"^\s*\d{1,5}([.,]\d*)?\s*$")  # A spreadsheet's, which would pass for 1970.
         return pl.select(pl.when(~is_day_count).then(times).alias(TIME)).to_series()
 
     @classmethod
-    def _first_header(cls, source: Origin) -> tuple[str, _Header] | None:
-        return next(((line, header) for line in source.lines[:OPENING_LINES] if (header := cls._as_header(line))), None)
+    def _first_header(cls, origin: Origin) -> tuple[str, _Header] | None:
+        return next(((line, header) for line in origin.lines[:OPENING_LINES] if (header := cls._as_header(line))), None)
 
     @classmethod
     def _as_header(cls, line: str) -> _Header | None:

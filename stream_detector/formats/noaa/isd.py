@@ -10,7 +10,7 @@ from stream_detector.core.records import ENTITY, Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.noaa.headed import HeadedFormat
 from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, finish, unless
-from stream_detector.formats.noaa.weather import POSITION
+from stream_detector.formats.noaa.weather import COORDINATES
 
 _MANDATORY_LENGTH = 105
 _OPENING = re.compile(r"\d{4}\w{11}[12]\d{11}.[-+]\d{5}[-+]\d{6}")
@@ -54,8 +54,8 @@ class Isd(Format):
     name = "isd"
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return any(map(_OPENING.match, source.lines[:OPENING_LINES]))
+    def recognises(cls, origin: Origin) -> bool:
+        return any(map(_OPENING.match, origin.lines[:OPENING_LINES]))
 
     def read(self, block: LineBlock) -> Iterator[Records]:
         text = pl.col(TEXT)
@@ -76,19 +76,19 @@ class Isd(Format):
         table = block.reject(table, table["length"] < _MANDATORY_LENGTH, "too short for an ISD record")
         for name in _MANDATORY:
             table = block.reject(table, table[name].is_null(), f"{name} is not a number")
-        yield finish(block, table.with_columns(_MEASUREMENTS), self.source)
+        yield finish(block, table.with_columns(_MEASUREMENTS), self.origin)
 
 
 class IsdCsv(HeadedFormat):
     name = "isd-csv"
     required = frozenset({"station", "date", "tmp"})
     texts = ("station", "date", *dict.fromkeys(field.group for field in _FIELDS.values()))
-    numbers = POSITION
+    numbers = COORDINATES
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        """Anyone's table may have these columns, but not values with quality codes."""
-        return super().recognises(source) and re.search(r"[-+]\d{4},\w\b", source.head) is not None
+    def recognises(cls, origin: Origin) -> bool:
+        """Recognise ISD by its values with quality codes, since anyone's table may have its columns."""
+        return super().recognises(origin) and re.search(r"[-+]\d{4},\w\b", origin.head) is not None
 
     def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         station = pl.col("station").str.strip_chars().str.strip_suffix(".0")

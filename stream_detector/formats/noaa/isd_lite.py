@@ -21,21 +21,21 @@ class IsdLite(Format):
     name = "isd-lite"
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return any(map(_OPENING.fullmatch, source.lines[:OPENING_LINES]))
+    def recognises(cls, origin: Origin) -> bool:
+        return any(map(_OPENING.fullmatch, origin.lines[:OPENING_LINES]))
 
     def read(self, block: LineBlock) -> Iterator[Records]:
         fields = parse_numbers(block, split_cells(block, block.lines, _NAMES, len(_NAMES)), _NAMES)
         year, month, day, hour = map(pl.col, _CLOCK)
         table = fields.select(
             LINE,
-            pl.lit(_station(self.source.name)).alias(ENTITY),
+            pl.lit(_station(self.origin.name)).alias(ENTITY),
             calendar_time(year, month, day, hour, pl.lit(0)),
             *(unless(pl.col(name), _MISSING) / 10 for name in _IN_TENTHS),
             unless(pl.col("wind_direction"), _MISSING, 0),  # North is 360.
             precipitation=unless(pl.col("1h"), _MISSING).clip(0) / 10,  # A trace is -1.
         )
-        yield finish(block, table, self.source)
+        yield finish(block, table, self.origin)
 
 
 def _station(file_name: str) -> str:

@@ -29,11 +29,11 @@ def unless(value: pl.Expr, *sentinels: float) -> pl.Expr:
     return pl.when(*(value != sentinel for sentinel in sentinels)).then(value)
 
 
-def finish(block: LineBlock, table: pl.DataFrame, source: Origin) -> Records:
-    """The records of a table with line numbers, without the lines that lack a station or a time."""
+def finish(block: LineBlock, table: pl.DataFrame, origin: Origin) -> Records:
+    """Make records of a table with line numbers, rejecting the lines that lack a station or a time."""
     table = block.reject(table, table[TIME].is_null(), "no valid date and time")
     table = block.reject(table, table[ENTITY].fill_null("") == "", "no station")
-    return observations(table, source.settings.ignore)
+    return observations(table, origin.settings.ignore)
 
 
 def split_cells(
@@ -52,5 +52,5 @@ def split_cells(
 
 
 def file_stem(name: str) -> str:
-    """What stands for the station in a file that does not name it."""
+    """Strip a file's name of its suffixes, to stand for a station that the file does not name."""
     return re.sub(r"(?i)(?<=.)(\.txt|\.dat)?(\.gz)?$", "", PurePath(name).name, count=1)

@@ -85,9 +85,9 @@ class MetarJson(DocumentFormat):
     }
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        is_json = re.match(r"\s*(\[\s*)?\{", source.head) is not None
-        return is_json and '"icaoId"' in source.head and '"obsTime"' in source.head
+    def recognises(cls, origin: Origin) -> bool:
+        is_json = re.match(r"\s*(\[\s*)?\{", origin.head) is not None
+        return is_json and '"icaoId"' in origin.head and '"obsTime"' in origin.head
 
     def _items(self, document: bytes) -> Iterable[msgspec.Raw]:
         if document.lstrip().startswith(b"{"):

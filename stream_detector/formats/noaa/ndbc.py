@@ -40,18 +40,18 @@ _COLUMNS = ("YY", "MM", "DD", "HH", *(value.meta.root_names()[0] for value in _M
 class Ndbc(Format):
     name = "ndbc"
 
-    def __init__(self, source: Origin) -> None:
-        super().__init__(source)
-        header = _first_header(source)
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        header = _first_header(origin)
         if header is None:
             raise UserError("no NDBC header was found")
         self._header = header
-        self._first_line = source.number_of(header)
+        self._first_line = origin.number_of(header)
         self.whole = "PTDY" in _names(header)  # Only the live files have it, and they do not run oldest first.
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        return _first_header(source) is not None
+    def recognises(cls, origin: Origin) -> bool:
+        return _first_header(origin) is not None
 
     def read(self, block: LineBlock) -> Iterator[Records]:
         lines = block.lines.filter(pl.col(LINE) >= self._first_line)
@@ -62,7 +62,7 @@ class Ndbc(Format):
                 tables.append(self._convert(block, rows))
         if tables:
             table = pl.concat(tables, how="diagonal")
-            yield finish(block, table.sort(TIME, maintain_order=True) if self.whole else table, self.source)
+            yield finish(block, table.sort(TIME, maintain_order=True) if self.whole else table, self.origin)
 
     def _convert(self, block: LineBlock, lines: pl.DataFrame) -> pl.DataFrame:
         names, separator = _names(self._header), next((mark for mark in ";," if mark in self._header), " ")
@@ -72,18 +72,18 @@ class Ndbc(Format):
         fields = fields.with_columns(pl.lit(None, pl.Float64).alias(name) for name in _COLUMNS if name not in names)
         year = pl.when(pl.col("YY") < 100).then(pl.col("YY") + 1900).otherwise("YY")
         minute = pl.col(_MINUTE) if _MINUTE in names else pl.lit(0)
-        station = pl.col("STN").str.to_uppercase() if "STN" in names else pl.lit(_station(self.source.name))
-        position = {"latitude": pl.col("LAT"), "longitude": pl.col("LON")} if {"LAT", "LON"} <= set(names) else {}
+        station = pl.col("STN").str.to_uppercase() if "STN" in names else pl.lit(_station(self.origin.name))
+        coordinates = {"latitude": pl.col("LAT"), "longitude": pl.col("LON")} if {"LAT", "LON"} <= set(names) else {}
         time = calendar_time(year, pl.col("MM"), pl.col("DD"), pl.col("HH"), minute)
-        return fields.select(LINE, station.alias(ENTITY), time, **_MEASUREMENTS, **position)
+        return fields.select(LINE, station.alias(ENTITY), time, **_MEASUREMENTS, **coordinates)
 
 
-def _first_header(source: Origin) -> str | None:
-    return next((line for line in source.lines[:OPENING_LINES] if re.match(_HEADER, line)), None)
+def _first_header(origin: Origin) -> str | None:
+    return next((line for line in origin.lines[:OPENING_LINES] if re.match(_HEADER, line)), None)
 
 
 def _names(header: str) -> list[str]:
-    """Today's names. Only its place tells the minute from the month."""
+    """Map a header to today's column names. Only their order tells the minute from the month."""
     words = re.findall(r"\w+", re.sub(r"HH\W+MM\b", f"HH {_MINUTE}", header.upper()))
     names = [_ALIASES.get(word, word) for word in words]
     # TIDE came in during 2000, so that year's rows and header need not agree on it.
@@ -91,7 +91,7 @@ def _names(header: str) -> list[str]:
 
 
 def _station(file_name: str) -> str:
-    """The id in names such as 44005h2011.txt, tplm2b2024.txt (a month) and 41002_5day.txt."""
+    """Find the id in names such as 44005h2011.txt, tplm2b2024.txt (a month) and 41002_5day.txt."""
     stem = file_stem(file_name).upper()
     found = re.search(r"(?<![0-9A-Z])([0-9A-Z]{4}\d)([1-9ABCH]\d{4})?(?![0-9A-Z])", stem)
     return found[1] if found else re.sub(r"(?<=.)H\d{4}$", "", stem)

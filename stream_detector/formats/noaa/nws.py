@@ -76,10 +76,10 @@ class Nws(DocumentFormat):
     }
 
     @classmethod
-    def recognises(cls, source: Origin) -> bool:
-        is_geojson = source.head.lstrip().startswith("{") and re.search(r'"type"\s*:\s*"Feature', source.head)
-        is_empty = re.search(r'"features"\s*:\s*\[\s*\]', source.head)
-        return bool(is_geojson and (is_empty or ('"unitCode"' in source.head and '"timestamp"' in source.head)))
+    def recognises(cls, origin: Origin) -> bool:
+        is_geojson = origin.head.lstrip().startswith("{") and re.search(r'"type"\s*:\s*"Feature', origin.head)
+        is_empty = re.search(r'"features"\s*:\s*\[\s*\]', origin.head)
+        return bool(is_geojson and (is_empty or ('"unitCode"' in origin.head and '"timestamp"' in origin.head)))
 
     def _items(self, document: bytes) -> Iterable[msgspec.Raw]:
         features = msgspec.json.decode(document, type=_Collection).features

@@ -36,7 +36,7 @@ CARRIED = (
 )
 
 MEASUREMENTS = tuple(attribute.name for attribute in SCORED + CARRIED)
-POSITION = ("latitude", "longitude")
+COORDINATES = ("latitude", "longitude")
 
 METRES_PER_FOOT = 0.3048
 METRES_PER_MILE = 1609.344
@@ -48,7 +48,7 @@ HECTOPASCALS_PER_INCH_OF_MERCURY = 33.8639
 
 def observations(table: pl.DataFrame, ignore: Sequence[str] = ()) -> Records:
     """Finish a table of `entity`, `time` and Float64 columns that have the catalogue's names and units."""
-    names = tuple(name for name in MEASUREMENTS + POSITION if name in table)
+    names = tuple(name for name in MEASUREMENTS + COORDINATES if name in table)
     attributes = unignored((attribute for attribute in SCORED if attribute.name in names), ignore)
     return Records(SENSORS, table.select(ENTITY, TIME, *map(_tidied, names)), attributes)
 
@@ -56,8 +56,8 @@ def observations(table: pl.DataFrame, ignore: Sequence[str] = ()) -> Records:
 @cache
 def _tidied(name: str) -> pl.Expr:
     value = pl.col(name)
-    if name in POSITION:  # An unknown one is spelt as nines, or as zero and zero.
-        latitude, longitude = (pl.col(each).abs() for each in POSITION)
+    if name in COORDINATES:  # An unknown one is spelt as nines, or as zero and zero.
+        latitude, longitude = (pl.col(each).abs() for each in COORDINATES)
         return pl.when(latitude <= 90, longitude <= 180, latitude + longitude > 0).then(value.round(5))
     known = value.is_finite()
     if name == "wind_direction":  # A calm has none.

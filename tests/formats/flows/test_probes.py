@@ -49,7 +49,7 @@ EVE = {
 EVE_FLOW = FLOW | {"flow_id": str(2**60 + 1)}
 STATS = {"timestamp": EVE["timestamp"], "event_type": "stats", "stats": {"uptime": 8, "flow": {"tcp": 1}}}
 
-SHIPPERS = {
+ENVELOPES = {
     "bare": lambda entry: entry,
     "filebeat": lambda entry: {
         "@timestamp": "2025-03-01T12:09:00Z",
@@ -99,11 +99,11 @@ def test_every_form_of_zeeks_log_gives_the_flow_record(lines):
     assert (reading.records.feed, reading.records.attributes, reading.rejects) == (FLOWS, ATTRIBUTES, {})
 
 
-@pytest.mark.parametrize("ship", SHIPPERS.values(), ids=SHIPPERS)
+@pytest.mark.parametrize("wrap", ENVELOPES.values(), ids=ENVELOPES)
 @pytest.mark.parametrize(("entry", "flow"), [(ZEEK, FLOW), (EVE, EVE_FLOW)], ids=["zeek", "suricata"])
-def test_a_shipped_line_is_the_same_flow_in_a_file_and_on_the_topic(ship, entry, flow):
-    (records,) = messages(ship(entry))
-    assert records.table.to_dicts() == Reading(json.dumps(ship(entry))).table.to_dicts() == [flow]
+def test_a_shipped_line_is_the_same_flow_in_a_file_and_on_the_topic(wrap, entry, flow):
+    (records,) = messages(wrap(entry))
+    assert records.table.to_dicts() == Reading(json.dumps(wrap(entry))).table.to_dicts() == [flow]
 
 
 def test_joined_logs_may_change_their_fields():

@@ -29,8 +29,8 @@ def only_row(text, name="file"):
     return {name: value for name, value in row.items() if value is not None}
 
 
-def isd(when="202403051800", place="+41500-087250", wind="0991N01031", air="-00353", rest="-00711099901", tail=""):
-    return f"{len(tail):04}01234599999{when}4{place}FM-15+020599999V020{wind}2200019N016000199{air}{rest}{tail}\n"
+def isd(when="202403051800", location="+41500-087250", wind="0991N01031", air="-00353", rest="-00711099901", tail=""):
+    return f"{len(tail):04}01234599999{when}4{location}FM-15+020599999V020{wind}2200019N016000199{air}{rest}{tail}\n"
 
 
 ISD_CSV = (

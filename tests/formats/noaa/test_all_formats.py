@@ -86,9 +86,9 @@ def test_other_content_is_never_read_as_observations(kind):
 
 @pytest.mark.parametrize("kind", FILES)
 @given(st.floats(0, 1), st.integers(0, 9), st.sampled_from(DAMAGE))
-def test_damage_gives_records_rejects_or_a_clear_error(kind, place, length, damage):
+def test_damage_gives_records_rejects_or_a_clear_error(kind, share, length, damage):
     name, text, _ = FILES[kind]
-    start = int(place * len(text))
+    start = int(share * len(text))
     damaged = (text[:start] + damage + text[start + length :]).encode()
     try:
         batches = list(read_bytes(name, damaged, ReadSettings(format=format_of(text)), lambda _: None))

@@ -7,7 +7,7 @@ from tests.formats.noaa.samples import ISD_CSV, ISD_LITE, isd, only_row, read
 
 
 def test_sentinels_are_missing_and_the_record_is_kept():
-    line = isd(place="+99999+999999", wind="999999999" + "9", air="+99999", rest="+99999999999")
+    line = isd(location="+99999+999999", wind="999999999" + "9", air="+99999", rest="+99999999999")
     assert set(only_row(line)) == {"entity", "time", "visibility"}
 
 

@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
 
 class Loopback(ThreadingHTTPServer):
-    """Serves `readings`. A request that `trouble` answers gets that answer instead."""
+    """Serves `readings`. A request that `backoff` answers gets that answer instead."""
 
     addresses: ClassVar[set] = set()
 
@@ -59,7 +59,7 @@ class Loopback(ThreadingHTTPServer):
         self.clock = clock
         self.readings = defaultdict(dict)  # Station, then time: air temperature and dew point.
         self.requests = []
-        self.trouble = lambda path, query: None
+        self.backoff = lambda path, query: None
         self.headers = ()
         self.page_size = 500
         self.address = f"127.0.0.1:{self.server_port}"
@@ -80,7 +80,7 @@ class Loopback(ThreadingHTTPServer):
 
     def fail(self, word, reply):
         """Give the reply to every request whose path or stations hold the word."""
-        self.trouble = lambda path, query: reply if word in path + query.get("ids", "") else None
+        self.backoff = lambda path, query: reply if word in path + query.get("ids", "") else None
 
     def answer(self, path, query):
         match path.strip("/").split("/"):
@@ -151,7 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
         query = dict(parse_qsl(url.query))
-        reply = server.trouble(url.path, query)
+        reply = server.backoff(url.path, query)
         if reply is None:
             reply = server.answer(url.path, query)
             tag = f'"{zlib.crc32(reply.body)}"'
@@ -170,18 +170,18 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Producer:
-    """Runs a source round by round, and keeps its place as the bus does."""
+    """Runs a source round by round, and keeps its position as the bus does."""
 
     def __init__(self, server, clock):
         self._server, self._clock, self._steps = server, clock, None
-        self.place, self.steps = None, []
+        self.position, self.steps = None, []
 
     def start(self, *arguments, ignore=(), **settings):
         self.stop()
         urls = dict.fromkeys(["ndbc_url", "nws_url", "metar_url"], self._server.url)
         (self.source,) = live_sources(arguments, LiveSettings(**urls, **settings), ignore, self._clock)
-        self._steps = self.source.steps(self.place and codec.decode(self.place, self.source.place_type))
-        if self.place is None:
+        self._steps = self.source.steps(self.position and codec.decode(self.position, self.source.position_type))
+        if self.position is None:
             assert [type(item) for item in self.step()] == [Tick], "the clock must come before a first backfill"
         return self
 
@@ -191,7 +191,7 @@ class Producer:
 
     def step(self):
         step = next(self._steps)
-        self.place = codec.encode(step.place)
+        self.position = codec.encode(step.position)
         self.steps.append(step.items)
         return step.items
 

@@ -73,11 +73,11 @@ def test_adding_a_station_does_not_repeat_the_others(noaa, producer, service):
 
 
 @each_service
-@pytest.mark.parametrize("trouble", TROUBLES)
-def test_a_failing_station_stops_no_other_and_loses_nothing(noaa, producer, service, trouble):
+@pytest.mark.parametrize("backoff", TROUBLES)
+def test_a_failing_station_stops_no_other_and_loses_nothing(noaa, producer, service, backoff):
     for station in ("KAAA", "KBBB"):
         noaa.observe(station, -1)
-    noaa.fail("KAAA", TROUBLES[trouble])
+    noaa.fail("KAAA", TROUBLES[backoff])
     assert producer.start(f"{service}:KAAA,KBBB").poll() == [("KBBB", -1, 10, 5)]
     noaa.fail("KAAA", None)
     assert producer.poll() == [("KAAA", -1, 10, 5)]
@@ -122,7 +122,7 @@ def test_requests_are_named_spaced_and_conditional(noaa, producer, service):
 @each_service
 def test_no_tick_blames_the_stations_while_the_service_is_down(noaa, clock, producer, service):
     noaa.observe("KAAA", -1)
-    noaa.trouble = lambda path, query: Reply(502) if clock.time < NOW + HOUR else None
+    noaa.backoff = lambda path, query: Reply(502) if clock.time < NOW + HOUR else None
     items = producer.start(f"{service}:KAAA").step()
     assert readings_of(items) == [("KAAA", -1, 10, 5)]
     assert NOW + HOUR <= items[-1].time.timestamp() < NOW + HOUR + 900

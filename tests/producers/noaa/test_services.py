@@ -59,7 +59,7 @@ def test_a_failing_page_is_tried_again_but_not_for_ever(noaa, producer, failures
     noaa.observe("KBFI", -3, -2, -1, 0)
     noaa.page_size = 2
     replies = iter([Reply(200, HTML)] * failures)
-    noaa.trouble = lambda path, query: next(replies, None) if "cursor" in query else None
+    noaa.backoff = lambda path, query: next(replies, None) if "cursor" in query else None
     assert hours_of(producer.start("nws:KBFI").poll()) == expected
 
 
@@ -82,7 +82,7 @@ def test_airports_that_are_up_to_date_share_a_request_until_one_spoils_it(noaa, 
     assert producer.poll() == [("KORD", 0, 10, 5)]
 
 
-def test_the_place_of_all_airports_stays_small(noaa, clock, producer):
+def test_the_position_of_all_airports_stays_small(noaa, clock, producer):
     stations = [f"K{number:04}" for number in range(5000)]
     producer.start("metar:all")
     sizes = []
@@ -91,7 +91,7 @@ def test_the_place_of_all_airports_stays_small(noaa, clock, producer):
         for station in stations:
             noaa.observe(station, half_hour / 2)
         assert len(producer.poll()) == 5000
-        sizes.append(len(producer.place))
+        sizes.append(len(producer.position))
         clock.time += HOUR / 2
     assert sizes[-1] == sizes[-3] < 300_000
     assert producer.start("metar:all").poll() == []

@@ -18,19 +18,19 @@ _SAMPLE_LINES = 50
 
 
 class _Envelope(msgspec.Struct, gc=False):
-    """The commonest one, which needs no search."""
+    """The commonest envelope, which is decoded without a search."""
 
     message: str
 
 
-def has_entries(source: Origin, pattern: str) -> bool:
+def has_entries(origin: Origin, pattern: str) -> bool:
     """Whether the content starts with JSON lines of which one matches."""
-    lines = pl.Series(source.lines[:_SAMPLE_LINES], dtype=pl.String)
+    lines = pl.Series(origin.lines[:_SAMPLE_LINES], dtype=pl.String)
     return lines.filter(lines.str.contains(r"^\s*\{")).str.contains(pattern).any()
 
 
 def decode_entries(block: LineBlock, entry: type[_Entry], marker: str, what: str) -> tuple[list[int], list[_Entry]]:
-    """The number and entry of each line. In an envelope, the entry is the object that has the marker key."""
+    """Decode each line, giving numbers and entries. In an envelope, the entry is the object with the marker key."""
     decode, decode_envelope = msgspec.json.Decoder(entry).decode, msgspec.json.Decoder(_Envelope).decode
     numbers, entries, enveloped = [], [], b'"message":' in block.data[:HEAD_BYTES]
     for number, line in enumerate(block.raw_lines, block.first_line):

@@ -1,4 +1,4 @@
-"""What a poller has sent: its place in a live service."""
+"""What a poller has sent: its position in a live service."""
 
 import zlib
 
@@ -17,8 +17,8 @@ class _Station(Struct, array_like=True):
     sent: dict[int, int] = field(default_factory=dict)  # For each recent time, a bit for each measurement sent.
 
 
-class Ledger(Struct):
-    """Tells the values that are new from those that services repeat in every reply."""
+class PollPosition(Struct):
+    """What was sent of each station lately, to tell new values from those that every reply repeats."""
 
     measurements: list[str] = field(default_factory=list)  # The meaning of each bit.
     stations: dict[str, _Station] = field(default_factory=dict)

@@ -2,7 +2,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.noaa.ledger import REISSUE_SECONDS, Ledger
+from producers.noaa.position import REISSUE_SECONDS, PollPosition
 from stream_detector.core import codec
 from stream_detector.core.records import TIME_TYPE
 
@@ -21,12 +21,12 @@ def cells(table):
 
 def send(replies):
     """The cells offered and the cells sent, with a restart after each reply."""
-    ledger, offered, sent = Ledger(), [], []
+    position, offered, sent = PollPosition(), [], []
     for rows in replies:
         table = pl.DataFrame(rows, SCHEMA, orient="row").sort("time")
         offered += cells(table)
-        sent += cells(ledger.admit(table, now=10**6))
-        ledger = codec.decode(codec.encode(ledger), Ledger)
+        sent += cells(position.admit(table, now=10**6))
+        position = codec.decode(codec.encode(position), PollPosition)
     return offered, sent
 
 
