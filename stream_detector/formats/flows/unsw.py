@@ -53,4 +53,4 @@ class UnswNb15(MeasuredFlows):
             table = table.with_columns(parse_times(table[TIME]))
         if "attack_cat" in table and "label" in table:  # The raw files give normal rows no category.
             table = table.with_columns(pl.coalesce("attack_cat", pl.when(label="0").then(pl.lit("Normal"))))
-        return table.with_columns(port_number(pl.col("^(origin|destination)_port$")))
+        return table.with_columns(port_number(pl.col("^(source|destination)_port$")))

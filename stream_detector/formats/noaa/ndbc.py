@@ -8,7 +8,7 @@ import polars as pl
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
-from stream_detector.formats.delimited import sections
+from stream_detector.formats.delimited import column_names, sections
 from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, file_stem, finish, split_cells, unless
 from stream_detector.formats.noaa.weather import METRES_PER_FOOT, METRES_PER_NAUTICAL_MILE
 from stream_detector.formats.values import parse_numbers
@@ -85,7 +85,7 @@ def _first_header(origin: Origin) -> str | None:
 def _names(header: str) -> list[str]:
     """Map a header to today's column names. Only their order tells the minute from the month."""
     words = re.findall(r"\w+", re.sub(r"HH\W+MM\b", f"HH {_MINUTE}", header.upper()))
-    names = [_ALIASES.get(word, word) for word in words]
+    names = column_names(_ALIASES.get(word, word) for word in words)
     # TIDE came in during 2000, so that year's rows and header need not agree on it.
     return names if "TIDE" in names else [*names, "TIDE"]
 

@@ -50,7 +50,7 @@ def test_a_file_that_is_not_in_the_named_format_is_refused():
 
 def test_cicflowmeters_2017_layout():
     header = (
-        "\N{BYTE ORDER MARK}Flow ID, Origin IP, Origin Port, Destination IP, Destination Port, Protocol, Timestamp,"
+        "\N{BYTE ORDER MARK}Flow ID, Source IP, Source Port, Destination IP, Destination Port, Protocol, Timestamp,"
         " Flow Duration,Flow Bytes/s, Flow IAT Mean, Fwd Header Length, Fwd Header Length, Label"
     )
     flow = "f,192.0.2.7,50123,198.51.100.2,80,6,3/7/2017 8:55,-1,Infinity,NaN,40,40,"
@@ -109,6 +109,8 @@ def test_raw_unsw_nb15():
 @needs_public_data
 @pytest.mark.parametrize("path", sorted(PUBLIC_DATA.glob("network/*/*")), ids=lambda path: path.name)
 def test_each_public_file_gives_one_row_a_flow(path):
+    if path.parent.name == "argus":
+        pytest.skip("Argus's binetflow is not among the flow formats")
     lines = [line for line in gzip.decompress(path.read_bytes()).splitlines() if not line.lstrip().startswith(b"#")]
     if path.parent.name == "suricata-eve":
         lines = [line for line in lines if b'"event_type":"flow"' in line]
