@@ -204,6 +204,7 @@ def trainer_spec(training: TrainingSettings, refresh: RefreshSettings) -> StageS
         TrainerState,
         build,
         sharded=False,
+        once=refresh.once,
         takes_messages=True,
         watches=Topic.MODELS,
         check=check_frame,

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 class Agreement(Struct, frozen=True):
-    """Of those with the highest revision, the first on the topic holds."""
+    """One revision of the shared settings. Of those with the highest revision, the first on the topic holds."""
 
     revision: int
     settings: dict[str, Any]
@@ -53,7 +53,7 @@ def prepare_pipeline(
         ensure_topics(admin, layout, topics, [SETTINGS])
         agreed = read_agreement(cluster) or _propose(layout, Agreement(0, ours))
         if worker.rewarm and _differences(ours, agreed):
-            _require_rest(admin, agreed_layout(cluster, agreed), list(specs()), worker.session_timeout)
+            _require_stopped(admin, agreed_layout(cluster, agreed), list(specs()), worker.session_timeout)
             _log.warning("Changing the pipeline's settings: %s", _differences(ours, agreed))
             agreed = _propose(layout, Agreement(agreed.revision + 1, ours))
         if differences := _differences(ours, agreed):
@@ -78,7 +78,7 @@ def agreed_layout(cluster: ClusterSettings, agreed: Agreement) -> Layout:
 
 
 def _propose(layout: Layout, proposal: Agreement) -> Agreement:
-    """Workers that start together all propose, and all read the same winner."""
+    """Write a proposal, and give the agreement that holds. Workers that start together all read the same one."""
     key = uuid.uuid4().hex  # So that compaction keeps the first.
     with open_writer(layout.cluster, layout.name(f"{SETTINGS}.{key}")) as writer:
         writer.send([Message(Partition(layout.name(SETTINGS), 0), msgspec.json.encode(proposal), key.encode())])
@@ -87,7 +87,7 @@ def _propose(layout: Layout, proposal: Agreement) -> Agreement:
 
 
 def _differences(ours: dict[str, Any], agreed: Agreement) -> str:
-    """A setting that only one side knows came with a later release, and is no difference."""
+    """Describe the settings that differ. One that only one side knows came with a later release, and is left out."""
     return "; ".join(
         f"{name} is {_shown(agreed.settings[name])} there and {_shown(value)} here"
         for name, value in ours.items()
@@ -99,9 +99,9 @@ def _shown(value: object) -> str:
     return "unset" if value in (None, []) else str(value)
 
 
-def _require_rest(admin: Any, old: Layout, specs: list[StageSpec], session_seconds: float) -> None:
-    """No worker may still hold the old settings, and no frame that they made may meet the new ones."""
-    deadline = time.monotonic() + session_seconds + 3  # A named worker keeps its place for a while after it stops.
+def _require_stopped(admin: Any, old: Layout, specs: list[StageSpec], session_seconds: float) -> None:
+    """Refuse a new revision while a worker still runs, or frames made under the old settings are unread."""
+    deadline = time.monotonic() + session_seconds + 3  # A named worker stays in its group for a while after it stops.
     while busy := _busy_groups(admin, [old.name(spec.name) for spec in specs]):
         if (latest := read_agreement(old.cluster)) and latest.revision > old.revision:
             return  # Another worker has made the change.

@@ -50,16 +50,16 @@ _SMALL_AND_QUICK = {
     "offsets.retention.minutes": 10 * 365 * 24 * 60,  # A laptop's pipeline may rest for months.
 }
 
-_promised_ports: set[int] = set()
+_taken_ports: set[int] = set()
 
 
 def free_port() -> int:
-    """The system may offer a port again while nobody listens on it yet."""
+    """Find a free port, and never the same one twice: the system offers it again until someone listens on it."""
     while True:
         with socket.create_server((LOOPBACK, 0)) as probe:
             port = int(probe.getsockname()[1])
-        if port not in _promised_ports:
-            _promised_ports.add(port)
+        if port not in _taken_ports:
+            _taken_ports.add(port)
             return port
 
 
@@ -148,7 +148,7 @@ def local_cluster(
 ) -> Iterator[list[Node]]:
     """Run a node on each port. In the extra `properties`, `listeners` and its protocol map add to ours."""
     classpath = jars.fetch(jars.pinned_jars(), repository)
-    _promised_ports.update(ports)
+    _taken_ports.update(ports)
     controllers = [free_port() for _ in ports]
     nodes = [
         Node(folder / f"node-{number}", port, _properties(number, port, controllers, properties), classpath)
@@ -187,5 +187,5 @@ def _properties(number: int, port: int, controllers: list[int], extra: Mapping[s
 
 
 def _escaped(value: object) -> str:
-    """Java reads a properties file as Latin-1, with JSON's escapes."""
+    """Escape a value for a properties file, which Java reads as Latin-1 with JSON's escapes."""
     return json.dumps(str(value))[1:-1]

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
-from kafka.net import KafkaTCPTransport
 
-from stream_detector.bus.batches import take_over_batches
+from stream_detector.bus.patches import patch_consumer, patch_producer
 from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 
@@ -21,7 +20,6 @@ KafkaError = errors.KafkaError
 WAIT_SECONDS = 90  # Longer than any transaction of ours may stay open.
 _CONNECT_SECONDS = 5
 _FAILOVER_SECONDS = 30
-_RECEIVE_BYTES = 1 << 20
 _ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 _REFUSALS = ("AuthorizationFailed", "AuthenticationFailed", "FencedInstanceId", "InvalidSessionTimeout")
 
@@ -52,7 +50,10 @@ class Fetched(Protocol):
 
 
 class _FirstFailure(logging.Handler):
-    """The client only logs why a connection failed. Its other lines are dropped: some hold whole messages."""
+    """Keeps the cause of a failed connection, which the client only logs.
+
+    Its other lines are dropped: some hold whole messages.
+    """
 
     cause = ""
 
@@ -78,7 +79,7 @@ def open_admin(cluster: ClusterSettings) -> Iterator[Any]:
 
 @contextmanager
 def open_consumer(cluster: ClusterSettings, **options: Any) -> Iterator[Any]:
-    """A consumer that sees only what is committed, and neither commits nor moves by itself."""
+    """Open a consumer that sees only what is committed, and neither commits nor moves by itself."""
     safe = {
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
@@ -89,48 +90,26 @@ def open_consumer(cluster: ClusterSettings, **options: Any) -> Iterator[Any]:
         "max_poll_records": 200_000,
         "metrics_enabled": False,
     }
-    KafkaTCPTransport._sock_recv = _receive
     consumer = KafkaConsumer(**_options(cluster), **safe | options)
-    take_over_batches(consumer)
+    patch_consumer(consumer)
     try:
         yield consumer
     finally:
         consumer.close(autocommit=False, timeout_ms=1000)
 
 
-def _receive(transport: Any) -> tuple[bytes, Exception | None]:
-    """The client would read 4 kB at a time, and wait for the interpreter's lock after each."""
-    try:
-        data = transport._sock.recv(_RECEIVE_BYTES)
-    except BlockingIOError:
-        return b"", None
-    except OSError as error:
-        return b"", errors.KafkaConnectionError(error)
-    return data, None if data else errors.KafkaConnectionError("socket disconnected")
-
-
 def new_producer(cluster: ClusterSettings, **options: Any) -> Any:
     safe = {"enable_idempotence": True, "allow_auto_create_topics": False, "metrics_enabled": False}
     producer = KafkaProducer(**_options(cluster), **safe | options)
-    client = producer._sender._client
-    client.await_ready = functools.partial(_is_ready, client.await_ready)
+    patch_producer(producer)
     return producer
 
 
-def _is_ready(await_ready: Callable[..., bool], node: object, timeout_ms: int) -> bool:
-    """If this raises for a dead coordinator, the client drops the request at hand and waits for its answer for ever."""
-    try:
-        return await_ready(node, timeout_ms=timeout_ms)
-    except errors.KafkaConnectionError:
-        time.sleep(0.1)
-        return False
-
-
 def through_failover(call: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
-    """Try again while the cluster still lists a broker that has died: the admin client would not."""
+    """Retry a call while the cluster still lists a broker that has died. The admin client does not."""
 
     @functools.wraps(call)
-    def patient(*given: _Given.args, **named: _Given.kwargs) -> _Result:
+    def retried(*given: _Given.args, **named: _Given.kwargs) -> _Result:
         deadline = time.monotonic() + _FAILOVER_SECONDS
         while True:
             try:
@@ -141,11 +120,11 @@ def through_failover(call: Callable[_Given, _Result]) -> Callable[_Given, _Resul
                     raise
                 time.sleep(0.5)
 
-    return patient
+    return retried
 
 
 def scan(cluster: ClusterSettings, partition: Partition, span: tuple[int, int] | None = None) -> Iterator[Fetched]:
-    """The committed messages in a span of offsets, or all that were committed before this call."""
+    """Yield the committed messages in a span of offsets, or all that were committed before this call."""
     native, quick = partition.native, {"retry_backoff_ms": 10}  # It is slept in full before a first look-up of offsets.
     if span is None:
         # A committed reader's own end stops at anyone's open transaction, and would hide later commits.
@@ -164,7 +143,7 @@ def scan(cluster: ClusterSettings, partition: Partition, span: tuple[int, int] |
 
 
 def is_refusal(error: Exception) -> bool:
-    """Whether trying again is pointless. The producer wraps errors, so that only their text tells."""
+    """Say whether trying again is pointless. The producer wraps errors, so that only their text tells."""
     return any(name in f"{error!r} {error.__cause__!r}" for name in _REFUSALS)
 
 

@@ -11,9 +11,7 @@ class Driver:
 
     def __init__(self, specs: Iterable[StageSpec], groups: int) -> None:
         self.tasks = [
-            (spec, spec.build(Task(group=group)))
-            for spec in specs
-            for group in range(groups if Topic.SUBSETS in spec.reads else 1)
+            (spec, spec.build(Task(group=group))) for spec in specs for group in range(groups if spec.grouped else 1)
         ]
         self._read = {topic for spec, _ in self.tasks for topic in spec.reads}
         self._lanes: dict[Lane, deque[object]] = defaultdict(deque)

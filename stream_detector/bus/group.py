@@ -1,4 +1,4 @@
-"""A worker's membership of its stage's consumer group, which deals out the tasks."""
+"""A worker's membership of its stage's consumer group, which assigns the tasks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 from kafka.structs import MemberState
 
+from stream_detector.bus import patches
 from stream_detector.bus.client import WAIT_SECONDS, Fetched, Partition, open_consumer
 from stream_detector.bus.layout import Layout
 from stream_detector.core.stage import Lane, StageSpec, Task
@@ -34,18 +35,18 @@ class Member:
         fetched = self._consumer.poll(seconds * 1000 if self.identity else _JOINING_MS)
         # A fetch that waits on quiet lanes holds up any that it left out, as paused or not yet drained.
         fetch_ms = _SHORT_FETCH_MS if fetched or self._paused else _LONG_FETCH_MS
-        self._consumer._fetcher.config["fetch_max_wait_ms"] = fetch_ms
-        # An evicted member's blank identity would pass the broker's fence. A copy from now can only go stale.
+        patches.set_fetch_wait(self._consumer, fetch_ms)
+        # An evicted member's blank identity would pass the broker's fence, so commits use this copy.
         identity = self._consumer.group_metadata()
         stable = identity.state == MemberState.STABLE and identity.generation_id >= 0 and not self._listener.revoked
         self.identity = identity if stable else None
         if not stable:
             # If new metadata caused the rejoin and it outlasts a poll, the client forgets it and stays silent for ever.
-            self._consumer._coordinator.request_rejoin()
+            patches.request_rejoin(self._consumer)
         return {Partition(*native): messages for native, messages in fetched.items()}
 
     def new_share(self) -> list[Task] | None:
-        """This member's tasks, once after each rebalance. Their partitions are paused, and need a `seek`."""
+        """Give this member's tasks, once after each rebalance. Their partitions are paused, and need a `seek`."""
         if not self._listener.assigned:
             return None
         self._listener.assigned = False
@@ -54,7 +55,7 @@ class Member:
         return [task for task in tasks if self._paused >= set(self._layout.inputs(self._spec, task).values())]
 
     def committed(self, lanes: Mapping[Lane, Partition]) -> dict[Lane, Any]:
-        """Waits for any transaction that is about to move these offsets."""
+        """Read the group's offsets, once any transaction that is about to move them has ended."""
         return {lane: self._consumer.committed(at.native, True, _WAIT_MS) for lane, at in lanes.items()}
 
     def held(self, lanes: Mapping[Lane, Partition]) -> dict[Lane, range]:
@@ -63,8 +64,8 @@ class Member:
         return {lane: range(starts[at.native], ends[at.native]) for lane, at in lanes.items()}
 
     def topic_ids(self, lanes: Mapping[Lane, Partition]) -> list[str]:
-        """A topic that is deleted and made again has a new id."""
-        return [str(self._consumer._cluster.topic_id(partition.topic)) for partition in lanes.values()]
+        """Give the id of each lane's topic. One that is deleted and made again has a new id."""
+        return [patches.topic_id(self._consumer, partition.topic) for partition in lanes.values()]
 
     def partition_count(self, topic: str) -> int:
         return len(self._consumer.partitions_for_topic(topic))
@@ -73,7 +74,7 @@ class Member:
         self._consumer.seek(partition.native, offset)
 
     def position(self, partition: Partition) -> int:
-        """Past the last fetched message, and any markers and aborted messages after it. Zero if not known."""
+        """Give the next offset to fetch, which is past any markers and aborted messages. Zero if not known."""
         return int(self._consumer.position(partition.native, timeout_ms=0) or 0)
 
     def end(self, partition: Partition) -> int:
@@ -87,7 +88,7 @@ class Member:
 
 @contextmanager
 def join(layout: Layout, spec: StageSpec, name: str | None, session_seconds: float) -> Iterator[Member]:
-    """A worker with a name takes its predecessor's place at once. One without waits for it to time out."""
+    """Join a stage's group. A named worker replaces its predecessor at once; others wait for it to time out."""
     with open_consumer(
         layout.cluster,
         group_id=layout.name(spec.name),
@@ -103,7 +104,7 @@ def join(layout: Layout, spec: StageSpec, name: str | None, session_seconds: flo
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Runs on the client's own thread, where nothing may block."""
+    """Notes each rebalance. It runs on the client's own thread, where nothing may block."""
 
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
@@ -124,7 +125,7 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class _Assignor(RangePartitionAssignor):  # type: ignore[misc]
-    """Ranges of whole tasks, and the watched lane for all. The client's own can leave members out."""
+    """Assigns ranges of whole tasks, and the watched lane to all. The client's own can leave members out."""
 
     name = "stream-detector-tasks"
 

@@ -51,7 +51,7 @@ class Inbox:
         self.fetched = max(self.fetched, fetched)
 
     def take(self, before: float) -> Delivery | None:
-        """The next delivery, if it is all here. A run stops short of the offset `before`."""
+        """Take the next delivery, if it is all here. A run stops short of the offset `before`."""
         if delivery := self._next(before):
             self.size -= delivery.size
             for _ in delivery.messages:

@@ -33,7 +33,7 @@ def pinned_jars() -> list[Jar]:
 
 
 def fetch(jars: list[Jar], repository: str | None = None) -> list[Path]:
-    """The jars' paths, once those that are missing or damaged are downloaded."""
+    """Download the jars that are missing or damaged, and give the paths of all."""
     if missing := [jar for jar in jars if not jar.matches(jar.path)]:
         _log.info("Downloading Apache Kafka (%d jars) to %s", len(missing), missing[0].path.parent)
         with ThreadPoolExecutor(4) as pool:

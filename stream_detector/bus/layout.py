@@ -6,8 +6,8 @@ from stream_detector.bus.client import Partition
 from stream_detector.core.stage import Lane, StageSpec, Task, Topic
 from stream_detector.settings.cluster import ClusterSettings
 
-SNAPSHOTS, PLACES, SETTINGS = "snapshots", "places", "settings"
-UNSHARDED = (Topic.LABELLED, Topic.MODELS)
+SNAPSHOTS, SETTINGS = "snapshots", "settings"
+POSITIONS = "places"  # Of the sources. Existing pipelines have the topic under this name.
 BETWEEN_STAGES = (Topic.SUBSETS, Topic.SCORES, Topic.CONTEXT, Topic.FLOWS)
 
 
@@ -19,7 +19,7 @@ class Layout:
     revision: int = 0  # Of the settings. State from another revision is never restored.
 
     def name(self, suffix: str) -> str:
-        """The name of a topic, a stage's consumer group or a transactional id."""
+        """Give the name of a topic, a stage's consumer group or a transactional id."""
         if suffix == Topic.RECORDS and self.cluster.input_topic:
             return self.cluster.input_topic
         return f"{self.cluster.pipeline}.{suffix}"
@@ -33,12 +33,12 @@ class Layout:
         return Partition(self.name(lane.topic), shard if by_shard else 0)
 
     def tasks(self, spec: StageSpec) -> list[Task]:
-        shards = 1 if spec.reads[0] in UNSHARDED else self.shards
-        groups = self.groups if Topic.SUBSETS in spec.reads else 1
+        shards = self.shards if spec.sharded else 1
+        groups = self.groups if spec.grouped else 1
         return [Task(shard, group) for shard in range(shards) for group in range(groups)]
 
     def inputs(self, spec: StageSpec, task: Task) -> dict[Lane, Partition]:
-        """The lanes whose offsets the task commits."""
+        """Give the lanes whose offsets the task commits."""
         groups = {Topic.SUBSETS: [task.group], Topic.SCORES: list(range(self.groups))}
         lanes = [Lane(topic, group) for topic in spec.reads for group in groups.get(topic, [0])]
         return {lane: self.partition(lane, task.shard) for lane in lanes}

@@ -21,7 +21,7 @@ _MODELS = Lane(Topic.MODELS)
 
 
 def read_models(cluster: ClusterSettings, frame_type: Any) -> Iterator[Any]:
-    """Every committed frame that is whole, oldest first."""
+    """Yield every committed frame that is whole, oldest first."""
     inbox = Inbox(Layout(cluster).partition(_MODELS), 0)
     with explained(cluster):
         with open_admin(cluster) as admin:

@@ -17,7 +17,7 @@ class Work(NamedTuple):
 
 
 class Observer:
-    """Called on the working thread."""
+    """Is told of each step of the work, on the working thread."""
 
     def assigned(self, tasks: Sequence[Task]) -> None:
         """The worker's share has changed. It is empty while the worker is outside its group."""
@@ -29,7 +29,7 @@ class Observer:
         """A task has caught up with its last commit, or has begun a new warm-up because of `loss`."""
 
     def committed(self, work: Work) -> None:
-        """Called at most once for any output: never for work that is replayed or aborted."""
+        """A transaction is committed. Work that is replayed or aborted is never reported."""
 
     def polled(self, positions: Mapping[Partition, int], ends: Mapping[Partition, int]) -> None:
-        """Called at least every few seconds. The ends are as of each partition's last fetch; the difference is lag."""
+        """A poll is done, as one is every few seconds. The ends are as of each partition's last fetch."""

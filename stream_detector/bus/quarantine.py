@@ -7,7 +7,7 @@ from stream_detector.bus.inbox import Delivery
 
 
 class Quarantine:
-    """A crash leaves the state in doubt. So the task is restored each time, and the suspect run is halved."""
+    """Halves a run of messages after each crash, until one is left. The task is restored each time."""
 
     def __init__(self) -> None:
         self._cuts: dict[Partition, set[int]] = {}
@@ -22,7 +22,7 @@ class Quarantine:
             self._causes[partition, messages[0].offset] = cause
             self._runs.setdefault(partition, []).append(messages[0].offset)
 
-    def acquit(self, partition: Partition, offset: int) -> None:
+    def end_run(self, partition: Partition, offset: int) -> None:
         """End a run of crashes that reaches no further than the offset."""
         if (run := self._runs.get(partition)) and offset >= run[-1]:
             run.clear()

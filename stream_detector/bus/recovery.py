@@ -10,7 +10,7 @@ from msgspec import Struct
 from polars.exceptions import PanicException
 
 from stream_detector.bus.client import Partition, scan
-from stream_detector.bus.layout import SNAPSHOTS, UNSHARDED, Layout
+from stream_detector.bus.layout import SNAPSHOTS, Layout
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.wire import Message
 from stream_detector.core import codec
@@ -20,7 +20,7 @@ _State = TypeVar("_State")
 
 
 class Progress(Struct, frozen=True):
-    """Committed as JSON, in the note beside each input offset."""
+    """How far a task has come, and where its snapshot is. It is the JSON note beside each committed offset."""
 
     revision: int
     epoch: int
@@ -35,7 +35,7 @@ class Checkpoint(NamedTuple):
     progress: Progress
 
 
-class Spare(Struct, frozen=True):
+class CheckpointCopy(Struct, frozen=True):
     """A copy of each checkpoint, on the snapshots topic: a cluster forgets the offsets of a group that rests."""
 
     offsets: list[tuple[Lane, int]]
@@ -78,12 +78,12 @@ def snapshot_slot(layout: Layout, spec: StageSpec, task: Task) -> tuple[Partitio
 
 
 def revision_of(layout: Layout, spec: StageSpec) -> int:
-    """An unsharded stage learns from labelled flows alone, so the detector's settings do not concern it."""
-    return 0 if spec.reads[0] in UNSHARDED else layout.revision
+    """Give the revision of the settings that a stage's state depends on. An unsharded stage's depends on none."""
+    return layout.revision if spec.sharded else 0
 
 
 def read_checkpoint(committed: Mapping[Lane, Any]) -> Checkpoint | None:
-    """None unless every lane has an offset, with the same note of ours."""
+    """Read a checkpoint from a group's offsets. Give None unless every lane has one, with the same note of ours."""
     notes = {offset and offset.metadata for offset in committed.values()}
     try:
         progress = msgspec.json.decode((notes.pop() if len(notes) == 1 else "") or "", type=Progress)
@@ -92,20 +92,20 @@ def read_checkpoint(committed: Mapping[Lane, Any]) -> Checkpoint | None:
     return Checkpoint({lane: offset.offset for lane, offset in committed.items()}, progress)
 
 
-def spare_messages(
+def copy_messages(
     layout: Layout, spec: StageSpec, task: Task, checkpoint: Checkpoint, topic_ids: list[str]
 ) -> list[Message]:
-    spare = Spare(list(checkpoint.offsets.items()), checkpoint.progress, topic_ids)
-    return to_store(*_spare_slot(layout, spec, task), codec.encode(spare))
+    copy = CheckpointCopy(list(checkpoint.offsets.items()), checkpoint.progress, topic_ids)
+    return to_store(*_copy_slot(layout, spec, task), codec.encode(copy))
 
 
 def recover(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes, loss: str | None = None) -> Start:
     """Restore the task's snapshot or, failing that, begin a new epoch."""
     committed, held, _ = lanes
     checkpoint, forgotten = read_checkpoint(committed), not any(committed.values())
-    if forgotten and (spare := _read_spare(layout, spec, task, lanes)):
-        checkpoint = Checkpoint(dict(spare.offsets), spare.progress)
-        if spare.topic_ids != lanes.topic_ids:
+    if forgotten and (copy := _read_copy(layout, spec, task, lanes)):
+        checkpoint = Checkpoint(dict(copy.offsets), copy.progress)
+        if copy.topic_ids != lanes.topic_ids:
             checkpoint, loss = checkpoint._replace(offsets={}), "its input is a new topic"
     if checkpoint and not loss:
         try:
@@ -126,17 +126,17 @@ def recover(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes, loss: str
     return Start(task, spec.build(task), offsets, 0, checkpoint, fresh=True, loss=loss)
 
 
-def _spare_slot(layout: Layout, spec: StageSpec, task: Task) -> tuple[Partition, str]:
+def _copy_slot(layout: Layout, spec: StageSpec, task: Task) -> tuple[Partition, str]:
     partition, name = snapshot_slot(layout, spec, task)
     return partition, f"checkpoint/{name}"
 
 
-def _read_spare(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes) -> Spare | None:
+def _read_copy(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes) -> CheckpointCopy | None:
     if any(lanes.held[lane].stop for lane in lanes.committed):  # Or there is nothing to repeat.
-        partition, name = _spare_slot(layout, spec, task)
+        partition, name = _copy_slot(layout, spec, task)
         with contextlib.suppress(KeyError, codec.DamagedError):
-            spare = codec.decode(from_store(scan(layout.cluster, partition), name)[name], Spare)
-            return spare if dict(spare.offsets).keys() == lanes.committed.keys() else None
+            copy = codec.decode(from_store(scan(layout.cluster, partition), name)[name], CheckpointCopy)
+            return copy if dict(copy.offsets).keys() == lanes.committed.keys() else None
     return None
 
 

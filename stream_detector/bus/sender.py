@@ -23,7 +23,7 @@ from stream_detector.bus.client import (
     scan,
     through_failover,
 )
-from stream_detector.bus.layout import PLACES, SETTINGS, Layout
+from stream_detector.bus.layout import POSITIONS, SETTINGS, Layout
 from stream_detector.bus.observer import Observer, Work
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.topics import count_shards, ensure_topics, partition_count
@@ -55,7 +55,7 @@ def prepare_input(cluster: ClusterSettings, shards: int, topics: TopicSettings) 
     """Make the topics that producers write to, so that they may start before the stages."""
     with explained(cluster), open_admin(cluster) as admin:
         layout = Layout(cluster, count_shards(admin, Layout(cluster), shards))
-        ensure_topics(admin, layout, topics, [Topic.RECORDS, Topic.LABELLED, Topic.REJECTED, PLACES])
+        ensure_topics(admin, layout, topics, [Topic.RECORDS, Topic.LABELLED, Topic.REJECTED, POSITIONS])
         if not partition_count(admin, layout.name(SETTINGS)):
             _log.warning(
                 "No pipeline named %s has been started here yet; what is sent will wait for it", cluster.pipeline
@@ -80,7 +80,7 @@ def read_commits(layout: Layout, topic: Topic, prefix: str = "") -> dict[str, So
     """Read the last commit of each source whose name has the prefix."""
     scope = f"{layout.name(topic)}/"
     commits = {}
-    for name, data in from_store(scan(layout.cluster, Partition(layout.name(PLACES), 0)), scope + prefix).items():
+    for name, data in from_store(scan(layout.cluster, Partition(layout.name(POSITIONS), 0)), scope + prefix).items():
         try:
             commits[name.removeprefix(scope)] = codec.decode(data, SourceCommit)
         except codec.DamagedError as error:
@@ -157,7 +157,7 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
         return writer, read_commits(self._layout, self._topic, self._source).get(self._source)
 
     def _commit(self, writer: Writer, messages: list[Message], commit: SourceCommit) -> None:
-        writer.send(messages + to_store(Partition(self._layout.name(PLACES), 0), self._name, codec.encode(commit)))
+        writer.send(messages + to_store(Partition(self._layout.name(POSITIONS), 0), self._name, codec.encode(commit)))
         writer.commit()
         self._committed = commit
 

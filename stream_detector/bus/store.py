@@ -1,4 +1,4 @@
-"""Named values of any size on a compacted topic: snapshots, and the places of producers."""
+"""Named values of any size on a compacted topic: snapshots, and the positions of sources."""
 
 from collections.abc import Iterable
 
@@ -7,14 +7,14 @@ from stream_detector.bus.wire import Message, as_part, split
 
 
 def to_store(partition: Partition, name: str, data: bytes, replaces: int = 0) -> list[Message]:
-    """Each part has a key of its own. Those of the `replaces` earlier parts that are left over are deleted."""
+    """Make the messages that store a value, a key to each part, and delete what is left of `replaces` earlier parts."""
     values: list[bytes | None] = [*split(data)]
     values += [None] * (replaces - len(values))
     return [Message(partition, value, _key(name, number)) for number, value in enumerate(values)]
 
 
 def from_store(messages: Iterable[Fetched], prefix: str = "") -> dict[str, bytes]:
-    """The latest value of each name with the prefix. One with parts missing is short, and fails its checksum."""
+    """Read the latest value of each name with the prefix. One with parts missing is short, and fails its checksum."""
     latest = {m.key: m.value for m in messages if m.key and m.key.startswith(prefix.encode())}
     values = {}
     for key, value in latest.items():

@@ -1,4 +1,4 @@
-"""One task at work: feeds its stage, replays in silence, and says what its next transaction must hold."""
+"""One task at work: feeds its stage, replays without output, and says what its next transaction must hold."""
 
 import contextlib
 import logging
@@ -11,11 +11,11 @@ from typing import Any
 from msgspec.structs import replace
 from polars.exceptions import PanicException
 
-from stream_detector.bus.batches import UNREADABLE
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.inbox import Delivery, Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Work
+from stream_detector.bus.patches import UNREADABLE
 from stream_detector.bus.quarantine import Quarantine
 from stream_detector.bus.recovery import Checkpoint, LostStateError, Snapshot, Start, snapshot_slot
 from stream_detector.bus.store import to_store
@@ -71,7 +71,7 @@ class TaskRun:
             self._emit([_rejected(Reject(str(self), cause, b""))], None)
 
     def __str__(self) -> str:
-        group = f", group {self.task.group}" if Topic.SUBSETS in self._spec.reads else ""
+        group = f", group {self.task.group}" if self._spec.grouped else ""
         return f"{self._spec.name} of shard {self.task.shard}{group}"
 
     @property
@@ -110,7 +110,7 @@ class TaskRun:
         return outgoing
 
     def next_checkpoint(self, writer: Writer) -> Checkpoint:
-        """Where the open transaction will leave the task. A snapshot that is due goes into it."""
+        """Give the checkpoint that the open transaction will reach, and add a snapshot to it if one is due."""
         progress = replace(self.checkpoint.progress, messages=self._consumed)
         if self._wants_snapshot:
             began = time.monotonic()
@@ -170,7 +170,7 @@ class TaskRun:
                 self._must_snapshot = self.interrupted = True  # So that no replay, and no later crash, meets it again.
             else:
                 outputs = list(self._process(self.stage, partition, delivery))
-                self._quarantine.acquit(partition, first.offset - 1)
+                self._quarantine.end_run(partition, first.offset - 1)
             if not self.replaying:
                 outputs += [_reject(partition, stray, "not a frame") for stray in delivery.strays]
                 self._emit(outputs, sent_time(first))
@@ -193,12 +193,12 @@ class TaskRun:
         if self._quarantine.in_a_row(partition) >= _MOST_CRASHES:
             with contextlib.suppress(Exception, PanicException):
                 list(self._process(self._spec.build(self.task), partition, delivery))
-                self._quarantine.acquit(partition, delivery.messages[0].offset)
+                self._quarantine.end_run(partition, delivery.messages[0].offset)
                 return LostStateError(f"its state makes one message after another crash it: {error!r}")
         return StageCrashError()
 
     def _tick(self) -> None:
-        """No message is to blame for a crash here, and a restored stage would only crash again."""
+        """Run the stage's scheduled work. A crash is only reported: a restored stage would crash again."""
         self._must_snapshot = True
         try:
             self._emit(list(self.stage.tick(datetime.now(UTC))), None)
@@ -222,7 +222,7 @@ class TaskRun:
         yield from self._process(stage, partition, Delivery(messages[half:], None))
 
     def _read(self, partition: Partition, delivery: Delivery) -> Any:
-        """None for frames that cannot be joined."""
+        """Decode a delivery into one value for the stage. Give None for frames that cannot be joined."""
         messages = delivery.messages
         if delivery.frame is not None:
             return self._decode(messages[0], delivery.frame)

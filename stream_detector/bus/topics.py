@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 from kafka import errors
 from kafka.admin import ConfigResource
 
-from stream_detector.bus.layout import BETWEEN_STAGES, PLACES, SETTINGS, SNAPSHOTS, UNSHARDED, Layout
+from stream_detector.bus.layout import BETWEEN_STAGES, POSITIONS, SETTINGS, SNAPSHOTS, Layout
 from stream_detector.bus.wire import MESSAGE_BYTES
 from stream_detector.core.errors import UserError
 from stream_detector.core.stage import Lane, Topic
 from stream_detector.settings.cluster import TopicSettings
 
 _DAY_MS = 86_400_000
-_COMPACTED = (SNAPSHOTS, PLACES, SETTINGS)
+_COMPACTED = (SNAPSHOTS, POSITIONS, SETTINGS)
+_KEPT_FOR_EVER = (Topic.LABELLED, Topic.MODELS)
 _BATCH_BYTES = MESSAGE_BYTES + 10_000
 ROLES = (*Topic, *_COMPACTED)
 
@@ -24,7 +25,7 @@ class _Wanted(NamedTuple):
 
 
 def partition_count(admin: Any, name: str) -> int:
-    """Zero if there is no such topic."""
+    """Count a topic's partitions, or give zero if there is no such topic."""
     (topic,) = admin.describe_topics([name])
     error = errors.for_code(topic["error_code"])
     if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
@@ -33,7 +34,7 @@ def partition_count(admin: Any, name: str) -> int:
 
 
 def count_shards(admin: Any, layout: Layout, asked: int) -> int:
-    """The input's partitions are the shards. It is for its owner to add more."""
+    """Count the shards, which are the input's partitions. Only its owner may add more."""
     name = layout.name(Topic.RECORDS)
     found = partition_count(admin, name)
     if not found and layout.cluster.input_topic:
@@ -78,7 +79,7 @@ def _configs(role: str, settings: TopicSettings) -> dict[str, object]:
     common = {"max.message.bytes": 1_048_588, "unclean.leader.election.enable": "false"}
     if role in _COMPACTED:  # Only closed segments are compacted.
         return common | {"cleanup.policy": "compact", "segment.bytes": (256 if role == SNAPSHOTS else 16) << 20}
-    retention = -1 if role in UNSHARDED else round(settings.retention_days * _DAY_MS)
+    retention = -1 if role in _KEPT_FOR_EVER else round(settings.retention_days * _DAY_MS)
     return common | {"cleanup.policy": "delete", "retention.ms": retention}
 
 

@@ -40,13 +40,16 @@ class Part(NamedTuple):
 
 
 def sent_time(message: Fetched) -> int:
-    """It travels in a header: as the timestamp, an old one would let retention take a new frame."""
+    """Give the time at which the input behind a message entered the pipeline.
+
+    It travels in a header: as the timestamp, an old one would let retention take a new frame.
+    """
     stamp = dict(message.headers).get(_SENT) or b""
     return int(stamp) if stamp.isdigit() and len(stamp) < 20 else message.timestamp
 
 
 def split(data: bytes) -> list[bytes]:
-    """The data as it is if it fits a message, or else in numbered parts."""
+    """Cut data into numbered parts, unless it fits one message."""
     if len(data) <= MESSAGE_BYTES:
         return [data]
     starts, view = range(0, len(data), MESSAGE_BYTES), memoryview(data)
@@ -64,7 +67,7 @@ def as_part(value: bytes) -> Part | None:
 
 
 def to_messages(layout: Layout, origin: str, shard: int, output: Output, sent: int | None = None) -> Iterator[Message]:
-    """`origin` is the stage or command that speaks."""
+    """Encode an output as messages. `origin` is the stage or command that sends it."""
     payload, partition = output.payload, layout.partition(output.lane, shard)
     if isinstance(payload, Reject):
         yield Message(layout.partition(Lane(Topic.REJECTED)), _reject_json(payload, origin, shard))

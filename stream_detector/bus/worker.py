@@ -14,7 +14,7 @@ from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.quarantine import Quarantine
-from stream_detector.bus.recovery import Lanes, LostStateError, read_checkpoint, recover, spare_messages
+from stream_detector.bus.recovery import Lanes, LostStateError, copy_messages, read_checkpoint, recover
 from stream_detector.bus.task import StageCrashError, TaskRun
 from stream_detector.bus.writer import Writer, open_writer
 from stream_detector.core.errors import UserError
@@ -38,7 +38,6 @@ class Worker:
     spec: StageSpec
     name: str | None = None
     session_seconds: float = 6
-    once: bool = False  # Whether to stop when it has caught up.
     observer: Observer = field(default_factory=Observer)
     stopping: bool = False
 
@@ -63,7 +62,7 @@ class Worker:
 
 
 class _Session:
-    """The life of one consumer. Nothing in memory outlasts an error."""
+    """Runs a worker's tasks on one consumer. After an error, a new session starts from what is committed."""
 
     def __init__(self, worker: Worker, member: Member, writers: ExitStack, quarantine: Quarantine) -> None:
         self._worker, self._member, self._writers, self._quarantine = worker, member, writers, quarantine
@@ -91,7 +90,7 @@ class _Session:
         return any(run.interrupted for run in self._runs.values())
 
     def _gather(self) -> float | None:
-        """Do the work of one transaction. Gives the time at which its first input came, if any did."""
+        """Do the work of one transaction. Give the time at which its first input came, if any did."""
         size = self._fetch(0 if self._interrupted else _IDLE_SECONDS)
         began = time.monotonic() if size else None
         while self._member.identity:
@@ -102,7 +101,7 @@ class _Session:
         return began
 
     def _fetch(self, wait: float) -> int:
-        """Gives the bytes that came."""
+        """Poll once, and give the number of bytes that came."""
         fetched = self._member.poll(wait)
         if fetched and time.monotonic() > self._collected + _COLLECT_SECONDS:
             self._collected = time.monotonic()
@@ -157,7 +156,7 @@ class _Session:
 
     def _seek(self) -> None:
         inboxes = [inbox for run in self._runs.values() for inbox in run.inboxes.values()]
-        for inbox in sorted(inboxes, key=lambda inbox: -inbox.fetched):  # On a shared lane, the hindmost wins.
+        for inbox in sorted(inboxes, key=lambda inbox: -inbox.fetched):  # On a shared lane, the earliest wins.
             self._member.seek(inbox.partition, inbox.fetched)
 
     def _deliver(self, fetched: dict[Partition, list[Fetched]], inbox: Inbox) -> int:
@@ -188,7 +187,7 @@ class _Session:
     def _settle(self) -> None:
         self._commit()
         self._report()
-        if self._worker.once and all(run.caught_up and not run.due for run in self._runs.values()):
+        if self._spec.once and all(run.caught_up and not run.due for run in self._runs.values()):
             self._worker.stop()
 
     def _commit(self) -> None:
@@ -198,7 +197,7 @@ class _Session:
         checkpoints, messages = [run.next_checkpoint(self._writer) for run in runs], []
         for run, checkpoint in zip(runs, checkpoints, strict=True):
             messages += run.take_messages()
-            messages += spare_messages(self._layout, self._spec, run.task, checkpoint, self._topic_ids)
+            messages += copy_messages(self._layout, self._spec, run.task, checkpoint, self._topic_ids)
         self._writer.send(messages)
         offsets = {
             run.inboxes[lane].partition: (offset, msgspec.json.encode(checkpoint.progress).decode())

@@ -9,6 +9,7 @@ from typing import Any
 from kafka import OffsetAndMetadata, errors
 
 from stream_detector.bus.client import KafkaError, Partition, new_producer
+from stream_detector.bus.patches import close_producer
 from stream_detector.bus.wire import Message
 from stream_detector.settings.cluster import ClusterSettings
 
@@ -16,8 +17,9 @@ _UNACKNOWLEDGED_BYTES = 32 << 20  # The client buffers without limit.
 
 
 class Writer:
-    """Opening one fences whoever held the id before, and aborts what they left open.
+    """Writes transactions under one transactional id.
 
+    Opening one fences whoever held the id before, and aborts what they left open.
     After any error it must be closed and replaced: the client would leak refused offsets into the next transaction.
     """
 
@@ -41,7 +43,7 @@ class Writer:
         return offsets + self._acknowledged(futures)
 
     def send_offsets(self, offsets: Mapping[Partition, tuple[int, str]], member: Any) -> None:
-        """Add input offsets with their notes. The broker refuses them if `member` has lost its place in the group."""
+        """Add input offsets with their notes. The broker refuses them if `member` is no longer in the group."""
         self._begin()
         native = {partition.native: OffsetAndMetadata(*offset, -1) for partition, offset in offsets.items()}
         _within(self._seconds, lambda: self._producer.send_offsets_to_transaction(native, member))
@@ -56,14 +58,17 @@ class Writer:
             self.in_transaction = True
 
     def _acknowledged(self, futures: list[Any]) -> list[int]:
-        """The client would commit despite a failed batch, so each future is asked."""
+        """Wait for the offset of each message. The client would commit despite a failed batch."""
         self._producer.flush(self._seconds)
         return [future.get(self._seconds).offset for future in futures]
 
 
 @contextlib.contextmanager
 def open_writer(cluster: ClusterSettings, transactional_id: str, seconds: float = 20) -> Iterator[Writer]:
-    """If this process dies, readers wait for its open transaction for `seconds`, or until the id is taken again."""
+    """Open a writer whose transactions time out after `seconds`.
+
+    If this process dies, readers wait that long for its open transaction, or until the id is taken again.
+    """
     producer = new_producer(
         cluster,
         transactional_id=transactional_id,
@@ -81,11 +86,7 @@ def open_writer(cluster: ClusterSettings, transactional_id: str, seconds: float 
         if writer.in_transaction:
             with contextlib.suppress(KafkaError):
                 _within(2, producer.abort_transaction)
-        try:
-            producer.close(timeout=0)
-        except KafkaError:  # It gave up on its flush before it stopped its thread, which would retry for ever.
-            producer._sender.force_close()
-            producer._closed = True
+        close_producer(producer)
 
 
 def _within(seconds: float, call: Callable[[], None]) -> None:

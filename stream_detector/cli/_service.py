@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        """A record's text can neither drive the terminal nor forge a line."""
+        """Format a record so that its text can neither drive the terminal nor forge a line."""
         trace = self.formatException(record.exc_info).splitlines() if record.exc_info else []
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         line = f"{self.formatTime(record, '%H:%M:%S')} {level}{record.getMessage()}"
@@ -43,7 +43,7 @@ def logs_json(log_format: str) -> bool:
 
 
 def start_logging(log_format: str = "auto", **context: str) -> None:
-    """`context` goes into every JSON line."""
+    """Log to standard error, as text or JSON. `context` goes into every JSON line."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines(context) if logs_json(log_format) else _Lines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
@@ -52,7 +52,7 @@ def start_logging(log_format: str = "auto", **context: str) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Kafka's client copies each message several times, and glibc would map fresh pages for every copy."""
+    """Make glibc reuse freed memory. It would map fresh pages for each of the client's copies of a message."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for parameter, megabytes in (trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32):
@@ -61,7 +61,7 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def until_stopped(log_format: str = "auto", **context: str) -> Iterator[None]:
-    """Ctrl-C and SIGTERM are how such a command is meant to end, so they are no failure."""
+    """Start the log, and treat Ctrl-C and SIGTERM as the normal end of the command."""
     start_logging(log_format, **context)
     with suppress(KeyboardInterrupt):
         yield

@@ -22,32 +22,33 @@ class _Child:
         self.name, self._command, self._environment = name, command, environment
         self.process: subprocess.Popen[bytes] | None = None
         self._deaths: list[float] = []
-        self._last_words = ""
+        self._last_line = ""
 
     def start(self, on_exit: Callable[["_Child"], None]) -> None:
-        self._last_words = ""
+        self._last_line = ""
         self.process = process = subprocess.Popen(
             self._command, env=self._environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
 
         def relay() -> None:
             for line in process.stderr or ():
-                self._last_words = line.decode(errors="replace").rstrip()
+                self._last_line = line.decode(errors="replace").rstrip()
                 with suppress(OSError):
-                    sys.stderr.write(self._last_words + "\n")
+                    sys.stderr.write(self._last_line + "\n")
             process.wait()
             on_exit(self)
 
         threading.Thread(target=relay, daemon=True).start()
 
-    def mourn(self) -> None:
+    def count_exit(self) -> None:
+        """Log the exit, or raise if there have been too many of late."""
         code = self.process.returncode if self.process else 0
         cause = f"killed by signal {-code}" if code < 0 else f"exit status {code}"
         now = time.monotonic()
         self._deaths = [*(then for then in self._deaths if now - then < _WITHIN_SECONDS), now]
         if len(self._deaths) >= _MOST_DEATHS:
-            words = self._last_words.removeprefix("Error: ") if code > 0 else ""
-            raise UserError(f"{self.name} keeps dying: {words or cause}")
+            error = self._last_line.removeprefix("Error: ") if code > 0 else ""
+            raise UserError(f"{self.name} keeps dying: {error or cause}")
         _log.warning("%s has stopped (%s), and is restarting", self.name, cause)
 
 
@@ -67,7 +68,7 @@ def supervise(
             check()
             with suppress(queue.Empty):
                 child = exits.get(timeout=1)
-                child.mourn()
+                child.count_exit()
                 on_restart(child.name)
                 child.start(exits.put)
     finally:

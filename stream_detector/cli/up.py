@@ -5,18 +5,22 @@ import logging
 import os
 import socket
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import replace
 
 from stream_detector.cli._options import as_environment
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
-from stream_detector.cli._stages import STAGES, StageSettings, with_stage_settings
+from stream_detector.cli._stages import StageSettings, with_stage_settings
 from stream_detector.cli._supervisor import supervise
 from stream_detector.settings.cluster import BrokerSettings, UpSettings
 from stream_detector.settings.metrics import MetricsSettings
+
+if TYPE_CHECKING:
+    from stream_detector.core.stage import StageSpec
 
 _log = logging.getLogger(__name__)
 
@@ -34,9 +38,10 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
     from stream_detector.metrics.publishing import Host
 
     settings = StageSettings(**given)
-    if settings.refresh.once:
-        raise click.UsageError("--once is for `run trainer`")
-    workers = _workers(up.mappers)
+    specs = settings.specs().values()
+    if once := [spec.name for spec in specs if spec.once]:
+        raise click.UsageError(f"--once is for `run {once[0]}`")
+    workers = _workers(specs, up.mappers)
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage="up"), ExitStack() as stack:
         node = None if settings.cluster.bootstrap_servers else stack.enter_context(local_broker(broker))
         if node:
@@ -65,12 +70,12 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
         )
 
 
-def _workers(mappers: int) -> dict[str, tuple[str, str]]:
-    """Each child's stage and name, by the title that the log gives it."""
+def _workers(specs: Iterable["StageSpec"], mappers: int) -> dict[str, tuple[str, str]]:
+    """Give each child's stage and name, by the title that the log gives it."""
     return {
-        f"{stage} {number}": (stage, f"{socket.gethostname()}-{number}")
-        for stage in STAGES
-        for number in range(1, 1 + (mappers if stage == "mapper" else 1))
+        f"{spec.name} {number}": (spec.name, f"{socket.gethostname()}-{number}")
+        for spec in specs
+        for number in range(1, 1 + (mappers if spec.grouped else 1))
     }
 
 

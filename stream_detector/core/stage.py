@@ -130,6 +130,7 @@ class StageSpec:
     sharded: bool = True  # Whether it has a task for each shard, or one for the whole pipeline.
     grouped: bool = False  # Whether each shard has a task for each group of attribute subsets.
     tick_changes_state: bool = True
+    once: bool = False  # Whether its worker stops when it has caught up, and no scheduled work is due.
     takes_messages: bool = False  # Whether other clients may write to its input.
     watches: Topic | None = None  # A one-partition topic whose every frame goes to every task, whenever it comes.
     check: Callable[[Any], None] = lambda frame: None  # Raises `UserError` for a decoded frame that is unsafe to use.

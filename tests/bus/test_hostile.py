@@ -6,7 +6,7 @@ from contextlib import closing
 import confluent_kafka
 import pytest
 
-from stream_detector.bus import batches
+from stream_detector.bus import patches
 from stream_detector.bus.agreement import read_agreement
 from stream_detector.bus.client import Partition, new_producer, scan
 from stream_detector.core import codec
@@ -28,7 +28,7 @@ def totals(cluster, at_least):
 
 
 def test_bombs_and_unreadable_messages_are_rejected_and_the_rest_goes_on(cluster):
-    layout, bomb = prepare(cluster), b"1" + b" " * batches.MOST_BATCH_BYTES
+    layout, bomb = prepare(cluster), b"1" + b" " * patches.MOST_BATCH_BYTES
     for name in ("gzip", "lz4", "zstd"):
         put(cluster, "records", [bomb], **compressed(name))
     put(cluster, "records", [1, b"5" + b" " * 5_000_000, 2], **compressed("snappy"))
@@ -72,8 +72,8 @@ def test_crash_after_crash_is_blamed_on_the_state_only_if_a_new_one_survives(clu
 
 
 def test_a_crash_in_scheduled_work_is_reported_and_ends_nothing(cluster, monkeypatch):
-    process = ScheduledSummer.process
-    monkeypatch.setattr(ScheduledSummer, "process", lambda *given: [o for o in process(*given) if o.payload.message()])
+    tick = ScheduledSummer.tick
+    monkeypatch.setattr(ScheduledSummer, "tick", lambda *given: [o for o in tick(*given) if o.payload.message()])
     put(cluster, "labelled", [2])
     with working(prepare(cluster), SCHEDULED):
         assert "its scheduled work crashed" in read_json(cluster, "rejected", 1)[0]["cause"]

@@ -30,7 +30,7 @@ def sums(numbers):
     return list(itertools.accumulate(numbers))
 
 
-def test_a_new_worker_carries_on_and_replays_in_silence(cluster):
+def test_a_new_worker_carries_on_and_replays_without_output(cluster):
     layout = prepare(cluster)
     counted = 0
     for start, crash in (0, True), (100, True), (200, False), (300, False):
@@ -210,7 +210,7 @@ def test_a_scheduled_stage_is_ticked_once_it_has_caught_up(cluster):
     layout = prepare(cluster, shards=2)
     put(cluster, "labelled", [1, 2, 3])
     for _ in range(2):
-        with working(layout, SCHEDULED, once=True) as running:
+        with working(layout, dataclasses.replace(SCHEDULED, once=True)) as running:
             running.thread.join(60)
             assert not running.thread.is_alive()
     assert [model.value for model in read_models(cluster, Factor)] == [6]

@@ -111,7 +111,7 @@ SCHEDULED = StageSpec(
 )
 
 
-class Diary(Observer):
+class Recorder(Observer):
     def __init__(self):
         self.share, self.losses, self.outputs, self.lags = [], [], 0, {}
 
@@ -142,7 +142,7 @@ class Crash(BaseException):
 @contextmanager
 def working(layout, spec=SUMMER, crash=False, **options):
     """Run a worker in a thread. At the end it is stopped, or made to crash."""
-    worker, failures = Worker(layout, spec, observer=Diary(), **options), []
+    worker, failures = Worker(layout, spec, observer=Recorder(), **options), []
 
     def run():
         try:

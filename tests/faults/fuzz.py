@@ -57,8 +57,8 @@ def _changed(value, rng):
     if _is_table(value) and rng.random() < 0.5:
         return _changed_table(pl.read_ipc_stream(io.BytesIO(value)), rng)
     if isinstance(value, bytes) and value:
-        place = rng.randrange(min(len(value), rng.choice([400, 3000, len(value)])))
-        return value[:place] + bytes([rng.choice([0, 1, 127, 255, rng.randrange(256)])]) + value[place + 1 :]
+        index = rng.randrange(min(len(value), rng.choice([400, 3000, len(value)])))
+        return value[:index] + bytes([rng.choice([0, 1, 127, 255, rng.randrange(256)])]) + value[index + 1 :]
     if isinstance(value, list):
         return rng.choice([[], value[1:], value[::-1], value + value[:1], value * 2])
     if isinstance(value, bool | str):
@@ -105,7 +105,7 @@ def fuzz(samples, rounds, seed, say=lambda case: None):
             frames = [samples["publication"], *frames]
         say(f"{seed}/{number} {feed} {name}")
         with warnings.catch_warnings(action="ignore"):
-            frames[place] = mutated(frames[place := rng.randrange(len(frames))], rng)
+            frames[index] = mutated(frames[index := rng.randrange(len(frames))], rng)
             with contextlib.suppress(codec.DamagedError):  # Only decoded: a snapshot's shapes are trusted.
                 codec.decode(mutated(snapshot, rng), Snapshot[SPECS[name].state_type])
             stage = restored(name, snapshot)

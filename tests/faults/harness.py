@@ -35,37 +35,37 @@ class Outcome(NamedTuple):
 
 
 def kill(pipeline, fault):
-    seat = pipeline.seats[fault.victim]
+    service = pipeline.services[fault.victim]
     if fault.step:
-        seat.arm(fault.step, signal.SIGKILL)
+        service.arm(fault.step, signal.SIGKILL)
     if fault.step in (None, RESTORING):
-        wait_for(lambda: seat.send(signal.SIGKILL))
-    seat.wait_until_sprung()
+        wait_for(lambda: service.send(signal.SIGKILL))
+    service.wait_until_sprung()
 
 
 def zombie(pipeline, fault):
     """Stalled past the group's time-out, it wakes once another worker has taken its tasks and committed."""
-    seat = pipeline.seats[fault.victim]
-    seat.arm(fault.step, signal.SIGSTOP)
-    seat.wait_until_sprung()
-    stalled, successor = time.monotonic(), pipeline.hire(fault.victim)
+    service = pipeline.services[fault.victim]
+    service.arm(fault.step, signal.SIGSTOP)
+    service.wait_until_sprung()
+    stalled, successor = time.monotonic(), pipeline.add_worker(fault.victim)
     successor.wait_for_commit()
     time.sleep(max(0, stalled + SESSION_SECONDS - time.monotonic()))
-    seat.send(signal.SIGCONT)
+    service.send(signal.SIGCONT)
     time.sleep(1)
     successor.leave(signal.SIGTERM)
 
 
 def come_and_go(pipeline, fault):
     """Two workers join, and leave: one cleanly, and one killed. With a step, the steady one is then restoring."""
-    seat = pipeline.seats[fault.victim]
+    service = pipeline.services[fault.victim]
     if fault.step:
-        seat.arm(fault.step, signal.SIGSTOP)
-        wait_for(lambda: seat.send(signal.SIGKILL))
-        seat.wait_until_sprung()
-    others = [pipeline.hire(fault.victim) for _ in range(2)]
+        service.arm(fault.step, signal.SIGSTOP)
+        wait_for(lambda: service.send(signal.SIGKILL))
+        service.wait_until_sprung()
+    others = [pipeline.add_worker(fault.victim) for _ in range(2)]
     time.sleep(1)
-    seat.send(signal.SIGCONT)
+    service.send(signal.SIGCONT)
     wait_for(lambda: any(other.trap.commits for other in others) or fault.victim == "trainer", PATIENCE)
     others[0].leave(signal.SIGKILL)
     others[1].leave(signal.SIGTERM)
@@ -78,7 +78,7 @@ def kill_leader(pipeline, fault, nodes):
     node.kill()
     if len(nodes) > 1:
         time.sleep(1)
-        pipeline.seats["reducer"].wait_for_commit()  # The other two must carry on alone.
+        pipeline.services["reducer"].wait_for_commit()  # The other two must carry on alone.
     node.start()
     node.wait_until_ready()
 
@@ -102,8 +102,8 @@ def plan(count, seed):
         Fault("flows", "broker", "kill_leader", rng.choice(["records", "labels", "snapshots"])) for _ in range(brokers)
     ]
     for number, (feed, victim) in zip(range(count - brokers), itertools.cycle(victims)):
-        menu, (turn, place) = menus.get(victim, menus["workers"]), divmod(number, len(victims))
-        faults.append(Fault(feed, victim, *menu[(turn + 2 * (place - (place > 3))) % len(menu)]))
+        menu, (turn, index) = menus.get(victim, menus["workers"]), divmod(number, len(victims))
+        faults.append(Fault(feed, victim, *menu[(turn + 2 * (index - (index > 3))) % len(menu)]))
     return [fault._replace(delay=rng.random()) for fault in rng.sample(faults, count)]
 
 
@@ -121,7 +121,7 @@ def trial(nodes, folder, faults, seed=0, without=None, say=print):
         for each in disturbed.values():
             stack.enter_context(each.running()).produce()
         for each in disturbed.values():
-            each.seats["reducer"].wait_for_commit()
+            each.services["reducer"].wait_for_commit()
         _deal(faults, disturbed, nodes, say)
         for feed, each in disturbed.items():
             each.stop_producing()
@@ -148,10 +148,10 @@ def _deal(faults, pipelines, nodes, say):
         while fault := take():
             began, pipeline = time.monotonic(), pipelines[fault.feed]
             try:
-                if seat := pipeline.seats.get(fault.victim):
-                    seat.wait_for_commit()
+                if service := pipeline.services.get(fault.victim):
+                    service.wait_for_commit()
                 time.sleep(fault.delay)
-                KINDS[fault.kind](pipeline, fault) if seat else kill_leader(pipeline, fault, nodes)
+                KINDS[fault.kind](pipeline, fault) if service else kill_leader(pipeline, fault, nodes)
             except AssertionError as error:
                 waiting.clear()
                 raise AssertionError(f"the pipeline stalled at {fault}; see {pipeline.log}") from error

@@ -34,7 +34,7 @@ _forks.set_forkserver_preload(["tests.faults.preload"])
 _starting = threading.Lock()
 
 
-class Seat:
+class Service:
     """Runs commands in turn, each again and again until it succeeds."""
 
     def __init__(self, commands, log, without=None):
@@ -44,7 +44,7 @@ class Seat:
         self._thread.start()
 
     @property
-    def taken(self):
+    def running(self):
         return self._thread.is_alive()
 
     def send(self, number):
@@ -101,7 +101,7 @@ class Pipeline:
     groups: int = 2
     session_seconds: float = SESSION_SECONDS
     without: str | None = None
-    seats: dict[str, Seat] = field(default_factory=dict)
+    services: dict[str, Service] = field(default_factory=dict)
     files: int = 0  # Begun so far.
 
     def __post_init__(self):
@@ -109,10 +109,10 @@ class Pipeline:
         self.log = self.folder / f"{self.cluster.pipeline}.log"
         self._last_file, self._stack = None, ExitStack()
 
-    def hire(self, stage, name=None):
+    def add_worker(self, stage, name=None):
         shape = f"--shards={self.shards}", f"--groups={self.groups}", f"--session-timeout={self.session_seconds}"
         command = ["run", stage, *flags(self.cluster), *shape, "--label-normal", "--no-metrics"]
-        return self._seat([command + ([f"--name={name}"] if name else [])])
+        return self._service([command + ([f"--name={name}"] if name else [])])
 
     @contextmanager
     def running(self):
@@ -121,13 +121,13 @@ class Pipeline:
         with self._stack:
             for stage in STAGES[self.feed]:
                 # Workers with and without a name come back by different paths.
-                self.seats[stage] = self.hire(stage, None if stage == "mapper" else "steady")
+                self.services[stage] = self.add_worker(stage, None if stage == "mapper" else "steady")
             yield self
 
     def produce(self, files=None):
         """That many files at full speed, or else one after another at a steady rate."""
         self._last_file = files
-        self.seats["producer"] = self._seat(self._shipments(0 if files else _RATE))
+        self.services["producer"] = self._service(self._shipments(0 if files else _RATE))
 
     def stop_producing(self):
         self._last_file = self._last_file or self.files
@@ -135,18 +135,18 @@ class Pipeline:
     def finish(self):
         """Let everything through, stop, and return the results."""
         self.stop_producing()
-        wait_for(lambda: not self.seats["producer"].taken, PATIENCE + self.files)
+        wait_for(lambda: not self.services["producer"].running, PATIENCE + self.files)
         for stage in STAGES[self.feed]:
             verifier.wait_until_caught_up(self.layout, stage, PATIENCE)
-        if trainer := self.seats.get("trainer"):
+        if trainer := self.services.get("trainer"):
             trainer.leave(signal.SIGTERM)  # For its last snapshot.
         self._stack.close()
         return verifier.read_results(self.layout, with_trainer=bool(trainer))
 
-    def _seat(self, commands):
-        seat = Seat(commands, self.log, self.without)
-        self._stack.callback(seat.leave)
-        return seat
+    def _service(self, commands):
+        service = Service(commands, self.log, self.without)
+        self._stack.callback(service.leave)
+        return service
 
     def _shipments(self, rate):
         for number in itertools.count():

@@ -22,8 +22,8 @@ def results_of(address, folder, feed, workers):
     pipeline = Pipeline(ClusterSettings(address, f"{feed}-{workers}"), feed, folder, shards=SHARDS, session_seconds=15)
     stages = [stage for stage in STAGES[feed] if stage != "trainer"]  # It has one task.
     with pipeline.running():
-        seats = [pipeline.seats[stage] for stage in stages]
-        seats += [pipeline.hire(stage) for stage in stages for _ in range(workers - 1)]
+        services = [pipeline.services[stage] for stage in stages]
+        services += [pipeline.add_worker(stage) for stage in stages for _ in range(workers - 1)]
         with open_admin(pipeline.cluster) as admin:
 
             def settled():
@@ -32,10 +32,12 @@ def results_of(address, folder, feed, workers):
                     return all((group["group_state"], len(group["members"])) == ("Stable", workers) for group in groups)
 
             wait_for(settled, PATIENCE)
-        before = [seat.trap.commits for seat in seats]
+        before = [service.trap.commits for service in services]
         pipeline.produce(files=SHARDS)
         results = pipeline.finish()
-    assert all(seat.trap.commits > commits for seat, commits in zip(seats, before, strict=True)), "a worker was idle"
+    assert all(service.trap.commits > commits for service, commits in zip(services, before, strict=True)), (
+        "a worker was idle"
+    )
     return results
 
 

@@ -23,7 +23,7 @@ from producers.noaa.position import PollPosition
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import QUIET_EPISODES, START, traffic_episode
 from producers.simulation import SimulationPosition
-from stream_detector.bus.recovery import Progress, Snapshot, Spare
+from stream_detector.bus.recovery import CheckpointCopy, Progress, Snapshot
 from stream_detector.bus.sender import SourceCommit
 from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Mute, Records, Tick
@@ -120,7 +120,7 @@ def make_samples():
         "tick": Tick(START),
         "mute": Mute(START, "station", "pressure", "10.0.0.0/8", "port_scan"),
         "publication": Publication(model, START, "a sample"),
-        "checkpoint": Spare([(Lane(Topic.RECORDS), 7)], Progress(0, 0, 5, (2, 3), 1), ["topic id"]),
+        "checkpoint": CheckpointCopy([(Lane(Topic.RECORDS), 7)], Progress(0, 0, 5, (2, 3), 1), ["topic id"]),
         "place-in-files": SourceCommit("run", 1, codec.encode(FilesPosition([sent], records=1))),
         "place-in-log": SourceCommit("run", 1, codec.encode(position_in_log())),
         "place-in-service": SourceCommit("run", 1, codec.encode(position_in_service())),

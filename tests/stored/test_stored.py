@@ -10,7 +10,7 @@ from producers.files import Files, FilesPosition
 from producers.follow import FollowedLog, FollowPosition
 from producers.noaa.position import PollPosition
 from producers.simulation import SimulationPosition, simulation
-from stream_detector.bus.recovery import Checkpoint, Spare, read_checkpoint
+from stream_detector.bus.recovery import Checkpoint, CheckpointCopy, read_checkpoint
 from stream_detector.bus.sender import SourceCommit
 from stream_detector.core import codec
 from stream_detector.core.stage import Labels, Topic
@@ -84,10 +84,10 @@ def test_ticks_and_mutes_are_passed_on(samples, name):
     assert [type(output.payload).__name__.lower() for output in outputs] == [name] * 2
 
 
-def test_a_checkpoint_opens_as_a_spare_and_as_an_offsets_note(samples):
-    spare = codec.decode(samples["checkpoint"], Spare)
+def test_a_checkpoint_opens_as_a_copy_and_as_an_offsets_note(samples):
+    copy = codec.decode(samples["checkpoint"], CheckpointCopy)
     note = SimpleNamespace(offset=7, metadata=samples["checkpoint-note"].decode())
-    assert read_checkpoint({spare.offsets[0][0]: note}) == Checkpoint(dict(spare.offsets), spare.progress)
+    assert read_checkpoint({copy.offsets[0][0]: note}) == Checkpoint(dict(copy.offsets), copy.progress)
 
 
 def test_producers_go_on_from_their_positions(samples, tmp_path):

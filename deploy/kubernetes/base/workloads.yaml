@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: List
 items:
-  # A StatefulSet's pod keeps its name, so a restarted worker takes its place in the group back at once.
+  # A StatefulSet's pod keeps its name, so a restarted worker takes its tasks back at once.
   - apiVersion: apps/v1
     kind: StatefulSet
     metadata: {name: ingest}
