@@ -1,24 +1,20 @@
 """The first stage: parses records, computes their features, and decides what all mappers must agree on."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from consumers.frames import BlockContext, ContextFrame, Position, SubsetFrame
-from stream_detector.core.records import Mute, Records, Reject, Tick
+from consumers.frames import BatchPosition, BlockContext, ContextFrame, SubsetFrame
+from stream_detector.core.codec import typed
+from stream_detector.core.records import Mute, Pause, Records, Reject, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Stage, Task, Topic
-from stream_detector.feeds.base import Featured
-from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.features import FlowFeatures, FlowState
-from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
-from stream_detector.feeds.sensors import SENSORS
-from stream_detector.feeds.sensors.features import SensorFeatures, SensorState
-from stream_detector.feeds.table import TABLE
-from stream_detector.feeds.table.feed import table_features
+from stream_detector.feeds.base import Extraction
+from stream_detector.feeds.registry import FIRST_FEED, feed_named
 from stream_detector.fnrof.blocks import Block
-from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES, Screen, ScreenState
+from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES, Preprocessor, PreprocessorState
 from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
 from stream_detector.settings.alerts import AlertSettings
@@ -26,16 +22,13 @@ from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
 
 _REMINDER_ROWS = 256  # The baseline is sent again this often, for a reducer that has lost its state.
-_FEEDS = {TABLE: "records with no entity", SENSORS: "records that name a sensor", FLOWS: "flows"}
 
 
 class IngestState(Struct, frozen=True):
-    position: Position
-    screen: ScreenState
-    traffic: TrafficState
-    flows: FlowState
-    sensors: SensorState
-    feed: str = TABLE
+    position: BatchPosition
+    preprocessor: PreprocessorState
+    feed: str
+    extractor: Any  # Of its `state_type`.
 
 
 class Ingest(Stage):
@@ -44,73 +37,67 @@ class Ingest(Stage):
     def __init__(
         self, task: Task, detector: DetectorSettings, reading: ReadSettings, alerts: AlertSettings, groups: int
     ) -> None:
-        self._detector, self._reading, self._groups = detector, reading, groups
-        self._position, self._feed = Position(task.epoch, 0), TABLE
-        self._screen = Screen(detector)
-        self._traffic, self._flows = TrafficWindows(), FlowFeatures()
-        self.sensors = SensorFeatures(alerts.max_entities, detector.false_alarm_rate)
+        self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, groups
+        self._position = BatchPosition(task.epoch, 0)
+        self._begin(FIRST_FEED)
 
-    def process(self, frame: Records | Tick | Mute | Messages) -> Iterator[Output]:
+    def process(self, frame: Records | Tick | Pause | Mute | Messages) -> Iterator[Output]:
         for item in read_messages(frame, self._reading) if isinstance(frame, Messages) else [frame]:
             if isinstance(item, Reject):
                 yield Output(Lane(Topic.REJECTED), item)
             elif not isinstance(item, Records):
                 yield Output(Lane(Topic.CONTEXT), item)
                 yield Output(Lane(Topic.FLOWS), item)
-            elif len(item):
-                yield from self._distribute(item) if self._carries(item.feed) else self._refuse(item)
+            elif len(item) and self._carries(item.feed):
+                yield from self._distribute(self.extractor.extract(item))
+            else:
+                yield from self._refuse(item)
 
     def snapshot(self) -> IngestState:
-        features = self._traffic.snapshot(), self._flows.snapshot(), self.sensors.snapshot()
-        return IngestState(self._position, self._screen.state, *features, self._feed)
+        return IngestState(self._position, self._preprocessor.state, self._feed, self.extractor.snapshot())
 
     def restore(self, state: IngestState) -> None:
-        self._position, self._screen.state, self._feed = state.position, state.screen, state.feed
-        self._traffic.restore(state.traffic)
-        self._flows.restore(state.flows)
-        self.sensors.restore(state.sensors)
+        self._begin(state.feed)
+        self._position, self._preprocessor.state = state.position, state.preprocessor
+        self.extractor.restore(typed(state.extractor, self.extractor.state_type))
+
+    def _begin(self, feed: str) -> None:
+        self._feed, self._preprocessor = feed, Preprocessor(self._detector)
+        self.extractor = feed_named(feed).extractor(self._detector, self._alerts)
 
     def _carries(self, feed: str) -> bool:
-        """One detector cannot judge two kinds of feed. A few plain messages at first, as of a test, settle nothing."""
-        if feed != self._feed == TABLE and not self._screen.baseline:
-            self._feed, self._screen = feed, Screen(self._detector)
+        """Say whether this shard takes a kind of feed. It takes only one, but a few plain messages settle nothing."""
+        if feed != self._feed == FIRST_FEED and not self._preprocessor.baseline:
+            self._begin(feed)
         return feed == self._feed
 
     def _refuse(self, records: Records) -> Iterator[Output]:
-        cause = f"this pipeline carries {_FEEDS[self._feed]}, not {_FEEDS[records.feed]}; use another --pipeline"
+        ours, theirs = feed_named(self._feed).contents, feed_named(records.feed).contents
+        cause = f"this pipeline carries {ours}, not {theirs}; use another --pipeline"
         for row in records.table.iter_rows(named=True):
             raw = msgspec.json.encode({name: value for name, value in row.items() if value is not None})
             yield Output(Lane(Topic.REJECTED), Reject(f"before row {self._position.row}", cause, raw))
 
-    def _distribute(self, records: Records) -> Iterator[Output]:
-        if records.feed == FLOWS:
-            records = self._traffic.enrich(records)
-            yield Output(Lane(Topic.FLOWS), records)
-        featured = self._features(records)
-        screened = with_values(featured.values)
-        if featured.decided is not None:
-            screened &= ~featured.decided
-        blocks, contexts, floods = list[Block](), [], records.feed == FLOWS
-        places = np.flatnonzero(screened)
-        for block, screening in self._screen.blocks(featured.names, featured.values, places, floods=floods):
+    def _distribute(self, batch: Extraction) -> Iterator[Output]:
+        yield from batch.outputs
+        included = with_values(batch.values)
+        if batch.withheld is not None:
+            included &= ~batch.withheld
+        blocks, contexts, preprocessor = list[Block](), [], self._preprocessor
+        rows, floods = np.flatnonzero(included), feed_named(self._feed).has_floods
+        for block, view_scores in preprocessor.blocks(batch.names, batch.values, rows, floods=floods):
             reminder = not blocks and block.start % _REMINDER_ROWS + len(block) >= _REMINDER_ROWS
-            baseline = self._screen.baseline if block.refit or reminder else None
+            baseline = preprocessor.baseline if block.refit or reminder else None
             blocks.append(block)
-            contexts.append(BlockContext(len(block), screening, baseline))
-        yield from self._report_crowding()
-        position, self._position = self._position, self._position._replace(row=self._position.row + len(records))
-        derived = None if records.feed == TABLE else featured
-        yield Output(Lane(Topic.CONTEXT), ContextFrame(position, records, derived, screened, contexts))
+            contexts.append(BlockContext(len(block), view_scores, baseline))
+        yield from self._report_unscored(batch)
+        position, self._position = self._position, self._position._replace(row=self._position.row + len(included))
+        yield Output(Lane(Topic.CONTEXT), ContextFrame(position, batch.records, batch.evidence, included, contexts))
         for group in range(self._groups):
             yield Output(Lane(Topic.SUBSETS, group), SubsetFrame(position, blocks))
 
-    def _report_crowding(self) -> Iterator[Output]:
-        if names := sorted(self._screen.crowded_out | self.sensors.crowded_out):
+    def _report_unscored(self, batch: Extraction) -> Iterator[Output]:
+        if names := sorted({*self._preprocessor.crowded_out, *batch.unscored}):
             cause = f"{len(names)} attributes, such as {names[0]!r}, are not scored: the limit is {MOST_ATTRIBUTES}"
             yield Output(Lane(Topic.REJECTED), Reject(f"from row {self._position.row}", cause, b""))
-            self._screen.crowded_out.clear()
-            self.sensors.crowded_out.clear()
-
-    def _features(self, records: Records) -> Featured:
-        compute = {TABLE: table_features, SENSORS: self.sensors.compute, FLOWS: self._flows.compute}
-        return compute[records.feed](records)
+            self._preprocessor.crowded_out.clear()

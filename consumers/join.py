@@ -43,7 +43,7 @@ class Join(Struct):
 
 
 def _fitted(scores: ScoreFrame, context: ContextFrame) -> ScoreFrame:
-    """The scores if they are this batch's, or else none."""
+    """Give the scores if they are this batch's, and else blank ones."""
     fits = (scores.position, len(scores.blocks)) == (context.position, len(context.blocks)) and all(
         not part or len(part.total) == block.length for part, block in zip(scores.blocks, context.blocks, strict=True)
     )

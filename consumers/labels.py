@@ -13,7 +13,7 @@ _LABELS = pl.Series("label", [label.name.lower() for label in Label])
 def label_table(
     first_row: int, records: Records, verdicts: Verdicts, reasons: pl.Series, ranges: dict[str, Floats]
 ) -> pl.DataFrame:
-    """`ranges` has the usual low and high values of some attributes, as two rows."""
+    """Make the results of a batch. `ranges` has the usual low and high values of some attributes, as two rows."""
     usual = {
         f"{name}_usual_{end}": row
         for name, rows in ranges.items()

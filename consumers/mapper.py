@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from consumers.frames import Position, ScoreFrame, SubsetFrame
+from consumers.frames import BatchPosition, ScoreFrame, SubsetFrame
 from stream_detector.core.stage import Lane, Output, Stage, Task, Topic
 from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.counter import Counter, CounterState
@@ -14,14 +14,14 @@ from stream_detector.settings.detector import DetectorSettings
 
 
 class MapperState(Struct, frozen=True):
-    expected: Position  # Of the next block.
+    expected: BatchPosition  # Of the next block.
     counter: CounterState
 
 
 class Mapper(Stage):
     def __init__(self, task: Task, detector: DetectorSettings, groups: int) -> None:
         self._detector, self._share = detector, Share(task.group, groups)
-        self._expected, self._counter = Position(0, 0), Counter(detector, self._share)
+        self._expected, self._counter = BatchPosition(0, 0), Counter(detector, self._share)
 
     @property
     def awaits(self) -> Lane:
@@ -43,5 +43,5 @@ class Mapper(Stage):
         if (epoch, block.start) != self._expected or not same_attributes:
             # Records were lost on the way here, so the counts would be wrong: warm up anew.
             self._counter = Counter(self._detector, self._share)
-        self._expected = Position(epoch, block.start + len(block))
+        self._expected = BatchPosition(epoch, block.start + len(block))
         return self._counter.score_learn(block)

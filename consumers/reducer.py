@@ -1,21 +1,22 @@
 """The reduce stage: joins every group's scores for a batch, labels its records, and raises the alerts."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from consumers.frames import ContextFrame, ScoreFrame
 from consumers.join import Join
-from consumers.judging import Judge, Witness
 from consumers.labels import label_table
-from stream_detector.alerts.tracker import IncidentTracker, TrackerState
-from stream_detector.core.records import Mute, Reject, Tick
-from stream_detector.core.stage import Alert, Judged, Labels, Lane, Output, Stage, Task, Topic
-from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.alert_groups import FloodState
-from stream_detector.feeds.flows.alerter import FlowOutlierAlerts
-from stream_detector.fnrof.approximations import Label
+from stream_detector.alerts.mutes import Mutes
+from stream_detector.core.codec import typed
+from stream_detector.core.records import Mute, Pause, Reject, Tick
+from stream_detector.core.stage import Alert, Labels, Lane, Output, Stage, Task, Topic
+from stream_detector.feeds.registry import FIRST_FEED, feed_named
+from stream_detector.fnrof.approximations import Merged, merge
 from stream_detector.fnrof.baseline import Baseline
+from stream_detector.fnrof.batch import BaselineRows, ScoredBatch
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -24,64 +25,72 @@ from stream_detector.settings.pipeline import PipelineSettings
 class ReducerState(Struct, frozen=True):
     join: Join
     baseline: Baseline | None
-    incidents: TrackerState
-    floods: FloodState
+    mutes: Mutes
+    feed: str
+    alerter: Any  # Of its `state_type`.
 
 
 class Reducer(Stage):
     def __init__(
-        self,
-        task: Task,
-        detector: DetectorSettings,
-        pipeline: PipelineSettings,
-        alerts: AlertSettings,
-        alerting: bool,
-        witness: Witness | None,
+        self, task: Task, detector: DetectorSettings, pipeline: PipelineSettings, alerts: AlertSettings, alerting: bool
     ) -> None:
-        self._pipeline, self._alerting = pipeline, alerting
-        self._witness, self._shows_ranges = witness, alerts.usual_ranges
-        self._join = Join(in_step=task.epoch == 0)
-        self._judge = Judge(detector, alerts.usual_ranges or witness is not None)
-        self._incidents = IncidentTracker(task, alerts)
-        self._flow_alerts = FlowOutlierAlerts(task)
+        self._task, self._detector, self._pipeline = task, detector, pipeline
+        self._alerts, self._alerting = alerts, alerting
+        self._join, self._mutes = Join(in_step=task.epoch == 0), Mutes()
+        self._baseline: Baseline | None = None
+        self._begin(FIRST_FEED)
 
     @property
     def awaits(self) -> Lane:
         return Lane(Topic.SCORES, len(self._join.scores)) if self._join.context else Lane(Topic.CONTEXT)
 
-    def process(self, frame: ContextFrame | ScoreFrame | Tick | Mute) -> Iterator[Output]:
+    def process(self, frame: ContextFrame | ScoreFrame | Tick | Pause | Mute) -> Iterator[Output]:
         if isinstance(frame, Tick):
-            yield from _raised([*self._incidents.tick(frame), *self._flow_alerts.tick(frame)])
+            self._mutes.tick(frame.time)
+            yield from _raised(self.alerter.tick(frame.time))
+        elif isinstance(frame, Pause):
+            yield from _raised(self.alerter.pause())
         elif isinstance(frame, Mute):
-            self._flow_alerts.mute(frame)
-            self._incidents.mute(frame)
+            self._mutes.add(frame)
         else:
             for batch in self._join.add(frame, self._pipeline.groups):
                 yield from [Output(Lane(Topic.REJECTED), batch)] if isinstance(batch, Reject) else self._label(*batch)
 
     def snapshot(self) -> ReducerState:
-        return ReducerState(self._join, self._judge.baseline, self._incidents.snapshot(), self._flow_alerts.snapshot())
+        return ReducerState(self._join, self._baseline, self._mutes, self.feed, self.alerter.snapshot())
 
     def restore(self, state: ReducerState) -> None:
-        self._join, self._judge.baseline = state.join, state.baseline
-        self._incidents.restore(state.incidents)
-        self._flow_alerts.restore(state.floods)
+        self._join, self._baseline, self._mutes = state.join, state.baseline, state.mutes
+        self._begin(state.feed)
+        self.alerter.restore(typed(state.alerter, self.alerter.state_type))
+
+    def _begin(self, feed: str) -> None:
+        self.feed, self.alerter = feed, feed_named(feed).alerter(self._task, self._alerts, self._mutes)
 
     def _label(self, context: ContextFrame, groups: list[ScoreFrame]) -> Iterator[Output]:
         first_row, records = context.position.row, context.records
-        verdicts, reasons, faults, ranges = judgement = self._judge.judge(context, groups)
-        if self._witness:
-            self._witness(records, judgement)
-        ranges = ranges if self._shows_ranges and records.feed != FLOWS else {}
-        table = label_table(first_row, records, verdicts, reasons, ranges)
-        shown = table if self._pipeline.label_normal else table.filter(verdicts.label >= Label.BOUNDARY)
-        findings = context.featured.findings if context.featured else None
-        judged = Judged(records, verdicts.label, verdicts.score, findings)
-        yield Output(Lane(Topic.LABELS), Labels(shown, judged))
-        if self._alerting and records.feed == FLOWS:
-            yield from _raised(self._flow_alerts.process(records, table))
-        elif self._alerting:
-            yield from _raised(self._incidents.process(first_row, records, verdicts.label, faults))
+        if records.feed != self.feed:
+            self._begin(records.feed)
+        judgement = feed_named(self.feed).judge(records, context.evidence, self._merge(context, groups))
+        ranges = judgement.usual_ranges() if self._alerts.usual_ranges else {}
+        table = label_table(first_row, records, judgement.verdicts, judgement.reasons, ranges)
+        shown = table if self._pipeline.label_normal else table.filter(judgement.verdicts.flagged)
+        yield Output(Lane(Topic.LABELS), Labels(shown, judgement))
+        if self._alerting:
+            yield from _raised(self.alerter.process(first_row, judgement))
+
+    def _merge(self, context: ContextFrame, groups: list[ScoreFrame]) -> ScoredBatch:
+        """Merge each block's scores. A block stays unscored if any stage was still warming."""
+        merged, parts, remaining = [], list[BaselineRows](), np.flatnonzero(context.included)
+        for index, block in enumerate(context.blocks):
+            rows, remaining = remaining[: block.length], remaining[block.length :]
+            self._baseline = baseline = block.baseline or self._baseline
+            scores = [part for group in groups if (part := group.blocks[index])]
+            if block.view_scores and baseline and len(scores) == len(groups):
+                merged.append((rows, merge(self._detector.scoring, block.view_scores, scores)))
+                earlier = [parts.pop().rows] if parts and parts[-1].baseline is baseline else []
+                parts.append(BaselineRows(baseline, np.concatenate([*earlier, rows])))
+        return ScoredBatch(self._detector, Merged.assembled(len(context.records), merged), parts)
 
 
 def _raised(alerts: Iterable[Alert]) -> Iterator[Output]:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from consumers.frames import BlockContext, ContextFrame, Position, ScoreFrame, SubsetFrame
+from consumers.frames import BatchPosition, BlockContext, ContextFrame, ScoreFrame, SubsetFrame
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
-from stream_detector.feeds.base import Featured
-from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.registry import feed_named
 from stream_detector.fnrof.baseline import FARTHEST, Baseline
 from stream_detector.fnrof.blocks import Block, Packed
 from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES
@@ -31,17 +30,17 @@ def check_frame(frame: object, window: int = 0) -> None:
             _check_block(block, window)
     elif isinstance(frame, ScoreFrame):
         for scores in filter(None, frame.blocks):
-            _require(scores.subsets >= 0 and _shaped((scores.total.size,), scores.total, scores.strain), "scores")
+            _require(scores.subsets >= 0 and _shaped((scores.total.size,), scores.total, scores.exceedance), "scores")
     elif isinstance(frame, ContextFrame):
         _check_records(frame.records)
-        _check_features(frame.featured, frame.records)
-        _require(_shaped((len(frame.records),), frame.screened), "screened records")
-        _require(sum(context.length for context in frame.blocks) == frame.screened.sum(), "screened records")
+        _require(feed_named(frame.records.feed).fits(frame.records, frame.evidence), "features")
+        _require(_shaped((len(frame.records),), frame.included), "included records")
+        _require(sum(context.length for context in frame.blocks) == frame.included.sum(), "included records")
         for context in frame.blocks:
             _check_context(context)
 
 
-def _check_position(position: Position) -> None:
+def _check_position(position: BatchPosition) -> None:
     _require(all(0 <= number < _MOST_ROWS for number in position), "position")
 
 
@@ -49,14 +48,14 @@ def _check_records(records: Records) -> None:
     schema, names = records.table.schema, tuple(attribute.name for attribute in records.attributes)
     _require(len(schema) <= _MOST_COLUMNS and not any(kind.is_nested() for kind in schema.values()), "columns")
     _require(schema.get(ENTITY, pl.String) == pl.String and schema.get(TIME, TIME_TYPE) == TIME_TYPE, "entity or time")
-    kinds = (pl.Float64, pl.String) if records.feed == FLOWS else (pl.Float64,)
+    kinds = (pl.Float64, pl.String) if feed_named(records.feed).scores_text else (pl.Float64,)
     _require(len(set(names)) == len(names) and all(schema.get(name) in kinds for name in names), "attributes")
     _require(records.class_column is None or records.class_column in schema, "classes")
 
 
 def _check_block(block: Block, window: int) -> None:
     records = block.counted.size
-    _require(0 <= block.start < _MOST_ROWS and block.start % window + records <= window, "place in the window")
+    _require(0 <= block.start < _MOST_ROWS and block.start % window + records <= window, "slot in the window")
     width = block.values.shape[0]
     _require(0 <= width <= MOST_ATTRIBUTES and _shaped((records,), block.counted), "values")
     _check_packed(block.values, width, records)
@@ -75,27 +74,17 @@ def _check_block(block: Block, window: int) -> None:
 
 
 def _check_packed(packed: Packed, width: int, records: int) -> None:
-    places = packed.places
+    indices = packed.indices
     _require(packed.shape == (width, records), "values")
-    _require(_shaped(packed.shape if places is None else (1, places.size), packed.halves), "values")
-    _require(places is None or _indexes(places, width * records), "values")
-
-
-def _check_features(featured: Featured | None, records: Records) -> None:
-    if featured:
-        _check_names(featured.names, _MOST_COLUMNS)
-        _require(_shaped((len(records), len(featured.names)), featured.values), "features")
-        _require(featured.decided is None or _shaped((len(records),), featured.decided), "features")
-    if featured and (found := featured.findings):
-        tables = found.strangeness, found.low, found.high, found.kind, found.size
-        _require(_shaped((len(found.names), len(records)), *tables), "findings")
+    _require(_shaped(packed.shape if indices is None else (1, indices.size), packed.bits16), "values")
+    _require(indices is None or _indexes(indices, width * records), "values")
 
 
 def _check_context(context: BlockContext) -> None:
     _require(context.length > 0, "blocks")
-    if screening := context.screening:
-        _require(_shaped((context.length,), screening.strain, screening.counted), "screening")
-        _require(screening.cluster is None or _shaped((context.length,), screening.cluster), "screening")
+    if view_scores := context.view_scores:
+        _require(_shaped((context.length,), view_scores.exceedance, view_scores.counted), "view scores")
+        _require(view_scores.cluster is None or _shaped((context.length,), view_scores.cluster), "view scores")
     if context.baseline:
         _check_baseline(context.baseline)
 
@@ -126,8 +115,8 @@ def _check_baseline(baseline: Baseline) -> None:
     )
 
 
-def _check_names(names: tuple[str, ...], most: int = MOST_ATTRIBUTES) -> None:
-    _require(len(set(names)) == len(names) <= most, "names")
+def _check_names(names: tuple[str, ...]) -> None:
+    _require(len(set(names)) == len(names) <= MOST_ATTRIBUTES, "names")
 
 
 def _shaped(shape: tuple[int, ...], *arrays: Any) -> bool:

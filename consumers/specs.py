@@ -4,11 +4,10 @@ from functools import partial
 
 from consumers.frames import ContextFrame, ScoreFrame, SubsetFrame
 from consumers.ingest import Ingest, IngestState
-from consumers.judging import Witness
 from consumers.mapper import Mapper, MapperState
 from consumers.reducer import Reducer, ReducerState
 from consumers.shapes import check_frame
-from stream_detector.core.records import Mute, Records, Tick, joined
+from stream_detector.core.records import Mute, Pause, Records, Tick, joined
 from stream_detector.core.stage import StageSpec, Topic
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -23,15 +22,14 @@ def stage_specs(
     alerts: AlertSettings | None = None,
     *,
     alerting: bool = True,
-    witness: Witness | None = None,
 ) -> dict[str, StageSpec]:
-    """Without `alerting`, the reducer spares itself the work of incidents and alerts."""
+    """Describe ingest, the mappers and the reducer. Without `alerting`, no incidents or alerts are worked out."""
     alerts = alerts or AlertSettings()
     specs = (
         StageSpec(
             "ingest",
             (Topic.RECORDS,),
-            Records | Tick | Mute,
+            Records | Tick | Pause | Mute,
             IngestState,
             partial(Ingest, detector=detector, reading=reading, alerts=alerts, groups=pipeline.groups),
             takes_messages=True,
@@ -50,9 +48,9 @@ def stage_specs(
         StageSpec(
             "reducer",
             (Topic.CONTEXT, Topic.SCORES),
-            ContextFrame | ScoreFrame | Tick | Mute,
+            ContextFrame | ScoreFrame | Tick | Pause | Mute,
             ReducerState,
-            partial(Reducer, detector=detector, pipeline=pipeline, alerts=alerts, alerting=alerting, witness=witness),
+            partial(Reducer, detector=detector, pipeline=pipeline, alerts=alerts, alerting=alerting),
             check=check_frame,
         ),
     )

@@ -13,7 +13,6 @@ from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
 from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Task, Topic
-from stream_detector.feeds.flows import FLOWS
 from stream_detector.feeds.flows.corrections import read_correction
 from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
 from stream_detector.gasvm.archive import Archive
@@ -52,7 +51,7 @@ class Trainer(Stage):
         self.restore(TrainerState(Archive.empty(refresh.sample_size)))
 
     def due(self, now: datetime) -> bool:
-        """Whether to train. If labels are still coming, as in the middle of a file, wait a little for the rest."""
+        """Say whether to train. If labels are still coming, as in the middle of a file, wait a little for the rest."""
         state, interval = self._state, timedelta(minutes=self._refresh.refresh_minutes)
         if not state.news or self._refresh.once:
             return state.news > 0
@@ -69,11 +68,11 @@ class Trainer(Stage):
         elif isinstance(frame, Messages):
             return list(self._correct(frame))
         elif isinstance(frame, Publication) and frame.model != self._state.champion:
-            self._crown(Classifier(frame.model))
+            self._promote(Classifier(frame.model))
         return []
 
     def tick(self, now: datetime) -> Iterable[Output]:
-        return list(self._challenge(now))
+        return list(self._retrain(now))
 
     def snapshot(self) -> TrainerState:
         self._state.traffic, self._state.errors = self._windows.snapshot(), bytes(self._drift.history)
@@ -90,15 +89,15 @@ class Trainer(Stage):
         self._wanted_since, self._latest_news = None, (0, datetime.min)
 
     def _learn(self, records: Records) -> None:
-        if records.feed != FLOWS or not records.class_column:
+        if not records.class_column:
             raise UserError("these records are not flows with classes")
         rows = labelled_rows(self._windows.enrich(records), records.class_column)
-        if self._suits(rows.columns) and not self._suits(self._state.archive.features or rows.columns):
+        if self._model_reads(rows.columns) and not self._model_reads(self._state.archive.features or rows.columns):
             _log.warning("The model and the labelled flows have changed format, so the sample starts anew")
             self._state.archive, self._state.news = Archive.empty(self._refresh.sample_size), 0
         errors = self._errors(rows, records.benign_class)
         self._state.archive.add(rows, records.benign_class)
-        self._note(len(rows), errors)
+        self._count_labels(len(rows), errors)
 
     def _correct(self, messages: Messages) -> Iterator[Output]:
         archive = self._state.archive
@@ -110,37 +109,37 @@ class Trainer(Stage):
             except UserError as error:
                 yield Output(Lane(Topic.REJECTED), Reject(place, str(error), value))
             else:
-                self._note(1, [true_class != self._spelling(correction.evidence.predicted or BENIGN)])
+                self._count_labels(1, [true_class != self._spelling(correction.evidence.predicted or BENIGN)])
 
     def _spelling(self, name: str) -> str:
-        """The archive's name for a class. The model in force may have another for harmless traffic."""
+        """Give the archive's name for a class. The model in force may have another for harmless traffic."""
         harmless = self._champion and name.casefold() == self._champion.model.benign.casefold()
         return self._state.archive.spelling(BENIGN if harmless else name)
 
-    def _note(self, labels: int, errors: list[bool]) -> None:
+    def _count_labels(self, labels: int, errors: list[bool]) -> None:
         self._state.news += labels
         self._state.drifted |= self._drift.rises(errors)
 
-    def _suits(self, features: list[str]) -> bool:
+    def _model_reads(self, features: list[str]) -> bool:
         return bool(self._champion and self._champion.needs <= set(features))
 
     def _errors(self, rows: pl.DataFrame, benign: str | None) -> list[bool]:
-        if not (self._champion and self._suits(rows.columns)):
+        if not (self._champion and self._model_reads(rows.columns)):
             return []
         return (_classify(self._champion, rows, benign)["predicted"] != rows[CLASS]).to_list()
 
-    def _crown(self, champion: Classifier) -> None:
+    def _promote(self, champion: Classifier) -> None:
         self._champion, self._state.champion = champion, champion.data
-        self._watch_anew()
+        self._reset_drift()
 
-    def _watch_anew(self) -> None:
-        """ADWIN sees only a change, so it is first shown the errors that are usual for this model."""
+    def _reset_drift(self) -> None:
+        """Restart the drift detector on the errors that are usual for this model, since ADWIN sees only a change."""
         archive, usual = self._state.archive, []
-        if archive.features and len(exam := archive.rows(exam=True)):
-            usual = self._errors(exam.sample(min(len(exam), _USUAL_ERRORS), shuffle=True, seed=0), archive.benign)
+        if archive.features and len(holdout := archive.rows(holdout=True)):
+            usual = self._errors(holdout.sample(min(len(holdout), _USUAL_ERRORS), shuffle=True, seed=0), archive.benign)
         self._drift, self._state.drifted = ErrorDrift(bytes(usual)), False
 
-    def _challenge(self, now: datetime) -> Iterator[Output]:
+    def _retrain(self, now: datetime) -> Iterator[Output]:
         state, archive = self._state, self._state.archive
         state.news = 0
         self._stop_waiting()
@@ -149,47 +148,47 @@ class Trainer(Stage):
         except UserError as error:
             _log.warning("No training yet: %s", error)
             return
-        state.trained, exam = now, archive.rows(exam=True)
-        old, new = self._grade(self._champion, exam), self._grade(challenger, exam)
+        state.trained, holdout = now, archive.rows(holdout=True)
+        old, new = self._evaluate(self._champion, holdout), self._evaluate(challenger, holdout)
         rival = self._champion.version if self._champion else "no model"
-        note = f"macro F {new[0]:.4f} against {old[0]:.4f} for {rival}, on {len(exam):,} unseen flows"
+        note = f"macro F {new[0]:.4f} against {old[0]:.4f} for {rival}, on {len(holdout):,} unseen flows"
         if new > old:
             _log.info("Publishing model %s: %s", challenger.version, note)
-            self._crown(challenger)
+            self._promote(challenger)
             archive.release_corrections()
             yield Output(Lane(Topic.MODELS), Publication(challenger.data, now, note))
         else:
             _log.info("The new model is no better, and is dropped: %s", note)
-            self._watch_anew()
+            self._reset_drift()
 
-    def _grade(self, model: Classifier | None, exam: pl.DataFrame) -> tuple[float, int]:
-        """The macro F-measure; then, to break a tie, how many flows corrected to benign it no longer suspects."""
+    def _evaluate(self, model: Classifier | None, holdout: pl.DataFrame) -> tuple[float, int]:
+        """Give the macro F-measure; then, to break a tie, how many flows corrected to benign it no longer suspects."""
         archive = self._state.archive
         if not model:
-            return evaluate(confusions(exam[CLASS], pl.Series([archive.benign] * len(exam)))).macro_f_measure, 0
-        results = _classify(model, exam, archive.benign)
-        cleared = ((exam[CLASS] == archive.benign) & (results["verdict"] == BENIGN))[len(archive.exam.rows()) :]
-        return evaluate(confusions(exam[CLASS], results["predicted"])).macro_f_measure, int(cleared.sum())
+            return evaluate(confusions(holdout[CLASS], pl.Series([archive.benign] * len(holdout)))).macro_f_measure, 0
+        results = _classify(model, holdout, archive.benign)
+        cleared = ((holdout[CLASS] == archive.benign) & (results["verdict"] == BENIGN))[len(archive.holdout.rows()) :]
+        return evaluate(confusions(holdout[CLASS], results["predicted"])).macro_f_measure, int(cleared.sum())
 
     def _train(self) -> Classifier:
         from stream_detector.gasvm.training import train  # Here, so that only a worker that trains loads scikit-learn.
 
         archive = self._state.archive
-        if archive.lessons.seen.get(archive.benign or "", 0) < _FEWEST_BENIGN:
+        if archive.training.seen.get(archive.benign or "", 0) < _FEWEST_BENIGN:
             raise UserError("there are too few benign flows; send labelled ones with `produce --labelled`")
-        if self._champion and not self._suits(archive.features):
+        if self._champion and not self._model_reads(archive.features):
             raise UserError(f"model {self._champion.version} is for another format than the labelled flows")
-        rows = archive.rows(exam=False)
+        rows = archive.rows(holdout=False)
         attacks = {*self._champion.model.classes} - {self._champion.model.benign} if self._champion else set()
-        if lost := sorted(attacks - archive.lessons.seen.keys() - archive.corrected.keys()):
+        if lost := sorted(attacks - archive.training.seen.keys() - archive.corrected.keys()):
             raise UserError(f"a new model would forget {', '.join(lost)}; send flows of each with `produce --labelled`")
-        weights = archive.lessons.weights(rows[CLASS])
+        weights = archive.training.weights(rows[CLASS])
         model = train(rows.drop(CLASS), rows[CLASS], self._training, benign=archive.benign, weights=weights)
         return Classifier(codec.encode(model))
 
 
 def _classify(classifier: Classifier, rows: pl.DataFrame, benign: str | None) -> pl.DataFrame:
-    """With harmless traffic spelt as the rows spell it, which a model that was trained elsewhere may not."""
+    """Classify, with harmless traffic spelt as the rows spell it, which a model that was trained elsewhere may not."""
     results = classifier.classify(rows)
     return results.with_columns(pl.col("predicted").replace(classifier.model.benign, benign)) if benign else results
 

@@ -3,11 +3,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import Struct
 
+from stream_detector.core.arrays import Bools, Floats, Structured
 from stream_detector.core.arrow_stream import write_table
 from stream_detector.core.codec import DamagedError, decode, encode
 from stream_detector.core.records import Attribute, Records, Tick
-from stream_detector.feeds.base import Featured
+from stream_detector.core.state import Fields
 from stream_detector.feeds.table import TABLE
 
 RECORDS = Records(TABLE, pl.DataFrame({"a": [1.5, None], "note": ["x", "y"]}), (Attribute("a", "°C"),))
@@ -19,9 +21,27 @@ def test_records_come_back_whole():
     assert back.attributes == RECORDS.attributes
 
 
+class Arrays(Struct):
+    names: tuple[str, ...]
+    values: Floats
+    decided: Bools | None = None
+
+
+def test_a_field_that_a_stored_array_lacks_starts_from_its_default():
+    stored = Fields(flag=np.True_, mean=0.0, dropped=0, tails=(1.0, 2.0)).new((2, 3))
+    stored["mean"] = np.arange(6).reshape(2, 3)
+    rows = Fields(tails=(0.0, 0.0), added=7.0, mean=0.0).adopt(decode(encode(stored), Structured))
+    assert (rows["tails"][1, 2].tolist(), rows["added"][1, 2], rows["mean"][1, 2]) == ([1, 2], 7, 5)
+
+
+def test_an_array_whose_fields_are_not_numbers_is_refused():
+    with pytest.raises(DamagedError, match="named fields of numbers"):
+        decode(encode(([("pointer", "|O", ())], (1,), bytes(8))), Structured)
+
+
 def test_arrays_come_back_whole_and_writable():
     values = np.arange(6.0).reshape(2, 3).T
-    back = decode(encode(Featured(("a", "b"), values, np.array([True, False, True]))), Featured)
+    back = decode(encode(Arrays(("a", "b"), values, np.array([True, False, True]))), Arrays)
     np.testing.assert_array_equal(back.values, values)
     assert back.decided.tolist() == [True, False, True]
     assert back.values.flags.writeable
@@ -29,7 +49,7 @@ def test_arrays_come_back_whole_and_writable():
 
 def test_an_array_of_another_type_is_refused():
     with pytest.raises(DamagedError, match="float64"):
-        decode(encode(Featured(("a",), np.zeros((1, 1), np.int64))), Featured)
+        decode(encode(Arrays(("a",), np.zeros((1, 1), np.int64))), Arrays)
 
 
 @given(st.data())

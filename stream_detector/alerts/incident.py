@@ -1,21 +1,23 @@
-"""One incident: how it grows, how severe it is, when it is over, and what is said of it."""
+"""An incident's events, and their message as schemas/incident.json describes it."""
 
-import math
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from stream_detector.alerts.faults import Direction, FaultKind
+from stream_detector.core.stage import Alert
 
 MESSAGE_VERSION = 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-# Evidence is the sum of the outliers' strains: 1 for each at the cut, and more beyond it.
-_WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 3.0, 8.0
-_LEAST_QUIET, _MOST_QUIET = 5, 24  # Records with no outlier before a recovery is believed.
-_SETTLED = 48  # Normal records after which a value that has not come back has a new baseline.
-_NOISY_TURNS = 3
+
+class IncidentType(StrEnum):
+    OUTLIERS = "outliers"
+    SILENCE = "silence"
+    WRONG_TIME = "wrong time"
 
 
 class Severity(IntEnum):
@@ -24,131 +26,69 @@ class Severity(IntEnum):
     CRITICAL = 2  # Worth a page.
 
 
-class Fault(Struct):
-    """One attribute's part in an incident. The value and range are those of its first outlier."""
+class Event(StrEnum):
+    OPEN = "open"
+    UPDATE = "update"
+    CLOSE = "close"
+
+
+class Outcome(StrEnum):
+    RECOVERED = "recovered"
+    BASELINE_CHANGED = "baseline changed"
+    NO_MORE_VALUES = "no more values"
+    EVICTED = "evicted"
+
+
+class AttributeFault(Struct, frozen=True):
+    """One attribute's part in an incident, as people are told of it."""
 
     attribute: str
+    kind: FaultKind
+    direction: Direction | None
     value: float
-    low: float
-    high: float
-    kind: str
     unit: str
-    direction: str | None
+    usual_low: float
+    usual_high: float
+
+
+class IncidentEvent(Alert, frozen=True):
+    """An incident as it stood at one event. Times are in microseconds, or NaN."""
+
+    event: Event
+    time: float
+    type: IncidentType
+    entity: str
+    severity: Severity
     reason: str
-    outliers: int = 0
-    turns: int = 0  # Changes of direction, and relapses.
-    last_direction: str | None = None
-    last_value: float = 0.0
-    readings: int = 0  # Since the last outlier,
-    inside: int = 0  # and those of them in a row that were inside the range.
-    returned: bool = False
-
-    def repeat(self, later: "Fault") -> None:
-        self.outliers += 1
-        self.turns += self.outliers > 1 and (self.returned or later.direction != self.last_direction)
-        self.last_direction, self.last_value = later.direction, later.value
-        self.readings, self.inside, self.returned = 0, 0, False
-        if later.kind == "stuck" and self.kind in ("jump", "drift"):
-            self.kind, self.reason = later.kind, later.reason
-
-    def observe(self, value: float) -> None:
-        if self.returned or math.isnan(value):
-            return
-        wraps = self.low > self.high
-        inside = (value >= self.low or value <= self.high) if wraps else self.low <= value <= self.high
-        frozen = self.kind == "stuck" and value == self.last_value
-        self.readings += 1
-        self.inside = self.inside + 1 if inside and not frozen else 0
-        self.returned = self.inside >= min(self.outliers, 3)
+    outcome: Outcome | None
+    first_time: float
+    last_time: float
+    shard: int
+    first_row: int
+    last_row: int
+    outliers: int
+    attributes: list[AttributeFault]
 
     def message(self) -> dict[str, Any]:
+        severity = self.severity.name.lower()
         return {
-            "attribute": self.attribute,
-            "kind": self._known_kind(),
-            "direction": self.direction,
-            "value": self.value,
-            "unit": self.unit,
-            "usual_low": self.low,
-            "usual_high": self.high,
-        }
-
-    def _known_kind(self) -> str:
-        """What follows a jump shows what it was."""
-        if self.kind != "jump" or self.outliers + self.readings == 1:
-            return self.kind
-        if self.turns >= _NOISY_TURNS:
-            return "noise"
-        return "spike" if self.outliers == self.readings == self.inside == 1 else "offset"
-
-
-class Incident(Struct):
-    """Times are in microseconds, or NaN."""
-
-    id: str
-    entity: str
-    type: str
-    first_row: int
-    first_time: float
-    last_row: int
-    last_time: float
-    summary: str = ""  # Where it has no faults to tell.
-    severity: Severity = Severity.INFO
-    faults: dict[str, Fault] = field(default_factory=dict)
-    outliers: int = 0
-    evidence: float = 0.0
-    quiet: int = 0
-    normal: int = 0
-
-    def add(self, row: int, time: float, faults: list[Fault], strain: float, ceiling: Severity) -> bool:
-        """Take an outlier. Says whether there is news: another attribute, or a higher severity."""
-        before = len(self.faults), self.severity
-        for fault in faults:
-            self.faults.setdefault(fault.attribute, fault).repeat(fault)
-        self.last_row, self.last_time, self.quiet, self.normal = row, time, 0, 0
-        self.outliers += 1
-        self.evidence += max(strain, 1.0)
-        earned = (self.evidence >= _WARNING_EVIDENCE) + (self.evidence >= _CRITICAL_EVIDENCE)
-        if earned > self.severity:
-            self.severity = Severity(min(earned, ceiling))
-        return before != (len(self.faults), self.severity)
-
-    def outcome(self, normal: bool, value_of: Callable[[str], float]) -> str | None:
-        """Take a record that is no outlier. Says how the incident ends, if it does."""
-        self.quiet += 1
-        self.normal += normal
-        away = []
-        for fault in self.faults.values():
-            fault.observe(value_of(fault.attribute))
-            if not fault.returned:
-                away.append(fault)
-        if not away:
-            return "recovered" if self.quiet >= min(_LEAST_QUIET + self.outliers, _MOST_QUIET) else None
-        if self.normal >= _SETTLED:
-            return "baseline changed" if any(fault.readings for fault in away) else "no more values"
-        return None
-
-    def message(self, event: str, shard: int, time: float, outcome: str | None) -> dict[str, Any]:
-        """As schemas/incident.json describes it."""
-        reason = self.summary or "; ".join(fault.reason for fault in self.faults.values())
-        state = outcome or self.severity.name.lower()
-        return {
-            "@timestamp": iso_time(time),
-            "message": f"{self.entity or 'feed'} ({state}): {reason}",
+            "@timestamp": iso_time(self.time),
+            "message": f"{self.entity or 'feed'} ({self.outcome or severity}): {self.reason}",
             "version": MESSAGE_VERSION,
             "type": self.type,
             "id": self.id,
-            "event": event,
+            "event": self.event,
             "entity": self.entity or None,
-            "severity": self.severity.name.lower(),
-            "reason": reason,
-            "outcome": outcome,
+            "severity": severity,
+            "reason": self.reason,
+            "outcome": self.outcome,
             "first_time": iso_time(self.first_time),
             "last_time": iso_time(self.last_time),
-            "shard": shard,
+            "shard": self.shard,
             "first_row": self.first_row,
             "last_row": self.last_row,
             "outliers": self.outliers,
-            "attributes": [fault.message() for fault in self.faults.values()],
+            "attributes": [asdict(fault) | {"kind": fault.kind.words} for fault in self.attributes],
         }
 
 

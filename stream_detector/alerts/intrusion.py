@@ -1,30 +1,38 @@
-"""An alert in Elastic Common Schema, as schemas/ids-alert.json describes it."""
+"""Intrusion alerts, and their message in Elastic Common Schema, as schemas/ids-alert.json describes it."""
 
 import contextlib
-import ipaddress
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import communityid
 from msgspec import Struct
 
+from stream_detector.alerts.mutes import Subject, address
 from stream_detector.core.records import ENTITY, TIME
+from stream_detector.core.stage import Alert
 
 _ECS_VERSION = "8.17.0"
 _PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ipv6-icmp": 58, "sctp": 132}
 _WITH_PORTS = ("icmp", "tcp", "udp", "ipv6-icmp", "sctp")
-_SEVERITY = {"attack": 73, "outlier": 47, "suspicious": 21}  # Elastic's high, medium and low.
 _COMMUNITY = communityid.CommunityID()
 
 Flow = dict[str, Any]
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class FlowVerdict(StrEnum):
+    ATTACK = "attack"
+    OUTLIER = "outlier"
+    SUSPICIOUS = "suspicious"
+
+
+_SEVERITY = {FlowVerdict.ATTACK: 73, FlowVerdict.OUTLIER: 47, FlowVerdict.SUSPICIOUS: 21}  # Elastic's high to low.
 
 
 class Finding(NamedTuple):
-    """What is said of a flow."""
+    """Why a flow is alerted on."""
 
-    verdict: str
-    name: str  # The attack's class, or else the verdict.
+    verdict: FlowVerdict
     reason: str
     details: dict[str, Any]
     model: str | None = None
@@ -38,56 +46,71 @@ class Span(Struct):
     end: datetime | None
 
 
-def first_alert(
-    alert_id: str, flow: Flow, features: list[str], finding: Finding, *, many_sources: bool = False
-) -> dict[str, Any]:
-    """All that does not change while like flows follow. What the flow's format lacks is left out."""
+class FirstFlow(Struct, frozen=True):
+    """All of an alert that does not change while like flows follow."""
+
+    verdict: FlowVerdict
+    name: str  # The attack's class, or else the verdict.
+    attribute: str | None  # The one most at fault.
+    source: str | None
+    destination: str | None
+    many_sources: bool
+    fields: dict[str, Any]  # Those of the message.
+
+
+class IntrusionAlert(Alert, frozen=True):
+    """A group of like flows, as it stands after so many."""
+
+    first: FirstFlow
+    span: Span
+    many_targets: bool
+
+    def message(self) -> dict[str, Any]:
+        fields, span = self.first.fields, self.span
+        others = " and others" if self.many_targets else ""
+        count = f" ({span.count:,} flows)" if span.count > 1 else ""
+        times = _without_gaps({"start": _spelt(span.start), "end": _spelt(span.end)})
+        return fields | {
+            "message": fields["message"] + others + count,
+            "event": fields["event"] | {"id": self.id} | times,
+            "stream_detector": fields["stream_detector"] | {"count": span.count},
+        }
+
+
+def first_flow(flow: Flow, features: list[str], subject: Subject, finding: Finding) -> FirstFlow:
+    """Describe the flow that opens an alert. The subject has no entity where many sources share the alert."""
+    name, many_sources = subject.attack_class or finding.verdict, subject.entity != flow.get(ENTITY)
     transport = flow.get("protocol") or flow.get("protocol_type") or flow.get("proto")
     source = _endpoint(flow, ENTITY, "source", transport)
     destination = _endpoint(flow, "destination", "destination", transport)
     origin = "many sources" if many_sources else flow.get(ENTITY)
     route = f" from {origin} to {flow['destination']}" if origin and flow.get("destination") else ""
-    body: dict[str, Any] = {
+    fields: dict[str, Any] = {
         "@timestamp": _spelt(flow.get(TIME)),
-        "message": finding.name + route,
+        "message": name + route,
         "ecs": {"version": _ECS_VERSION},
         "event": {
             "kind": "alert",
             "category": ["intrusion_detection", "network"],
             "type": ["info"],
-            "id": alert_id,
+            "id": "",
             "module": "stream_detector",
             "dataset": "stream_detector.ids",
             "severity": _SEVERITY[finding.verdict],
             "reason": finding.reason,
         },
-        "source": None if many_sources else source,  # One of a crowd, perhaps forged, is no address to block.
+        "source": None if many_sources else source,  # One of many, perhaps forged, is no address to block.
         "destination": destination,
         "network": _network(flow, transport, source, destination),
-        "rule": {"name": finding.name, "ruleset": "gasvm" if finding.model else "fnrof", "version": finding.model},
+        "rule": {"name": name, "ruleset": "gasvm" if finding.model else "fnrof", "version": finding.model},
         "observer": {"type": "ids", "product": "stream-detector"},
-        "stream_detector": {"verdict": finding.verdict, **finding.details, "flow_id": flow.get("flow_id")},
+        "stream_detector": {"verdict": finding.verdict.value, **finding.details, "flow_id": flow.get("flow_id")},
     }
-    body = _without_gaps(body)
-    body["stream_detector"]["features"] = {name: flow[name] for name in features}  # Nulls too: they are values.
-    return body
-
-
-def counted(alert: dict[str, Any], span: Span, *, many_targets: bool = False) -> dict[str, Any]:
-    """The alert as it stands after so many flows."""
-    others = " and others" if many_targets else ""
-    count = f" ({span.count:,} flows)" if span.count > 1 else ""
-    return alert | {
-        "message": alert["message"] + others + count,
-        "event": alert["event"] | _without_gaps({"start": _spelt(span.start), "end": _spelt(span.end)}),
-        "stream_detector": alert["stream_detector"] | {"count": span.count},
-    }
-
-
-def address(text: str | None) -> Address | None:
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address((text or "").partition("%")[0])
-    return None
+    fields = _without_gaps(fields)  # What the flow's format lacks is left out,
+    fields["stream_detector"]["features"] = {each: flow[each] for each in features}  # but here a null is a value.
+    return FirstFlow(
+        finding.verdict, name, subject.attribute, subject.entity, flow.get("destination"), many_sources, fields
+    )
 
 
 def _endpoint(flow: Flow, column: str, side: str, transport: str | None) -> dict[str, Any]:

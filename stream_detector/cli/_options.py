@@ -41,7 +41,7 @@ def with_settings(**structs: type[msgspec.Struct]) -> Callable[[_Command], _Comm
 
 
 def as_environment(*settings: msgspec.Struct) -> dict[str, str]:
-    """The variables that give a child process the same settings."""
+    """Give the variables that give a child process the same settings."""
     return {
         _variable(name): "\n".join(value) if isinstance(value, tuple) else str(value)
         for struct in settings
@@ -124,7 +124,7 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _setting_names() -> set[str]:
-    """One file serves every command, so a key is known if any command has it."""
+    """List every command's settings, since one file serves them all."""
     package = stream_detector.settings
     modules = [importlib.import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__)]
     return {name for module in modules for value in vars(module).values() for name in _field_names(value)}

@@ -51,10 +51,10 @@ class StageSettings:
         )
 
     def environment(self) -> dict[str, str]:
-        """Variables, since other users can read a process's arguments."""
+        """Give the settings as variables, since other users can read a process's arguments."""
         return as_environment(*(getattr(self, field.name) for field in fields(self)))
 
 
 def with_stage_settings(**others: type[Struct]) -> Callable[[Callable[..., Any]], Callable[..., None]]:
-    """Like `with_settings`, with the fields of `StageSettings` added."""
+    """Decorate as `with_settings` does, with the fields of `StageSettings` added."""
     return with_settings(**others, **get_type_hints(StageSettings))

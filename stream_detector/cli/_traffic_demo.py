@@ -8,7 +8,7 @@ import click
 from consumers.classifier import FlowClassifier
 from consumers.trainer import Trainer
 from producers.simulated_traffic import ATTACKS, QUIET_EPISODES, START, traffic_episode
-from stream_detector.core.records import Tick
+from stream_detector.core.records import Pause
 from stream_detector.core.stage import Alert, Output, Task
 from stream_detector.feeds.flows.traffic import TrafficWindows
 from stream_detector.gasvm.model import ATTACK, Publication, version_of
@@ -36,7 +36,7 @@ def show_traffic() -> None:
         for number in _episodes(played):
             flows = traffic_episode(number, seed=10 + day, attacks=played, start=start)
             outputs += classifier.process(windows.enrich(flows))
-        _show([*outputs, *classifier.process(Tick(start))], played)
+        _show([*outputs, *classifier.process(Pause())], played)
 
 
 def _episodes(attacks: tuple[str, ...]) -> range:

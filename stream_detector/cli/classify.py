@@ -56,7 +56,7 @@ def command(files: tuple[Path, ...], model: Path, output: Path | None, reading: 
 
 
 def _identity(table: "pl.DataFrame") -> list["pl.Series"]:
-    """The columns that tell which flow it is. With no addresses, a port tells nothing."""
+    """Give the columns that tell which flow it is. With no addresses, a port tells nothing."""
     from stream_detector.core.records import ENTITY, TIME
 
     names = [ENTITY, TIME, "flow_id", "source_port", "destination", "destination_port"] if ENTITY in table else [TIME]
@@ -64,7 +64,7 @@ def _identity(table: "pl.DataFrame") -> list["pl.Series"]:
 
 
 def _as_spelt(labels: "pl.Series", classes: tuple[str, ...]) -> "pl.Series":
-    """A file's Benign is a model's benign."""
+    """Spell a file's classes as the model does, so that Benign matches benign."""
     known = {name.casefold(): name for name in classes}
     others = set(labels.drop_nulls()) - set(classes)
     return labels.replace({name: known.get(name.casefold(), name) for name in others})

@@ -3,11 +3,9 @@
 import atexit
 import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -19,9 +17,6 @@ from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
-
-if TYPE_CHECKING:
-    from stream_detector.core.records import Records, Tick
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -53,7 +48,7 @@ def command(
     from stream_detector.cli._reading import read_with_progress, report
     from stream_detector.core.output import atomic_file, open_output
     from stream_detector.core.overlap import ahead
-    from stream_detector.core.records import Reject
+    from stream_detector.core.records import Pause, Reject
     from stream_detector.core.stage import Alert, Labels
 
     _check_targets(output, incidents, page)
@@ -72,11 +67,10 @@ def command(
         from stream_detector.bus.driver import Driver
 
         pipeline = PipelineSettings(groups=1, label_normal=True)
-        witness = reporter.witness if reporter else None
-        specs = stage_specs(detector, reading, pipeline, alerts, alerting=bool(events or reporter), witness=witness)
+        specs = stage_specs(detector, reading, pipeline, alerts, alerting=bool(events or reporter))
         driver = Driver(specs.values(), pipeline.groups)
         labels, columns = Counter[str](), set[str]()
-        for outputs in stack.enter_context(ahead(list(driver.send(frame)) for frame in _to_the_end(batches))):
+        for outputs in stack.enter_context(ahead(list(driver.send(frame)) for frame in chain(batches, [Pause()]))):
             for _, payload in outputs:
                 if isinstance(payload, Labels):
                     write(payload.table)
@@ -84,30 +78,16 @@ def command(
                     columns.update(name.casefold() for name in payload.table.columns)
                 elif isinstance(payload, Reject):
                     report(payload)
-                elif isinstance(payload, Alert):
-                    if events:
-                        events.write(msgspec.json.encode(payload.message()) + b"\n")
-                    if reporter:
-                        reporter.hear(payload)
+                elif isinstance(payload, Alert) and events:
+                    events.write(msgspec.json.encode(payload.message()) + b"\n")
+                if reporter:
+                    reporter.add(payload)
         if reporter:
             reporter.write(driver, detector)
     for name in (*alerts.rises_only, *alerts.drops_only):
         if name.casefold() not in columns:
             say(f"no attribute is named {name}, so its one direction had no effect")
     say(tally("records", labels))
-
-
-def _to_the_end(batches: "Iterable[Records]") -> "Iterator[Records | Tick]":
-    """After the last flow, a tick brings every alert's count up to date."""
-    from stream_detector.core.records import Tick
-    from stream_detector.feeds.flows import FLOWS
-
-    feed = None
-    for records in batches:
-        feed = records.feed
-        yield records
-    if feed == FLOWS:
-        yield Tick(datetime.now(UTC))
 
 
 def _check_targets(output: Path | None, incidents: Path | None, page: Path | None) -> None:

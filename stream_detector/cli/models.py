@@ -81,7 +81,7 @@ def rollback(version: str | None, cluster: ClusterSettings) -> None:
 
 
 def _history(cluster: ClusterSettings) -> "Generator[tuple[Publication, Classifier]]":
-    """The publications that a classifier would accept."""
+    """Give the publications that a classifier would accept."""
     from stream_detector.bus.models import read_models
     from stream_detector.gasvm.model import Classifier, Publication
 

@@ -48,7 +48,10 @@ def command(
 
 
 def parse_scope(options: dict[str, str | None]) -> dict[str, str]:
-    """The options that were given, tidied. One that would match nothing, or far more than was meant, is refused."""
+    """Give the options that were given, tidied.
+
+    One that would match nothing, or far more than was meant, is refused.
+    """
     scope = {option: value.strip() for option, value in options.items() if value is not None}
     if not scope:
         raise UserError("say what to mute: --entity, --attribute, --network or --class")
@@ -65,7 +68,10 @@ def parse_scope(options: dict[str, str | None]) -> dict[str, str]:
 
 
 def parse_until(text: str, now: datetime) -> datetime:
-    """No time at all lifts a mute outright: one that merely ended now would still cover older records."""
+    """Read a mute's end.
+
+    No time at all lifts it outright: one that merely ended now would still cover older records.
+    """
     from stream_detector.alerts.mutes import LIFTED
 
     try:

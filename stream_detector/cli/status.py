@@ -126,7 +126,7 @@ def _alert(row: dict[str, Any]) -> tuple[object, ...]:
 
 
 def _table(headings: str, rows: Iterable[Sequence[object]], coloured: int = 0) -> "RenderableType":
-    """`coloured` is the column whose words have colours."""
+    """Make a table. `coloured` is the column whose words have colours."""
     from rich.table import Column, Table
     from rich.text import Text
 

@@ -45,7 +45,7 @@ def command(names: tuple[str, ...], new: bool, no_follow: bool, as_json: bool | 
 
 
 def describe(topic: str, text: str) -> str:
-    """One line for a person. What we did not write is shown as it is."""
+    """Make one line for a person. What we did not write is shown as it is."""
     with contextlib.suppress(msgspec.DecodeError, KeyError, RecursionError):
         kind, *rest = (printable(str(part)) for part in _parts(topic, msgspec.json.decode(text, type=dict)) if part)
         return "  ".join([click.style(f"{kind:8}", fg=_COLOURS.get(kind)), *rest])

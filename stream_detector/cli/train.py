@@ -81,7 +81,7 @@ def _read(
     import polars as pl
 
     from stream_detector.cli._flows import read_flows
-    from stream_detector.feeds.flows import FLOWS
+    from stream_detector.feeds.registry import feed_named
     from stream_detector.formats.roles import is_carried
     from stream_detector.gasvm.reservoir import PRIORITY, Reservoir, labelled_rows
 
@@ -90,7 +90,7 @@ def _read(
     for records in read_flows(files, reading, given.label):
         label, texts = _label_column(records, given.label), list[str]()
         found = LabelSettings(label, given.benign or (records.benign_class if label == records.class_column else None))
-        if records.feed == FLOWS:
+        if feed_named(records.feed).scores_text:  # Its format has fixed the features.
             flow_features.add(tuple(sorted(attribute.name for attribute in records.attributes)))
         else:  # The detector scores no text in a plain table, but a classifier can use it.
             texts = [

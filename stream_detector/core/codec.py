@@ -49,7 +49,7 @@ def decode(data: bytes, expected: type[_T]) -> _T:
         raise DamagedError("damaged or cut off: the checksum does not match")
     try:
         return msgspec.msgpack.decode(_migrated(body, version), type=expected, dec_hook=_inflate)
-    except (ValueError, OSError, RecursionError, *_POLARS_ERRORS) as error:
+    except (ValueError, UserError, OSError, RecursionError, *_POLARS_ERRORS) as error:
         raise DamagedError(f"invalid content: {error}") from error
 
 

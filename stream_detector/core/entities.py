@@ -6,15 +6,15 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.core.arrays import Bools, Floats, Ints, Structured
 from stream_detector.core.records import ENTITY, TIME
 
 NAMELESS = ""  # The entity of a record that names none.
 HOUR = 3600e6  # In microseconds.
 
 
-class Roster:
-    """When it is full, a newcomer takes the slot of the longest-idle entity."""
+class EntityIndex:
+    """Maps entities to slots. When it is full, a newcomer takes the slot of the longest idle."""
 
     def __init__(self, capacity: int, slots: Iterable[tuple[str, int]] = (), evicted: int = 0) -> None:
         self.capacity = capacity
@@ -22,7 +22,7 @@ class Roster:
         self.evicted = evicted
 
     def admit(self, table: pl.DataFrame) -> tuple[Ints, Bools]:
-        """Each record's slot, and whether it is its entity's first there."""
+        """Give each record's slot, and whether it is its entity's first there."""
         slots, touch = self.slots, self.slots.move_to_end
         found: list[int] = []
         newcomers = []
@@ -47,11 +47,11 @@ class Roster:
         self.capacity, self.slots = capacity, OrderedDict((name, slot) for slot, (name, _) in enumerate(kept))
         return np.array([slot for _, slot in kept], np.int64)
 
-    def with_room(self, state: Floats) -> Floats:
-        """An array with one row a slot, grown if the roster has outgrown it. Spare rows take no memory until used."""
+    def with_room(self, state: Structured) -> Structured:
+        """Grow an array with one row a slot, if it is too short. Spare rows take no memory until they are used."""
         if len(state) >= len(self.slots):
             return state
-        grown = np.zeros((min(2 * len(self.slots), self.capacity), *state.shape[1:]))
+        grown = np.zeros((min(2 * len(self.slots), self.capacity), *state.shape[1:]), state.dtype)
         grown[: len(state)] = state
         return grown
 
@@ -61,7 +61,7 @@ def entities(table: pl.DataFrame) -> pl.Series:
 
 
 def microseconds(table: pl.DataFrame) -> Floats:
-    """Each record's time, or NaN."""
+    """Give each record's time, or NaN."""
     if TIME not in table:
         return np.full(len(table), np.nan)
     return table[TIME].to_physical().to_numpy().astype(np.float64)

@@ -71,7 +71,7 @@ class Reject(Struct, frozen=True):
 
 
 def joined(frames: Sequence[Records | Tick | Mute]) -> Records | None:
-    """Batches of one kind as a single batch, since much of a stage's work is for each batch, whatever its size."""
+    """Join batches of one kind, since much of a stage's work is for each batch, whatever its size."""
     batches = [frame for frame in frames if isinstance(frame, Records)]
     kinds = {(b.feed, b.attributes, b.class_column, b.benign_class, b.live, *b.table.schema.items()) for b in batches}
     if len(batches) < len(frames) or len(kinds) > 1 or sum(map(len, batches)) > _MOST_JOINED:

@@ -4,16 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 from msgspec import Struct
 
-from stream_detector.core.records import Records, Reject
-
-if TYPE_CHECKING:  # These load numba, which producers do without.
-    from stream_detector.core.arrays import Floats, Ints
-    from stream_detector.feeds.base import Findings
+from stream_detector.core.records import Reject
 
 
 class Topic(StrEnum):
@@ -53,20 +49,11 @@ class Messages(NamedTuple):
     places: list[str]
 
 
-class Judged(NamedTuple):
-    """A whole batch, normal records too, with each record's label and score."""
-
-    records: Records
-    labels: "Ints"
-    scores: "Floats"
-    findings: "Findings | None"
-
-
 class Labels(NamedTuple):
     """Scored records. On Kafka, each row is one JSON message."""
 
     table: pl.DataFrame
-    judged: Judged | None = None  # For metrics, which count it once it is committed. It is not sent.
+    judgement: Any = None  # The whole batch's, normal records too, for metrics and the report. It is not sent.
 
 
 class Alert(Struct, frozen=True):
@@ -77,13 +64,6 @@ class Alert(Struct, frozen=True):
     def message(self) -> dict[str, Any]:
         """Give the JSON object that is sent."""
         raise NotImplementedError
-
-
-class JsonAlert(Alert, frozen=True):
-    body: dict[str, Any]
-
-    def message(self) -> dict[str, Any]:
-        return self.body
 
 
 class Output(NamedTuple):

@@ -1,25 +1,138 @@
-"""What a feed's features look like to the detector."""
+"""The `Feed` protocol: all that differs between tables, sensors and flows.
 
+A record goes one way. At ingest, the feed's `Extractor` gives it features. The detector scores those. At the reducer,
+the feed's `judge` turns the scores into a verdict and a reason, and its `Alerter` decides whom to tell.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from types import NoneType
+from typing import Any, NamedTuple, Protocol
+
+import polars as pl
 from msgspec import Struct
 
+from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.arrays import Bools, Floats
+from stream_detector.core.metrics.samples import Counters, Sample
+from stream_detector.core.records import Records
+from stream_detector.core.stage import Alert, Output, Task
+from stream_detector.feeds.presentation import FeatureAxis, Presentation
+from stream_detector.fnrof.approximations import Verdicts
+from stream_detector.fnrof.batch import ScoredBatch
+from stream_detector.settings.alerts import AlertSettings
+from stream_detector.settings.detector import DetectorSettings
+
+Ranges = dict[str, Floats]  # For each attribute, two rows: every record's usual low and high value, or NaN.
 
 
-class Findings(Struct, frozen=True):
-    """What its entity's history says of each reading. Arrays have one row a name and one column a record."""
+class Extraction(NamedTuple):
+    """A batch of records, with the numbers that the detector sees of it."""
 
-    names: tuple[str, ...]
-    strangeness: Floats  # NaN where there is no value, or too little history.
-    low: Floats  # The usual range, or NaN.
-    high: Floats
-    kind: Floats  # Of the fault that the reading is nearest to,
-    size: Floats  # and its size: a jump, a distance from the level or the length of a run.
-
-
-class Featured(Struct, frozen=True):
-    """A batch of records as numbers."""
-
+    records: Records  # With any columns that the feed adds.
     names: tuple[str, ...]
     values: Floats  # One row a record, one column a name. NaN abstains.
-    decided: Bools | None = None  # Outliers beyond doubt, which the detector neither judges nor learns.
-    findings: Findings | None = None
+    evidence: Struct | None = None  # Travels to the reducer, for `Feed.judge`.
+    withheld: Bools | None = None  # Records that the detector is neither to score nor to learn.
+    unscored: Collection[str] = ()  # Attributes that found no room.
+    outputs: Sequence[Output] = ()  # For other stages.
+
+
+class EntityCounts(NamedTuple):
+    known: int = 0
+    evicted: int = 0
+
+
+class Judgement(NamedTuple):
+    """What was made of each record of a batch."""
+
+    records: Records
+    verdicts: Verdicts
+    reasons: pl.Series  # Null where a record is not flagged.
+    faults: pl.DataFrame | None  # A row for each `feature` at fault in a flagged `record`, worst first.
+    usual_ranges: Callable[[], Ranges]  # A function, since few callers need them.
+
+
+class Stateful(Protocol):
+    """Part of a stage's state. The defaults are for a part that keeps none."""
+
+    state_type: Any = NoneType
+
+    def snapshot(self) -> Any:
+        return None
+
+    def restore(self, state: Any) -> None:
+        return None
+
+
+class Extractor(Stateful, Protocol):
+    """Computes one shard's features. They must not depend on how the records were batched."""
+
+    def extract(self, records: Records) -> Extraction: ...
+
+    def entity_counts(self) -> EntityCounts:
+        return EntityCounts()
+
+
+class Alerter(Stateful, Protocol):
+    """Turns one shard's judged records into alerts."""
+
+    def process(self, first_row: int, judgement: Judgement) -> Iterable[Alert]: ...
+
+    def tick(self, now: datetime) -> Iterable[Alert]:
+        """Take the pipeline's clock."""
+        return ()
+
+    def pause(self) -> Iterable[Alert]:
+        """Send what was waiting for later records, since none is coming for now."""
+        return ()
+
+    def open_alerts(self) -> Iterable[Alert]:
+        """Give each alert that is still open, as it now stands."""
+        return ()
+
+
+class FeedMetrics:
+    """Measures a feed's judgements and alerts at the reducer. This base class measures nothing."""
+
+    def __init__(self, counters: Counters) -> None:
+        self.counters = counters
+
+    def count_batch(self, shard: int, judgement: Judgement) -> None:
+        """Take a committed batch. This is on the hot path."""
+
+    def count_alert(self, alert: Any) -> None:
+        """Take a committed alert of this feed's."""
+
+    def gauges(self, states: Mapping[int, Any]) -> Iterable[Sample]:
+        """Read the snapshot of each shard's alerter."""
+        return ()
+
+
+class Feed(Protocol):
+    """A kind of feed. It keeps no state itself, and `registry` lists one object of each kind."""
+
+    contents: str  # What its records are, as in "this pipeline carries flows".
+    evidence_type: Any = NoneType
+    scores_text: bool = False  # Whether an attribute may be text.
+    has_floods: bool = False  # Whether a burst of outliers can fill the detector's window, and is then to be outwaited.
+    presentation: Presentation = Presentation()
+    metrics: type[FeedMetrics] = FeedMetrics
+
+    def extractor(self, detector: DetectorSettings, alerts: AlertSettings) -> Extractor: ...
+
+    def judge(self, records: Records, evidence: Any, scored: ScoredBatch) -> Judgement: ...
+
+    def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter: ...
+
+    def shard_keys(self, records: Records) -> pl.Series | None:
+        """Give the text that decides each record's shard, or None if all of a source's records share one."""
+        return None
+
+    def fits(self, records: Records, evidence: Any) -> bool:
+        """Say whether evidence that came over Kafka has the shapes that `judge` relies on."""
+        return True
+
+    def feature_axis(self, name: str, unit: str | None) -> FeatureAxis:
+        """Say how the report is to draw a feature. `unit` is None unless it is named after a numeric attribute."""
+        return FeatureAxis(unit or "")

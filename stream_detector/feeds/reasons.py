@@ -1,78 +1,49 @@
-"""Says in words why a record was flagged."""
+"""Puts faults into words. Each feed supplies the part of a reason that is its own."""
 
 import numpy as np
 import polars as pl
 
+from stream_detector.alerts.faults import Direction, FaultKind
 from stream_detector.core.arrays import Floats
 from stream_detector.core.records import Records
 
-_KIND, _VALUE, _LOW, _HIGH, _SIZE = (pl.col(name) for name in ("kind", "value", "low", "high", "size"))
+# The columns of a table of faults, for expressions.
+KIND, VALUE, LOW, HIGH, SIZE, UNIT = (pl.col(name) for name in ("kind", "value", "low", "high", "size", "unit"))
+
 _ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
-_TEMPERATURE = r"(?i)temp|dew_?point"  # The name of an attribute that has no unit, and may well be in °C.
+_FINER_DECIMALS = {"value": 2, "low": 0, "high": 0, "size": 0}
 
 
-def explain(records: Records, faults: pl.DataFrame) -> pl.DataFrame:
-    """Give each fault its `kind`, `unit`, `direction` and `reason`. A sensor's come with a kind and a `size`."""
+def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
+    """Add each fault's `unit`, and its numbers as they are to be shown: `value_text`, `low_text` and so on."""
     units = {attribute.name: attribute.unit for attribute in records.attributes}
-    sensed = "kind" in faults
-    low, high = faults["low"].to_numpy(), faults["high"].to_numpy()
-    shown = {
-        f"{name}_text": _text(rounded(faults[name].to_numpy(), high - low, finer))
-        for name, finer in (("value", 2), ("low", 0), ("high", 0), ("size", 0))
-        if name in faults
+    width = faults["high"].to_numpy() - faults["low"].to_numpy()
+    texts = {
+        f"{name}_text": _text(rounded(faults[name].to_numpy(), width, finer)) for name, finer in _FINER_DECIMALS.items()
     }
-    faults = faults.with_columns(unit=faults["feature"].replace_strict(units, return_dtype=pl.String), **shown)
-    described = _sensor_words(faults.lazy()) if sensed else _table_words(faults.lazy())
-    unit = pl.when(pl.col("unit").is_in(["", "°"])).then("unit").otherwise(" " + pl.col("unit"))
-    reason = pl.format("{} {}{}, {} {} to {}{}", "feature", "value_text", unit, "lead", "low_text", "high_text", "tail")
-    direction = pl.when(_KIND != "stuck").then(pl.when(_SIZE > 0).then(pl.lit("up")).otherwise(pl.lit("down")))
-    columns = "record", "feature", "value", "low", "high", "strain", "kind", "unit"
-    return described.select(*columns, direction=direction, reason=reason).collect()
+    return faults.with_columns(unit=faults["feature"].replace_strict(units, return_dtype=pl.String), **texts).lazy()
 
 
-def reasons(count: int, explained: pl.DataFrame) -> pl.Series:
-    """One for each of `count` records, null where it has no fault."""
-    joined = explained.group_by("record").agg(pl.col("reason").str.join("; "))
-    return pl.Series(dtype=pl.String).clear(count).scatter(joined["record"], joined["reason"])
+def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr) -> pl.DataFrame:
+    """Give each fault its `direction`, and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail"."""
+    unit = pl.when(UNIT.is_in(["", "°"])).then(UNIT).otherwise(" " + UNIT)
+    reason = pl.format("{} {}{}, {} {} to {}{}", "feature", "value_text", unit, lead, "low_text", "high_text", tail)
+    direction = pl.when(SIZE > 0).then(pl.lit(Direction.UP.value)).otherwise(pl.lit(Direction.DOWN.value))
+    columns = "record", "feature", "value", "low", "high", "exceedance", "kind", "unit"
+    return faults.select(*columns, direction=pl.when(KIND != FaultKind.STUCK).then(direction), reason=reason).collect()
 
 
-def _table_words(faults: pl.LazyFrame) -> pl.LazyFrame:
-    partner, inside = pl.col("partner"), _VALUE.is_between(_LOW, _HIGH)
-    kind = pl.when(partner.is_not_null()).then(pl.lit("relation")).when(inside).then(pl.lit("combination"))
-    together = pl.when(inside).then(pl.lit(": rare beside the other values")).otherwise(pl.lit(""))
-    return faults.with_columns(
-        kind=kind.otherwise(pl.lit("out of range")),
-        size=_VALUE - (_LOW + _HIGH) / 2,
-        lead=pl.lit("usually"),
-        tail=pl.coalesce(" given " + partner, together),
-    )
-
-
-def _sensor_words(faults: pl.LazyFrame) -> pl.LazyFrame:
-    celsius = (pl.col("unit") == "°C") | (pl.col("unit") == "") & pl.col("feature").str.contains(_TEMPERATURE)
-    fahrenheit = celsius & _KIND.is_in(["jump", "offset", "drift"]) & ((_VALUE - 32) / 1.8).is_between(_LOW, _HIGH)
-    size = pl.col("size_text").str.strip_prefix("-")
-    side = pl.when(_SIZE > 0).then(pl.lit("above")).otherwise(pl.lit("below"))
-    tails = {
-        "jump": pl.when(pl.col("unit") == "°")
-        .then(": a turn of " + size)
-        .when(_SIZE > 0)
-        .then(": a jump of " + size)
-        .otherwise(": a drop of " + size),
-        "drift": pl.format(": {} {} its level", size, side),
-        "offset": pl.format(": still {} {} its last sound reading", size, side),
-        "stuck": pl.format(": unchanged for {} readings", _SIZE.round().cast(pl.Int64, strict=False)),
-        "wrong units": pl.lit(": it looks like °F"),
-        "impossible": pl.lit(" is possible"),
-    }
-    return faults.with_columns(kind=pl.when(fahrenheit).then(pl.lit("wrong units")).otherwise(_KIND)).with_columns(
-        lead=pl.when(_KIND == "impossible").then(pl.lit("but only")).otherwise(pl.lit("usually")),
-        tail=pl.coalesce(pl.when(kind == _KIND).then(tail) for kind, tail in tails.items()),
-    )
+def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:
+    """Join the reasons of each record's faults. A record with none has null."""
+    none = pl.Series(dtype=pl.String).clear(count)
+    if faults is None:
+        return none
+    joined = faults.group_by("record").agg(pl.col("reason").str.join("; "))
+    return none.scatter(joined["record"], joined["reason"])
 
 
 def rounded(numbers: Floats, width: Floats, finer: int = 0) -> Floats:
-    """To as many decimals as a range of that width deserves, and `finer` more."""
+    """Round to as many decimals as a range of that width deserves, and `finer` more."""
     with np.errstate(all="ignore"):
         scale = 10 ** (1 + finer - np.floor(np.log10(np.abs(width) / 3)))
         result = np.round(numbers * scale) / scale + 0.0  # The sum turns -0 into 0.

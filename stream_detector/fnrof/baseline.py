@@ -9,7 +9,7 @@ from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import fitting_kernel, kernel
 from stream_detector.fnrof.relations import Relations, fit_relations
 from stream_detector.fnrof.subsets import subset_count
-from stream_detector.fnrof.tails import cuts, independence, line_through, median, present, strain_lines, tail_of
+from stream_detector.fnrof.tails import cuts, exceedance_lines, independence, line_through, median, present, tail_of
 from stream_detector.fnrof.window import aligned
 
 FARTHEST = 1e6  # In spreads. Beyond it, values are all as far, which keeps cell numbers within 32 bits.
@@ -35,7 +35,7 @@ class Scales(Struct, frozen=True):
 
 
 class Views(NamedTuple):
-    """A line is the (gain, offset) that turns a view's value into its strain."""
+    """A line is the (gain, offset) that turns a view's value into its exceedance."""
 
     value_lines: Floats  # For each scaled attribute, and then for its negative.
     relations: Relations
@@ -71,7 +71,7 @@ def scale_values(values: Floats, centre: Floats, gain: Floats, limit: Floats) ->
 
 @kernel
 def distances(scaled: Floats32) -> Floats32:
-    """Each record's root mean square, a missing value counting as usual."""
+    """Give each record's root mean square, a missing value counting as usual."""
     total = np.zeros(scaled.shape[1], np.float32)
     for attribute in range(scaled.shape[0]):
         for record in range(scaled.shape[1]):
@@ -83,7 +83,7 @@ def distances(scaled: Floats32) -> Floats32:
 
 
 def core_of(distance: Floats32) -> Bools:
-    """All records but the farthest, which would otherwise set the scales that should expose them."""
+    """Give all records but the farthest, which would otherwise set the scales that should expose them."""
     last = int((len(distance) - 1) * (1 - _TRIMMED_SHARE))
     near: Bools = distance <= np.partition(distance, last)[last] * np.float32(1.0001)  # Ties survive rounding.
     return near
@@ -105,8 +105,8 @@ def fit_baseline(names: tuple[str, ...], history: Floats, sample: Ints, onsets: 
     views = Views(
         _value_lines(tails, counts, scales.gain, independence(scaled), probability),
         relations,
-        strain_lines(errors, probability, _LEAST_ERROR),
-        strain_lines(distance[None], probability, max(one_attribute, _LEAST_EXCESS))[0],
+        exceedance_lines(errors, probability, _LEAST_ERROR),
+        exceedance_lines(distance[None], probability, max(one_attribute, _LEAST_EXCESS))[0],
         far=_FAR * max(float(distance[core].max()), 1.0),
     )
     usual = np.array([centre - reach[1], centre + reach[0]]).T.copy()
@@ -115,7 +115,7 @@ def fit_baseline(names: tuple[str, ...], history: Floats, sample: Ints, onsets: 
 
 @kernel
 def _summarise(ordered: Floats) -> tuple[Floats, Ints, Floats, Floats]:
-    """Each attribute's median, its count of values, the share of those at the median, and its high and low tails."""
+    """Give each attribute's median, count of values, share of values at the median, and high and low tails."""
     width = len(ordered)
     centre, counts, central, tails = (
         np.empty(width),

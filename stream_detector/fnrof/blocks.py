@@ -1,6 +1,6 @@
-"""What the screen hands to every group of subsets: scaled values, in 16 bits.
+"""What the preprocessor hands to every group of subsets: scaled values, in 16 bits.
 
-A value's *half* is the upper half of its float32, also known as bfloat16. That is exact to 0.4%, far finer than any
+A value is sent as bfloat16, the upper half of its float32. That is exact to 0.4%, far finer than any
 cell, and a quarter of the raw value's size on the way to each mapper.
 """
 
@@ -13,30 +13,30 @@ from numpy.typing import NDArray
 from stream_detector.core.arrays import Bools, Floats32, Ints
 from stream_detector.core.kernels import kernel
 
-Halves = NDArray[np.uint16]  # One row an attribute of the baseline, and one column a record.
-_MISSING = 0x7FC0  # The half of NaN.
-_SPARSE_SHARE = 1 / 8  # A value takes five times the bytes with its place.
+BFloat16s = NDArray[np.uint16]  # One row an attribute of the baseline, and one column a record.
+_MISSING = 0x7FC0  # NaN as bfloat16.
+_SPARSE_SHARE = 1 / 8  # A value takes five times the bytes with its index.
 
 
 class Packed(Struct, frozen=True):
-    """Halves, less the missing ones where most are: one wide record must not swell every block for a window."""
+    """Values as bfloat16, less the missing ones where most are, so that one wide record does not swell every block."""
 
     shape: tuple[int, int]
-    halves: Halves
-    places: Ints | None  # In the flattened whole.
+    bits16: BFloat16s
+    indices: Ints | None  # In the flattened whole.
 
     @classmethod
     def of(cls, scaled: Floats32) -> Self:
         present = scaled == scaled
         if np.count_nonzero(present) >= scaled.size * _SPARSE_SHARE:
-            return cls(scaled.shape, halved(scaled), None)
-        return cls(scaled.shape, halved(scaled[present][None]), np.flatnonzero(present))
+            return cls(scaled.shape, to_bfloat16(scaled), None)
+        return cls(scaled.shape, to_bfloat16(scaled[present][None]), np.flatnonzero(present))
 
-    def unpacked(self) -> Halves:
-        if self.places is None:
-            return self.halves
+    def unpacked(self) -> BFloat16s:
+        if self.indices is None:
+            return self.bits16
         whole = np.full(self.shape, _MISSING, np.uint16)
-        whole.put(self.places, self.halves)
+        whole.put(self.indices, self.bits16)
         return whole
 
 
@@ -63,20 +63,20 @@ class Block(Struct, frozen=True):
 
 
 @kernel
-def halved(scaled: Floats32) -> Halves:
-    halves = np.empty(scaled.shape, np.uint16)
+def to_bfloat16(scaled: Floats32) -> BFloat16s:
+    bits16 = np.empty(scaled.shape, np.uint16)
     for attribute in range(scaled.shape[0]):
         for record in range(scaled.shape[1]):
             bits = np.float32(scaled[attribute, record]).view(np.uint32)
-            halves[attribute, record] = np.uint32(bits + np.uint32(2**15)) >> np.uint32(16)
-    return halves
+            bits16[attribute, record] = np.uint32(bits + np.uint32(2**15)) >> np.uint32(16)
+    return bits16
 
 
 @kernel
-def widened(halves: Halves) -> Floats32:
-    scaled = np.empty(halves.shape, np.float32)
-    for attribute in range(halves.shape[0]):
-        for record in range(halves.shape[1]):
-            bits = np.uint32(np.uint32(halves[attribute, record]) << np.uint32(16))
+def from_bfloat16(bits16: BFloat16s) -> Floats32:
+    scaled = np.empty(bits16.shape, np.float32)
+    for attribute in range(bits16.shape[0]):
+        for record in range(bits16.shape[1]):
+            bits = np.uint32(np.uint32(bits16[attribute, record]) << np.uint32(16))
             scaled[attribute, record] = bits.view(np.float32)
     return scaled

@@ -53,7 +53,7 @@ class GridLayout(NamedTuple):
 
 
 def fit_whitening(layout: GridLayout, core: Floats32) -> Floats32:
-    """For each subset, the matrix that turns it to its principal axes, with the offsets as a last column."""
+    """Fit the matrix that turns each subset to its principal axes, with the offsets as a last column."""
     mean, covariance = _moments(core, compress(core), layout)
     variances, axes = np.linalg.eigh(covariance)
     axes *= np.sign(axes.sum(axis=1, keepdims=True) + 1e-6)  # An axis has no sign, and rounding must not pick one.
@@ -65,7 +65,7 @@ def fit_whitening(layout: GridLayout, core: Floats32) -> Floats32:
 
 @fitting_kernel
 def _moments(plain: Floats32, drawn_in: Floats32, layout: GridLayout) -> tuple[Floats, Floats]:
-    """Each subset's mean and covariance, over the records that have all its values."""
+    """Give each subset's mean and covariance, over the records that have all its values."""
     size, subsets, records = layout.size, len(layout.members), plain.shape[1]
     mean, covariance = np.empty((subsets, size)), np.empty((subsets, size, size))
     values, complete = np.empty((size, records)), np.empty(records, np.bool_)
@@ -107,7 +107,7 @@ def compress(scaled: Floats32) -> Floats32:
 
 @kernel
 def locate(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[Cells, Floats32]:
-    """Each record's cells, and its distance in each subset, which is negative where a value is missing.
+    """Give each record's cells, and its distance in each subset, which is negative where a value is missing.
 
     Such a record cannot be whitened, so it is located unwhitened, with the missing value at the centre.
     Loops over SIZE unroll, and the loops over records around them vectorise.

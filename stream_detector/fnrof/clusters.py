@@ -41,7 +41,7 @@ def fit_clusters(scaled: Floats32, earlier_ids: Ints32, next_id: int) -> Cluster
 
 
 def _fit_axes(scaled: Floats) -> Floats:
-    """Principal axes, with each attribute measured in its local spread, so that gaps between blobs count most."""
+    """Give principal axes, with each attribute measured in its local spread, so that gaps between blobs count most."""
     ordered = np.sort(scaled, axis=1)
     fifth = max(1, scaled.shape[1] // 5)
     local = np.maximum((ordered[:, fifth:] - ordered[:, :-fifth]).min(axis=1, initial=1e6), 0.05)
@@ -61,16 +61,16 @@ def _fit_axes(scaled: Floats) -> Floats:
 @kernel
 def _cells(scaled: Floats32, axes: Floats) -> Ints:
     cells = np.zeros(scaled.shape[1], np.int64)
-    place = np.empty(scaled.shape[1])
+    coordinate = np.empty(scaled.shape[1])
     for axis in range(2):
-        place[:] = axes[axis, -1]
+        coordinate[:] = axes[axis, -1]
         for attribute in range(scaled.shape[0]):
             weight = axes[axis, attribute]
             for record in range(scaled.shape[1]):
                 value = scaled[attribute, record]
-                place[record] += weight * value if value == value else 0.0
+                coordinate[record] += weight * value if value == value else 0.0
         for record in range(scaled.shape[1]):
-            cells[record] = cells[record] * SIDE + int(min(max(place[record], 0.0), SIDE - 1.0))
+            cells[record] = cells[record] * SIDE + int(min(max(coordinate[record], 0.0), SIDE - 1.0))
     return cells
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools
-from stream_detector.fnrof.blocks import Block, Halves, Packed, Refit, widened
+from stream_detector.fnrof.blocks import BFloat16s, Block, Packed, Refit, from_bfloat16
 from stream_detector.fnrof.counts import Scores
 from stream_detector.fnrof.grids import HashedFit, HashedGrids
 from stream_detector.fnrof.paper import PaperFit, PaperGrids
@@ -16,17 +16,19 @@ from stream_detector.settings.detector import DetectorSettings
 
 
 class CounterState(Struct, frozen=True):
-    values: Halves
+    values: BFloat16s
     counted: Bools
     fit: HashedFit | PaperFit | None
 
 
 class Counter:
-    """Follows the screen's blocks. Started in mid-stream, it has a warm-up of its own."""
+    """Counts and scores the preprocessor's blocks. Started in mid-stream, it has a warm-up of its own."""
 
     def __init__(self, settings: DetectorSettings, share: Share) -> None:
         self._settings, self._share = settings, share
-        self.values: Halves = np.zeros((0, settings.window), np.uint16)  # A ring, with the slots of the screen's.
+        self.values: BFloat16s = np.zeros(
+            (0, settings.window), np.uint16
+        )  # A ring, with the slots of the preprocessor's.
         self.counted = np.zeros(settings.window, np.bool_)
         self.grids: HashedGrids | PaperGrids | None = None
 
@@ -36,7 +38,7 @@ class Counter:
         first = block.start % self._settings.window
         slots, values, scores = slice(first, first + len(block)), block.values.unpacked(), None
         if self.grids:
-            scores = self.grids.score_learn(widened(values), first, block.counted, self.counted[slots])
+            scores = self.grids.score_learn(from_bfloat16(values), first, block.counted, self.counted[slots])
         if len(values):
             self._make_room(len(values))
             self.values[:, slots], self.counted[slots] = values, block.counted
@@ -44,14 +46,14 @@ class Counter:
             self._fit_alone()
         return scores
 
-    def score(self, values: Halves) -> Scores | None:
-        return self.grids.score(widened(values)) if self.grids else None
+    def score(self, values: BFloat16s) -> Scores | None:
+        return self.grids.score(from_bfloat16(values)) if self.grids else None
 
     def refit(self, refit: Refit) -> None:
         attributes, filled = refit.values.shape
         grids, values = self._grids_for(attributes), refit.values.unpacked()
         self.values[:, :filled], self.counted[:filled] = values, refit.counted
-        grids.refit(widened(values), refit)
+        grids.refit(from_bfloat16(values), refit)
 
     def snapshot(self) -> CounterState:
         return CounterState(self.values, self.counted, self.grids.fit if self.grids else None)
@@ -59,11 +61,11 @@ class Counter:
     def restore(self, state: CounterState) -> None:
         fit: Any = state.fit  # Of whichever scoring the settings name.
         if fit:
-            self._grids_for(len(state.values)).restore(widened(state.values), state.counted, fit)
+            self._grids_for(len(state.values)).restore(from_bfloat16(state.values), state.counted, fit)
         self.values, self.counted = state.values, state.counted
 
     def _fit_alone(self) -> None:
-        """In mid-stream, the next refit may be far off. Until then, what has come will do, and no subset is a view."""
+        """Fit the grids to what has come, with no subset as a view. In mid-stream, the next refit may be far off."""
         whole, coarse = Packed(self.values.shape, self.values, None), np.ones(len(self.values), np.bool_)
         self.refit(Refit(whole, self.counted, np.flatnonzero(self.counted), coarse, self._settings.false_alarm_rate))
 

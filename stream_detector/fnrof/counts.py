@@ -21,7 +21,7 @@ class Scores(Struct, frozen=True):
 
     subsets: int
     total: Ints32  # The subsets' surprises or, under the paper's scoring, memberships.
-    strain: Floats32  # The greatest of any subset.
+    exceedance: Floats32  # The greatest of any subset.
 
 
 class Tables(NamedTuple):
@@ -67,7 +67,7 @@ def slide(counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, ev
 
 @kernel
 def running_totals(total: int, added: Bools, evicted: Bools) -> Ints:
-    """How many records are counted as each one arrives, and after the last."""
+    """Count the window's records as each new one arrives, and after the last."""
     totals = np.full(len(added) + 1, total)
     for record in range(len(added)):
         totals[record + 1] = total = total + added[record] - evicted[record]
@@ -76,7 +76,7 @@ def running_totals(total: int, added: Bools, evicted: Bools) -> Ints:
 
 @kernel
 def look_up(counts: Counts, cells: Cells) -> Counts:
-    """The counts of records' cells, learning nothing."""
+    """Give the counts of records' cells, learning nothing."""
     found = np.empty(cells.shape, counts.dtype)
     for subset in range(cells.shape[0]):
         for grid in range(cells.shape[1]):

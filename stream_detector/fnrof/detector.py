@@ -6,60 +6,60 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Floats, Ints
-from stream_detector.fnrof.approximations import Verdicts, approximate
-from stream_detector.fnrof.blocks import halved
+from stream_detector.fnrof.approximations import Merged, Verdicts, approximate, merge
+from stream_detector.fnrof.blocks import to_bfloat16
 from stream_detector.fnrof.counter import Counter, CounterState
-from stream_detector.fnrof.counts import Scores
-from stream_detector.fnrof.preprocessor import Screen, Screening, ScreenState
+from stream_detector.fnrof.preprocessor import Preprocessor, PreprocessorState
 from stream_detector.fnrof.subsets import Share
 from stream_detector.fnrof.values import by_attribute, with_values
 from stream_detector.settings.detector import DetectorSettings
 
 
 class DetectorState(Struct, frozen=True):
-    screen: ScreenState
+    preprocessor: PreprocessorState
     counter: CounterState
 
 
 class Detector:
-    """Gives what a pipeline gives. Records are the rows of an array whose columns have the given names."""
+    """Scores records as a pipeline does. Records are the rows of an array whose columns have the given names."""
 
     def __init__(self, settings: DetectorSettings, *, clustering: bool = True) -> None:
         self.settings = settings
-        self.screen, self.counter = Screen(settings, clustering=clustering), Counter(settings, Share())
+        self.preprocessor, self.counter = Preprocessor(settings, clustering=clustering), Counter(settings, Share())
 
     def score_learn(self, names: tuple[str, ...], records: Floats) -> Verdicts:
-        verdicts = Verdicts.unjudged(len(records))
-        for places, screening, scores in self.scored_blocks(names, records):
-            verdicts.put(places, approximate(self.settings, screening, [scores]))
-        return verdicts
+        return self._verdicts(len(records), list(self.scored_blocks(names, records)))
 
-    def scored_blocks(self, names: tuple[str, ...], records: Floats) -> Iterator[tuple[Ints, Screening, Scores]]:
-        """Score and learn a block at a time, yielding the rows that could be judged, and the word on them."""
-        places = np.flatnonzero(with_values(records))
-        for block, screening in self.screen.blocks(names, records, places):
-            here, places = places[: len(block)], places[len(block) :]
+    def scored_blocks(self, names: tuple[str, ...], records: Floats) -> Iterator[tuple[Ints, Merged]]:
+        """Score and learn a block at a time, yielding the rows that could be scored and their scores."""
+        rows = np.flatnonzero(with_values(records))
+        for block, view_scores in self.preprocessor.blocks(names, records, rows):
+            here, rows = rows[: len(block)], rows[len(block) :]
             scores = self.counter.score_learn(block)
-            if screening and scores:
-                yield here, screening, scores
+            if view_scores and scores:
+                yield here, merge(self.settings.scoring, view_scores, [scores])
 
     def score(self, names: tuple[str, ...], records: Floats) -> Verdicts:
         """Judge records without learning them."""
-        verdicts, places = Verdicts.unjudged(len(records)), np.flatnonzero(with_values(records))
-        if baseline := self.screen.baseline:
-            for here in np.array_split(places, len(places) // 4096 + 1):
+        parts, rows = [], np.flatnonzero(with_values(records))
+        if baseline := self.preprocessor.baseline:
+            for here in np.array_split(rows, len(rows) // 4096 + 1):
                 scaled = baseline.scales.apply(by_attribute(records, here, names, baseline.names))
-                if scores := self.counter.score(halved(scaled)):
-                    verdicts.put(here, approximate(self.settings, self.screen.screen(scaled, learn=False), [scores]))
-        return verdicts
+                if scores := self.counter.score(to_bfloat16(scaled)):
+                    view_scores = self.preprocessor.score(scaled, learn=False)
+                    parts.append((here, merge(self.settings.scoring, view_scores, [scores])))
+        return self._verdicts(len(records), parts)
 
     def refit_if_due(self) -> None:
-        if refit := self.screen.refit_if_due():
+        if refit := self.preprocessor.refit_if_due():
             self.counter.refit(refit)
 
     def snapshot(self) -> DetectorState:
-        return DetectorState(self.screen.state, self.counter.snapshot())
+        return DetectorState(self.preprocessor.state, self.counter.snapshot())
 
     def restore(self, state: DetectorState) -> None:
-        self.screen.state = state.screen
+        self.preprocessor.state = state.preprocessor
         self.counter.restore(state.counter)
+
+    def _verdicts(self, count: int, parts: list[tuple[Ints, Merged]]) -> Verdicts:
+        return approximate(Merged.assembled(count, parts), self.settings.scoring)

@@ -64,16 +64,16 @@ class FNROFOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def score_samples(self, X: Any) -> Floats:
-        """Higher is more normal, as everywhere in scikit-learn."""
+        """Score rows. Higher is more normal, as everywhere in scikit-learn."""
         check_is_fitted(self)
         return self._normality(validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False))
 
     def decision_function(self, X: Any) -> Floats:
-        """Negative for outliers."""
+        """Score rows so that outliers are negative."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Ints:
-        """-1 for outliers, and 1 for the rest."""
+        """Give -1 for outliers, and 1 for the rest."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def _normality(self, records: Floats) -> Floats:

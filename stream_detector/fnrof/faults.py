@@ -7,8 +7,8 @@ from stream_detector.core.arrays import Floats, Ints
 from stream_detector.fnrof.baseline import Baseline
 from stream_detector.fnrof.relations import predictions
 from stream_detector.fnrof.values import by_attribute
-from stream_detector.fnrof.views import attribute_strains, value_strains
-from stream_detector.fnrof.window import places_of
+from stream_detector.fnrof.views import attribute_exceedances, value_exceedances
+from stream_detector.fnrof.window import indices_of
 
 _MOST_FAULTS = 3
 FAULTS = pl.Schema(
@@ -18,33 +18,36 @@ FAULTS = pl.Schema(
         "value": pl.Float64,
         "low": pl.Float64,  # The usual range, given the partner's value if there is a partner.
         "high": pl.Float64,
-        "strain": pl.Float64,  # Negative where the value is only strange together with the record's others.
+        "exceedance": pl.Float64,  # Negative where the value is only strange together with the record's others.
         "partner": pl.String,  # Where the value is ordinary, but not beside this other feature's.
     }
 )
 
 
-def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, places: Ints) -> pl.DataFrame:
-    """The attributes at fault in some records, worst first: the doubted ones, or else the two nearest to doubt."""
+def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, rows: Ints) -> pl.DataFrame:
+    """Find the attributes at fault in some records, worst first: the doubted ones, or else the two nearest to doubt.
+
+    `rows` says where each of the records stands in its batch.
+    """
     views, scales, relations = baseline.views, baseline.scales, baseline.views.relations
-    scaled = scales.apply(by_attribute(records, places, names, baseline.names))
-    alone, strains = value_strains(scaled, views.value_lines), attribute_strains(scaled, views)
+    scaled = scales.apply(by_attribute(records, np.arange(len(rows)), names, baseline.names))
+    alone, exceedances = value_exceedances(scaled, views.value_lines), attribute_exceedances(scaled, views)
     partner, relation = np.arange(len(scaled)), np.zeros(len(scaled), np.int64)
     partner[relations.attribute], relation[relations.attribute] = relations.partner, range(len(relations.partner))
     # A value that is strange in itself also explains the broken relation with its partner.
-    strains = np.where((alone >= 0) | (alone[partner] >= 0), alone, strains)
-    ranked = np.argsort(-strains, axis=0, kind="stable")[:_MOST_FAULTS].T
-    worst = np.take_along_axis(strains.T, ranked, axis=1)
+    exceedances = np.where((alone >= 0) | (alone[partner] >= 0), alone, exceedances)
+    ranked = np.argsort(-exceedances, axis=0, kind="stable")[:_MOST_FAULTS].T
+    worst = np.take_along_axis(exceedances.T, ranked, axis=1)
     column, rank = np.nonzero((worst >= 0) | (worst[:, :1] < 0) & (np.arange(worst.shape[1]) < 2) & (worst == worst))
-    attribute, strain = ranked[column, rank], worst[column, rank]
+    attribute, exceedance = ranked[column, rank], worst[column, rank]
 
-    usual, related = baseline.usual[attribute], (strain >= 0) & (alone[attribute, column] < 0)
+    usual, related = baseline.usual[attribute], (exceedance >= 0) & (alone[attribute, column] < 0)
     row, predicted = relation[attribute[related]], attribute[related, None]
     gain, offset = views.relation_lines[row].T
     given = predictions(scaled, relations)[row, column[related], None] + np.outer(offset / gain, [1, -1])
     usual[related] = np.sort(given / scales.gain[predicted] + scales.centre[predicted])
     features = pl.Series([*baseline.names, None], dtype=pl.String)
-    values = records[places[column], places_of(baseline.names, names)[attribute]]
+    values = records[column, indices_of(baseline.names, names)[attribute]]
     partners = features.gather(np.where(related, partner[attribute], len(baseline.names)))
-    columns = places[column], features.gather(attribute), values, *usual.T, strain, partners
+    columns = rows[column], features.gather(attribute), values, *usual.T, exceedance, partners
     return pl.DataFrame(dict(zip(FAULTS, columns, strict=True)), FAULTS)

@@ -28,10 +28,10 @@ class FrozenFNROF:
         self.state, self._names = state, numbered_names(state.records.shape[1])
         self._detector = Detector(replace(state.settings, window=len(state.records)), clustering=False)
         values = by_attribute(as_floats(state.records), np.arange(len(state.records)), self._names, self._names)
-        window = self._detector.screen.state.window
+        window = self._detector.preprocessor.state.window
         window.set_names(self._names)
         window.append(values, np.ones(len(state.records), np.bool_))
-        self._detector.counter.refit(self._detector.screen.refit())
+        self._detector.counter.refit(self._detector.preprocessor.refit())
 
     def __reduce__(self) -> tuple[type[Self], tuple[FrozenState]]:
         return type(self), (self.state,)
@@ -42,9 +42,9 @@ class FrozenFNROF:
         kept = spread_sample(np.flatnonzero(with_values(records)), settings.window)
         return cls(FrozenState(settings, records[kept]))
 
-    def judge(self, records: Floats) -> Verdicts:
+    def verdicts(self, records: Floats) -> Verdicts:
         return self._detector.score(self._names, as_floats(records))
 
     def score(self, records: Floats) -> Floats:
-        """Higher is worse."""
-        return self.judge(records).score
+        """Score records. Higher is worse."""
+        return self.verdicts(records).score

@@ -12,7 +12,7 @@ from stream_detector.fnrof.cells import GridLayout, fit_whitening, locate
 from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
 from stream_detector.fnrof.schedule import STALE_GROWTH
 from stream_detector.fnrof.subsets import Share, even_subsets
-from stream_detector.fnrof.tails import CALM, strain_lines
+from stream_detector.fnrof.tails import CALM, exceedance_lines
 from stream_detector.settings.detector import DetectorSettings
 
 _RECENT = 2048
@@ -23,7 +23,7 @@ _DOUBTED_SLIVER, _EMPTY_SLIVER = 30, 3
 
 class HashedFit(Struct, frozen=True, tag="hashed"):
     whitening: Floats32
-    lines: Floats  # For each subset, from emptiness to strain.
+    lines: Floats  # For each subset, from emptiness to exceedance.
     recent: Floats32  # A ring of each subset's latest emptinesses, to which the next lines are fitted.
 
 
@@ -46,7 +46,7 @@ class HashedGrids:
         # While the window fills, an empty cell's emptiness grows. The cuts leave room for that until the next refit.
         filled = window.shape[1]
         growth = math.log(min(STALE_GROWTH, self.tables.cells.shape[2] / filled))
-        lines = strain_lines(self._recent[:, :filled] + growth, probability, _LEAST_EXCESS, floors)
+        lines = exceedance_lines(self._recent[:, :filled] + growth, probability, _LEAST_EXCESS, floors)
         # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
         lines[refit.coarse[self.layout.members].any(axis=1)] = np.nan
         whitening = fit_whitening(self.layout, window.take(refit.core, axis=1))
@@ -66,21 +66,21 @@ class HashedGrids:
         totals = running_totals(self.total, added, evicted)
         self.total = int(totals[-1])
         found = slide(*self.tables, slot, cells, added, evicted)
-        surprise, strain, emptiness = score_cells(found, distance, totals, self.fit.lines)
+        surprise, exceedance, emptiness = score_cells(found, distance, totals, self.fit.lines)
         remember(self._recent, slot, emptiness, added)
-        return Scores(len(self._subsets), surprise, strain)
+        return Scores(len(self._subsets), surprise, exceedance)
 
 
 @kernel
 def _log(value: np.float32) -> np.float32:
-    """A float's bits, read as an integer, are its logarithm to within 0.06, and that vectorises."""
+    """Approximate a logarithm to within 0.06, by reading a float's bits as an integer. This vectorises."""
     bits = np.float32(np.float32(value).view(np.int32))
     return bits * np.float32(math.log(2) / 2**23) - np.float32(127 * math.log(2))
 
 
 @kernel
 def score_cells(found: Counts, distance: Floats32, totals: Ints, lines: Floats) -> tuple[Ints32, Floats32, Floats32]:
-    """Each record's total surprise and greatest strain over the subsets, and its emptiness in each.
+    """Give each record's total surprise and greatest exceedance over the subsets, and its emptiness in each.
 
     A cell's emptiness is -log(its share of the window). A subset's surprise is the mean of that over its grids, plus
     log(distance). Its view is the emptiness in its finest grid, which abstains where a value is missing.

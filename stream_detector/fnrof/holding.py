@@ -11,18 +11,18 @@ _LONGEST_FLOOD = 64  # In windows. Beyond it, traffic has changed for good.
 
 
 @kernel
-def hold(strain: Floats32, culprit: Ints, last_strain: Floats32, last_mark: int) -> Ints:
+def hold(exceedance: Floats32, culprit: Ints, last_exceedance: Floats32, last_mark: int) -> Ints:
     """Mark a record that is ruled out after a jump, and those after it for as long as they are doubted.
 
     One that crept through doubt to the cut stays free: it is a trend or a season, which the baseline should follow.
-    `last_strain` holds the strain of the record before the first, and is left holding that of the last.
+    `last_exceedance` holds the exceedance of the record before the first, and is left holding that of the last.
     """
-    marks, mark = np.empty(len(strain), np.int64), last_mark
-    for record in range(len(strain)):
-        now, before = strain[record], last_strain[0]
+    marks, mark = np.empty(len(exceedance), np.int64), last_mark
+    for record in range(len(exceedance)):
+        now, before = exceedance[record], last_exceedance[0]
         held = now >= 0 if mark != FREE else now >= 1 and (before < 0 or now - before >= 1)
         mark = marks[record] = culprit[record] if held else FREE
-        last_strain[0] = now
+        last_exceedance[0] = now
     return marks
 
 
@@ -35,7 +35,7 @@ def is_flooded(marks: Ints, baseline_age: int) -> bool:
 
 
 def adopted(marks: Ints, oldest: int) -> Ints:
-    """The attributes that kept having records held back in every quarter of a window: a new normal."""
+    """Give the attributes that kept having records held back in every quarter of a window: a new normal."""
     if held_share(marks) < _ADOPTED_SHARE:
         return marks[:0]
     parts = np.array_split(np.roll(marks, -oldest), 4)

@@ -17,7 +17,7 @@ def named_numbers(record: Mapping[Hashable, Any]) -> dict[str, float]:
 
 
 def named_columns(table: Any) -> tuple[tuple[str, ...], Floats]:
-    """The names and values of an array, or of a pandas or polars frame."""
+    """Give the names and values of an array, or of a pandas or polars frame."""
     if hasattr(table, "columns"):
         names, values = tuple(map(str, table.columns)), np.empty((len(table.columns), len(table)))
         if len(set(names)) < len(names):

@@ -9,25 +9,25 @@ from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.approximations import merged_score
 from stream_detector.fnrof.baseline import Views, scale_values
-from stream_detector.fnrof.blocks import Halves, halved, widened
+from stream_detector.fnrof.blocks import BFloat16s, from_bfloat16, to_bfloat16
 from stream_detector.fnrof.cells import GridLayout, locate
 from stream_detector.fnrof.counts import UNIT, Tables, look_up, slide
 from stream_detector.fnrof.detector import Detector
 from stream_detector.fnrof.grids import HashedGrids, remember, score_cells
 from stream_detector.fnrof.holding import hold
 from stream_detector.fnrof.preprocessor import countable
-from stream_detector.fnrof.values import turned, with_values
-from stream_detector.fnrof.views import judge
+from stream_detector.fnrof.values import transposed, with_values
+from stream_detector.fnrof.views import score_views
 
 
-class Stepper:
-    """Works on a detector's own arrays until its next chance of a refit. Close it before using the detector again.
+class OneByOne:
+    """Scores single records on a detector's own arrays, until its next refit. Close it before using the detector.
 
     Passing those arrays to a kernel would take longer than scoring, so a compiled generator holds them instead.
     """
 
     def __init__(self, detector: Detector) -> None:
-        state, counter = detector.screen.state, detector.counter
+        state, counter = detector.preprocessor.state, detector.counter
         assert state.fit
         assert isinstance(counter.grids, HashedGrids)
         baseline, fit, window = state.fit.baseline, counter.grids.fit, state.window
@@ -43,18 +43,18 @@ class Stepper:
             (self._grids.layout, fit.whitening, fit.lines, fit.recent),
             self._grids.tables,
             (window.values, counter.values, window.counted, counter.counted, state.marks),
-            state.last_strain,
+            state.last_exceedance,
             window.slot,
         )
 
     @staticmethod
     def suits(detector: Detector) -> bool:
-        state = detector.screen.state
+        state = detector.preprocessor.state
         fitted = state.fit and state.fit.baseline.names == state.window.names
         return bool(fitted) and isinstance(detector.counter.grids, HashedGrids)
 
     def score(self, values: Sequence[float]) -> float:
-        """NaN where the record has no value."""
+        """Score a record, or give NaN if it has no value."""
         self._post(self._inbox, 0, self._learn_last, *values)
         self._learn_last = False
         return next(self._steps)
@@ -66,7 +66,7 @@ class Stepper:
 
     def close(self) -> None:
         self.score([np.nan] * len(self.names))
-        self._detector.screen.state.window.seen += self._first_room - self.room
+        self._detector.preprocessor.state.window.seen += self._first_room - self.room
         self._grids.total = int(self._detector.counter.counted.sum())
 
 
@@ -77,33 +77,33 @@ def _steps(
     views: Views,
     grids: tuple[GridLayout, Floats32, Floats, Floats32],
     tables: Tables,
-    windows: tuple[Floats, Halves, Bools, Bools, Ints],
-    last_strain: Floats32,
+    windows: tuple[Floats, BFloat16s, Bools, Bools, Ints],
+    last_exceedance: Floats32,
     slot: int,
 ) -> Iterator[float]:
     layout, whitening, lines, recent = grids
-    screen_values, counter_values, screen_counted, counter_counted, marks = windows
+    window_values, counter_values, window_counted, counter_counted, marks = windows
     record, first, total = inbox[1:].reshape(1, -1), np.zeros(1, np.int64), np.zeros(1, np.int64)
     columns = np.arange(record.shape[1])
     for was_counted in counter_counted:
         total[0] += was_counted
     while True:
-        values = turned(record, first, columns)
+        values = transposed(record, first, columns)
         scaled = scale_values(values, *scales)
-        strain, culprit, distance = judge(scaled, views)
-        mark = hold(strain, culprit, last_strain.copy(), marks[slot - 1])
+        exceedance, culprit, distance = score_views(scaled, views)
+        mark = hold(exceedance, culprit, last_exceedance.copy(), marks[slot - 1])
         added = countable(mark, distance, views.far)
-        halves = halved(scaled)
-        cells, lengths = locate(widened(halves), layout, whitening)
-        surprise, grid_strain, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
-        score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), strain[0], grid_strain[0], added[0])
+        bits16 = to_bfloat16(scaled)
+        cells, lengths = locate(from_bfloat16(bits16), layout, whitening)
+        surprise, grid_exceedance, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
+        score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), exceedance[0], grid_exceedance[0], added[0])
         yield score if with_values(record)[0] else np.nan
         if inbox[0]:
             slide(tables.counts, tables.cells, slot, cells, added, counter_counted[slot : slot + 1])
             remember(recent, slot, emptiness, added)
             total[0] += np.int64(added[0]) - counter_counted[slot]
             for attribute in range(len(values)):
-                screen_values[attribute, slot] = values[attribute, 0]
-                counter_values[attribute, slot] = halves[attribute, 0]
-            screen_counted[slot], counter_counted[slot], marks[slot] = added[0], added[0], mark[0]
-            slot, last_strain[0] = (slot + 1) % len(marks), strain[0]
+                window_values[attribute, slot] = values[attribute, 0]
+                counter_values[attribute, slot] = bits16[attribute, 0]
+            window_counted[slot], counter_counted[slot], marks[slot] = added[0], added[0], mark[0]
+            slot, last_exceedance[0] = (slot + 1) % len(marks), exceedance[0]

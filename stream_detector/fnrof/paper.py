@@ -61,10 +61,10 @@ class PaperGrids:
 
     def _locate(self, scaled: Floats32) -> Cells:
         low, high = self.fit.extent.T[:, :, None]
-        place = (np.nan_to_num(scaled) - low) * INTERVALS / np.maximum(high - low, 1e-9)
+        coordinate = (np.nan_to_num(scaled) - low) * INTERVALS / np.maximum(high - low, 1e-9)
         cells = np.zeros((len(self._subsets), self._grids, scaled.shape[1]), np.uint16)
         for grid in range(self._grids):
-            interval = np.floor(place + grid / self._grids + 2).clip(1, _SIDE - 2).astype(np.uint16)
+            interval = np.floor(coordinate + grid / self._grids + 2).clip(1, _SIDE - 2).astype(np.uint16)
             for row, subset in enumerate(self._subsets):
                 for attribute in subset.attributes:
                     cells[row, grid] = cells[row, grid] * _SIDE + interval[attribute]
@@ -72,7 +72,7 @@ class PaperGrids:
 
 
 def neighbour_steps(dimensions: int, side: int) -> Ints:
-    """From a cell's number to each of its neighbours', diagonals included."""
+    """Give the steps from a cell's number to each of its neighbours', diagonals included."""
     moves = np.array([move for move in itertools.product((-1, 0, 1), repeat=dimensions) if any(move)])
     steps: Ints = moves @ side ** np.arange(dimensions)
     return steps
@@ -80,7 +80,7 @@ def neighbour_steps(dimensions: int, side: int) -> Ints:
 
 @kernel
 def neighbour_ratio(counts: Counts, cell: int, steps: Ints, smoothing: int) -> float:
-    """The paper's H. Smoothing is added to every count, since an empty neighbour would divide by zero."""
+    """Give the paper's H. Smoothing is added to every count, since an empty neighbour would divide by zero."""
     total = 0.0
     for step in steps:
         if step:

@@ -15,43 +15,43 @@ from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_fl
 from stream_detector.fnrof.schedule import WARM_UP, WindowSummary, next_chance
 from stream_detector.fnrof.tails import CALM, FEWEST_VALUES
 from stream_detector.fnrof.values import by_attribute, with_values
-from stream_detector.fnrof.views import judge
-from stream_detector.fnrof.window import Window, in_name_order, places_of, spread_sample
+from stream_detector.fnrof.views import score_views
+from stream_detector.fnrof.window import Window, in_name_order, indices_of, spread_sample
 from stream_detector.settings.detector import DetectorSettings
 
 MOST_ATTRIBUTES = 2048  # In one window. Later ones find room as earlier ones leave it.
 _BLOCK, _BLOCK_VALUES = 4096, 2**20  # The most records at a time, and values, so that they stay in the cache.
 
 
-class Screening(Struct, frozen=True):
+class ViewScores(Struct, frozen=True):
     """What is known of a block's records before the grids have seen them."""
 
-    strain: Floats32
+    exceedance: Floats32
     counted: Bools
     cluster: Ints32 | None
 
 
-class ScreenFit(Struct, frozen=True):
+class PreprocessorFit(Struct, frozen=True):
     baseline: Baseline
     clusters: ClusterMap | None
     summary: WindowSummary
 
 
-class ScreenState(Struct):
+class PreprocessorState(Struct):
     window: Window
     marks: Ints  # For each slot, FREE or an attribute of the baseline.
-    last_strain: Floats32
+    last_exceedance: Floats32
     next_chance: int = WARM_UP
-    fit: ScreenFit | None = None
+    fit: PreprocessorFit | None = None
 
 
-class Screen:
+class Preprocessor:
     """Cuts a stream of records into blocks, and judges them by the views that need no grid."""
 
     def __init__(self, settings: DetectorSettings, *, clustering: bool = True) -> None:
         self._clustering = clustering
         self._false_alarms, self._counts_all = settings.false_alarm_rate, settings.scoring == "paper"
-        self.state = ScreenState(
+        self.state = PreprocessorState(
             Window.empty(settings.window), np.full(settings.window, FREE), np.full(1, CALM, np.float32)
         )
         self.crowded_out: set[str] = set()  # Attributes whose values found no room, until the caller clears it.
@@ -61,39 +61,39 @@ class Screen:
         return self.state.fit.baseline if self.state.fit else None
 
     def blocks(
-        self, names: tuple[str, ...], records: Floats, places: Ints, *, floods: bool = False
-    ) -> Iterator[tuple[Block, Screening | None]]:
-        """Take the given rows of an array of records. The screening is None during the warm-up.
+        self, names: tuple[str, ...], records: Floats, rows: Ints, *, floods: bool = False
+    ) -> Iterator[tuple[Block, ViewScores | None]]:
+        """Take the given rows of an array of records. The view_scores is None during the warm-up.
 
         Where `floods` can fill a window in seconds, the baseline outwaits them for much longer.
         """
         state, window = self.state, self.state.window
-        while len(places):
+        while len(rows):
             refit = self.refit_if_due(floods=floods)
             room = min(state.next_chance - window.seen, window.size - window.slot)
             length = min(room, _BLOCK, _BLOCK_VALUES // max(len(names), len(window.names)))
-            here, places = places[:length], places[length:]
+            here, rows = rows[:length], rows[length:]
             if unknown := set(names).difference(window.names):
                 self._admit(records, here, names, tuple(unknown))
             values, baseline = by_attribute(records, here, names, window.names), self.baseline
             scaled = baseline.scaled(values, window.names) if baseline else np.empty((0, len(here)), np.float32)
-            screening = self.screen(scaled, learn=True) if baseline else None
-            counted = screening.counted if screening else np.ones(len(here), np.bool_)
+            view_scores = self.score(scaled, learn=True) if baseline else None
+            counted = view_scores.counted if view_scores else np.ones(len(here), np.bool_)
             block = Block(window.seen, Packed.of(scaled), counted, refit)
             window.append(values, counted)
-            yield block, screening
+            yield block, view_scores
 
-    def screen(self, scaled: Floats32, *, learn: bool) -> Screening:
+    def score(self, scaled: Floats32, *, learn: bool) -> ViewScores:
         state, slot = self.state, self.state.window.slot
         assert state.fit
-        strain, culprit, distance = judge(scaled, state.fit.baseline.views)
+        exceedance, culprit, distance = score_views(scaled, state.fit.baseline.views)
         if learn:
-            marks = hold(strain, culprit, state.last_strain, state.marks[slot - 1])
+            marks = hold(exceedance, culprit, state.last_exceedance, state.marks[slot - 1])
             state.marks[slot : slot + len(marks)] = marks
         else:
-            marks = np.where(strain >= 1, culprit, FREE)
+            marks = np.where(exceedance >= 1, culprit, FREE)
         cluster = state.fit.clusters.assign(scaled) if state.fit.clusters else None
-        return Screening(strain, self._counted(marks, distance, state.fit.baseline), cluster)
+        return ViewScores(exceedance, self._counted(marks, distance, state.fit.baseline), cluster)
 
     def _scaled_slots(self, slots: Ints) -> Floats32:
         assert self.state.fit
@@ -127,9 +127,9 @@ class Screen:
         sampled, distance = scaled.take(sample, axis=1), distances(scaled)
         clusters = self._fit_clusters(sample, sampled) if self._clustering else None
         if (earlier := self.baseline) and earlier.names != baseline.names:
-            state.marks = np.append(places_of(earlier.names, baseline.names), FREE)[state.marks]
+            state.marks = np.append(indices_of(earlier.names, baseline.names), FREE)[state.marks]
         marks = state.marks[: window.filled]
-        state.fit = ScreenFit(baseline, clusters, WindowSummary.of(window.seen, held_share(marks), sampled))
+        state.fit = PreprocessorFit(baseline, clusters, WindowSummary.of(window.seen, held_share(marks), sampled))
         window.counted[: window.filled] = counted = self._counted(marks, distance, baseline)
         core = sample[core_of(distance[sample])]
         return Refit(Packed.of(scaled), counted, core, baseline.coarse, baseline.probability)
@@ -151,8 +151,8 @@ class Screen:
         now = WindowSummary.of(window.seen, held_share(recent), scaled)
         return fit.summary.describes(now, window.size, self._false_alarms)
 
-    def _admit(self, records: Floats, places: Ints, names: tuple[str, ...], unknown: tuple[str, ...]) -> None:
-        window, present = self.state.window, np.isfinite(by_attribute(records, places, names, unknown))
+    def _admit(self, records: Floats, rows: Ints, names: tuple[str, ...], unknown: tuple[str, ...]) -> None:
+        window, present = self.state.window, np.isfinite(by_attribute(records, rows, names, unknown))
         arrivals = zip(present.argmax(axis=1).tolist(), unknown, np.asarray(present.any(axis=1)), strict=True)
         new = [name for _, name, valued in sorted(arrivals) if valued]
         room = MOST_ATTRIBUTES - len(window.names)
@@ -165,7 +165,7 @@ class Screen:
 
 @kernel
 def countable(marks: Ints, distance: Floats32, far: float) -> Bools:
-    """The grids count no far record, so that even a crowd of them finds its cells empty."""
+    """Say which records the grids count: no held or far one, so that even many such find their cells empty."""
     counted = np.empty(len(marks), np.bool_)
     for record in range(len(marks)):
         counted[record] = (marks[record] == FREE) & (distance[record] <= far)

@@ -28,7 +28,7 @@ class Relations(NamedTuple):
 
 
 def fit_relations(scaled: Floats32, core: Bools) -> tuple[Relations, Floats32]:
-    """The relations, and the size of each one's error in each record."""
+    """Find the tight relations, and give the size of each one's error in each record."""
     span, near = _spans(np.sort(scaled)), scaled.compress(core, axis=1)
     centred, counts = _centred(near)
     partner, by_line = _best(_explained_by_lines(centred, near, counts))
@@ -62,7 +62,7 @@ def _spans(ordered: Floats32) -> Floats:
 
 @fitting_kernel
 def _centred(scaled: Floats32) -> tuple[Floats, Ints]:
-    """The values less their attribute's mean, or 0 where missing, and each attribute's count of values."""
+    """Give the values less their attribute's mean, or 0 where missing, and each attribute's count of values."""
     centred, counts = np.empty(scaled.shape), np.empty(len(scaled), np.int64)
     for attribute in range(len(scaled)):
         values, total, count = scaled[attribute], 0.0, 0
@@ -77,7 +77,7 @@ def _centred(scaled: Floats32) -> tuple[Floats, Ints]:
 
 @kernel
 def _best(explained: Floats) -> tuple[Ints, Floats]:
-    """Each attribute's best predictor, and the share of its variance that this leaves."""
+    """Give each attribute's best predictor, and the share of its variance that this leaves."""
     partners, left = np.zeros(len(explained), np.int64), np.ones(len(explained))
     for attribute in range(len(explained)):
         for partner in range(len(explained)):
@@ -88,7 +88,7 @@ def _best(explained: Floats) -> tuple[Ints, Floats]:
 
 
 def _explained_by_lines(centred: Floats, scaled: Floats32, counts: Ints) -> Floats:
-    """Squared correlations, each over the records that have both values."""
+    """Give squared correlations, each over the records that have both values."""
     products, enough = centred @ centred.T, counts >= FEWEST_VALUES
     shared = centred**2 @ ~np.isnan(scaled.T) if counts.min() < scaled.shape[1] else products.diagonal()[:, None]
     scaling = enough[:, None] / np.sqrt(shared + 1e-6)
@@ -98,7 +98,7 @@ def _explained_by_lines(centred: Floats, scaled: Floats32, counts: Ints) -> Floa
 
 @kernel
 def _explained_by_curves(scaled: Floats32, centred_records: Floats, span: Floats) -> Floats:
-    """The share of each attribute's variance that its means within the pieces of each other one explain."""
+    """Give the share of each attribute's variance that its means within the pieces of each other one explain."""
     attributes, records = scaled.shape
     explained, variation = np.zeros((attributes, attributes)), np.full(attributes, 1e-12)
     for record in range(records):
@@ -108,7 +108,7 @@ def _explained_by_curves(scaled: Floats32, centred_records: Floats, span: Floats
         sums, counts = np.zeros((PIECES, attributes)), np.zeros(PIECES)
         low, high = span[partner, 0], span[partner, 1]
         for record in range(records):
-            piece, _ = _place(scaled[partner, record], low, high)
+            piece, _ = _piece_of(scaled[partner, record], low, high)
             counts[piece] += 1
             for attribute in range(attributes):
                 sums[piece, attribute] += centred_records[record, attribute]
@@ -120,7 +120,7 @@ def _explained_by_curves(scaled: Floats32, centred_records: Floats, span: Floats
 
 
 def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> Floats32:
-    """Least squares, with a penalty on bending that is slight for a curve and overwhelming for a line. Gives errors."""
+    """Fit the knots by least squares, and give the errors. Bending costs a curve little, and a line very much."""
     gram, moments = _normal_equations(scaled, relations, used)
     gram += _PENALTIES.take(relations.curved, axis=0)
     relations.knots[:] = np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
@@ -129,11 +129,11 @@ def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> Floats32:
 
 
 @kernel
-def _place(value: float, low: float, high: float) -> tuple[int, float]:
-    """The piece that holds a value, or the nearest, and how far along it the value lies."""
-    place = (value - low) * (PIECES / (high - low))
-    piece = int(min(place, PIECES - 1.0)) if place > 0 else 0
-    return piece, place - piece
+def _piece_of(value: float, low: float, high: float) -> tuple[int, float]:
+    """Give the piece that holds a value, or the nearest, and how far along it the value lies."""
+    coordinate = (value - low) * (PIECES / (high - low))
+    piece = int(min(coordinate, PIECES - 1.0)) if coordinate > 0 else 0
+    return piece, coordinate - piece
 
 
 @kernel
@@ -144,7 +144,7 @@ def _normal_equations(scaled: Floats32, relations: Relations, used: Bools) -> tu
         attribute, partner, low, high = attributes[row], partners[row], spans[row, 0], spans[row, 1]
         for record in range(scaled.shape[1]):
             value = scaled[attribute, record]
-            piece, along = _place(scaled[partner, record], low, high)
+            piece, along = _piece_of(scaled[partner, record], low, high)
             if used[row, record] and np.isfinite(value + along):
                 gram[row, piece, piece] += (1 - along) ** 2
                 gram[row, piece + 1, piece + 1] += along**2
@@ -157,14 +157,14 @@ def _normal_equations(scaled: Floats32, relations: Relations, used: Bools) -> tu
 
 @kernel
 def predictions(scaled: Floats32, relations: Relations) -> Floats32:
-    """What each relation expects of each record; NaN where it cannot tell."""
+    """Predict each relation's attribute for each record, or give NaN where it cannot tell."""
     _, partners, spans, curved, knots = relations
     expected = np.empty((len(partners), scaled.shape[1]), np.float32)
     for row in range(len(partners)):
         partner, low, high = partners[row], spans[row, 0], spans[row, 1]
         for record in range(scaled.shape[1]):
             value = scaled[partner, record]
-            piece, along = _place(value, low, high)
+            piece, along = _piece_of(value, low, high)
             guess = knots[row, piece] + along * (knots[row, piece + 1] - knots[row, piece])
             expected[row, record] = np.nan if curved[row] and not low <= value <= high else guess
     return expected

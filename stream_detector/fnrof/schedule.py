@@ -39,13 +39,13 @@ class WindowSummary(Struct, frozen=True):
 
 
 def next_chance(seen: int, window: int) -> int:
-    """A refit is considered each time that the window has grown by half, or turned over by a quarter."""
+    """Give the record at which to consider a refit: when the window has grown by half, or turned over by a quarter."""
     return seen + min(seen // (4 if seen < _YOUNG else 2), window // 4)
 
 
 @kernel
 def _moments(scaled: Floats32) -> Floats:
-    """Each attribute's mean and mean size, far values counting as four spreads. Sums of integers vectorise."""
+    """Give each attribute's mean and mean size, far values counting as four spreads. Sums of integers vectorise."""
     moments = np.zeros((len(scaled), 2))
     for attribute in range(len(scaled)):
         total = size = 0

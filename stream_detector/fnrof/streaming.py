@@ -11,10 +11,9 @@ from river.base import AnomalyDetector
 
 from stream_detector.core.arrays import Floats
 from stream_detector.core.codec import decode, encode
-from stream_detector.fnrof.approximations import merge
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.inputs import named_columns, named_numbers
-from stream_detector.fnrof.one_by_one import Stepper
+from stream_detector.fnrof.one_by_one import OneByOne
 from stream_detector.settings.detector import DetectorSettings, checked
 
 _DEFAULTS = DetectorSettings()
@@ -70,28 +69,28 @@ class FNROF(AnomalyDetector):
         self.scoring, self.seed = scoring, seed
         settings = checked(DetectorSettings(false_alarm_rate, window, grids, scoring, seed or 0))
         self._detector = Detector(settings, clustering=False)
-        self._stepper: Stepper | None = None
+        self._one_by_one: OneByOne | None = None
         self._in_order: Callable[[Mapping[Any, Any]], tuple[Any, ...]] = tuple
-        self._scored: tuple[Any, ...] | None = None  # The values that the stepper scored last, until learned.
+        self._scored: tuple[Any, ...] | None = None  # The values that the scorer scored last, until learned.
 
     def score_one(self, x: Mapping[Hashable, Any]) -> float:
-        if not self._stepper:
-            self._start_stepping(x)
-        score = self._step(self._stepper, x) if self._stepper else math.nan
-        if not self._stepper:
+        if not self._one_by_one:
+            self._start_one_by_one(x)
+        score = self._step(self._one_by_one, x) if self._one_by_one else math.nan
+        if not self._one_by_one:
             score = float(self._detector.score(*_one_row(x)).score[0])
         return score if score == score else 0.0
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
         if not self._was_just_scored(x):
             self.score_one(x)
-        if not self._stepper:
+        if not self._one_by_one:
             self._detector.score_learn(*_one_row(x))
         elif self._scored:
-            self._stepper.learn_last()
+            self._one_by_one.learn_last()
             self._scored = None
-            if not self._stepper.room:
-                self._stop_stepping()
+            if not self._one_by_one.room:
+                self._stop_one_by_one()
 
     def score_learn_many(self, X: Any) -> Floats:
         """Score each row of a NumPy array, or of a pandas or polars frame, and then learn it.
@@ -99,33 +98,33 @@ class FNROF(AnomalyDetector):
         An array's features are named by their column numbers.
         """
         names, records = named_columns(X)
-        self._stop_stepping()
+        self._stop_one_by_one()
         scores = np.zeros(len(records))
-        for places, screening, found in self._detector.scored_blocks(names, records):
-            scores[places] = merge(self._detector.settings, screening, [found]).score
+        for rows, merged in self._detector.scored_blocks(names, records):
+            scores[rows] = merged.score
         return scores
 
-    def _start_stepping(self, x: Mapping[Hashable, Any]) -> None:
+    def _start_one_by_one(self, x: Mapping[Hashable, Any]) -> None:
         self._detector.refit_if_due()
-        if Stepper.suits(self._detector):
-            self._stepper = Stepper(self._detector)
+        if OneByOne.suits(self._detector):
+            self._one_by_one = OneByOne(self._detector)
             keys = {str(key): key for key in x}
-            wanted = [keys.get(name, name) for name in self._stepper.names]
+            wanted = [keys.get(name, name) for name in self._one_by_one.names]
             self._in_order = operator.itemgetter(*wanted) if len(wanted) > 1 else lambda x: (x[wanted[0]],)
 
-    def _step(self, stepper: Stepper, x: Mapping[Hashable, Any]) -> float:
-        """Score by the stepper, or stop it where the record has a feature that the detector has yet to take in."""
+    def _step(self, scorer: OneByOne, x: Mapping[Hashable, Any]) -> float:
+        """Score by the scorer, or stop it where the record has a feature that the detector has yet to take in."""
         self._scored = None
         try:
-            values = self._in_order(x) if len(x) == len(stepper.names) else ()
-            score = stepper.score(values)
+            values = self._in_order(x) if len(x) == len(scorer.names) else ()
+            score = scorer.score(values)
         except (KeyError, struct.error):  # It has other features, or values that are not plain numbers.
             named = named_numbers(x)
-            values = tuple(named.pop(name, math.nan) for name in stepper.names)
+            values = tuple(named.pop(name, math.nan) for name in scorer.names)
             if any(map(math.isfinite, named.values())):
-                self._stop_stepping()
+                self._stop_one_by_one()
                 return math.nan
-            score = stepper.score(values)
+            score = scorer.score(values)
         self._scored = values if score == score else None
         return score
 
@@ -135,13 +134,13 @@ class FNROF(AnomalyDetector):
         except (KeyError, TypeError):  # The missing value of pandas cannot be compared.
             return False
 
-    def _stop_stepping(self) -> None:
-        if self._stepper:
-            self._stepper.close()
-        self._stepper, self._scored, self._in_order = None, None, tuple
+    def _stop_one_by_one(self) -> None:
+        if self._one_by_one:
+            self._one_by_one.close()
+        self._one_by_one, self._scored, self._in_order = None, None, tuple
 
     def __getstate__(self) -> dict[str, Any]:
-        self._stop_stepping()
+        self._stop_one_by_one()
         return {"parameters": self._get_params(), "detector": encode(self._detector.snapshot())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ def subset_count(attributes: int) -> int:
 
 
 def even_subsets(attributes: int, seed: int) -> tuple[Subset, ...]:
-    """Random subsets that cover the attributes evenly, each at least twice."""
+    """Give random subsets that cover the attributes evenly, each at least twice."""
     random, size = np.random.default_rng(seed), min(attributes, SIZE)
     deck: list[int] = []
     subsets = []
@@ -34,7 +34,7 @@ def even_subsets(attributes: int, seed: int) -> tuple[Subset, ...]:
 
 
 def chained_subsets(attributes: int) -> tuple[Subset, ...]:
-    """The paper's subsets: neighbouring pairs, and a last one of three. For five, {1,2}, {2,3} and {3,4,5}."""
+    """Give the paper's subsets: neighbouring pairs, and a last one of three. For five, {1,2}, {2,3} and {3,4,5}."""
     pairs = [(first, first + 1) for first in range(attributes - 3)]
     chain = [*pairs, tuple(range(len(pairs), attributes))]
     return tuple(Subset(number, chosen) for number, chosen in enumerate(chain))

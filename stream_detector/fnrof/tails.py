@@ -1,6 +1,6 @@
 """Calibration: from a view's recent values to the two cuts that judge its next ones.
 
-A view is any one number a record that grows as the record gets stranger. Its *strain* is that number on a common
+A view is any one number a record that grows as the record gets stranger. Its *exceedance* is that number on a common
 scale: 0 where the view begins to doubt the record, and 1 where it rules the record out.
 """
 
@@ -17,7 +17,7 @@ Reals = NDArray[np.floating[Any]]
 Pair = tuple[float, float]
 Tail = tuple[float, float, float]  # Two quantiles of how far values pass their median, and how many values do.
 
-CALM = -8.0  # The least strain, and that of a record on which every view abstains.
+CALM = -8.0  # The least exceedance, and that of a record on which every view abstains.
 DOUBT_PER_ALARM = 25  # Clean records that may be boundary, for each that may be an outlier.
 FEWEST_VALUES = 64  # A view with fewer abstains.
 _INNER, _OUTER = 0.2, 0.04  # Shares of a tail that lie beyond the two points that it is fitted through.
@@ -28,13 +28,13 @@ _FEWEST_INDEPENDENT = 9
 _LEAP = 7919  # A prime, so that leaps of it land on unrelated times.
 
 
-def strain_lines(views: Floats32, probability: float, least: float, floors: Pair = (0.0, 0.0)) -> Floats:
-    """Calibrate one view a row, to cuts no lower than the floors. A value's strain is value * gain + offset."""
-    return _strain_lines(np.sort(views), independence(views), probability, least, floors)
+def exceedance_lines(views: Floats32, probability: float, least: float, floors: Pair = (0.0, 0.0)) -> Floats:
+    """Calibrate one view a row, to cuts no lower than the floors. A value's exceedance is value * gain + offset."""
+    return _exceedance_lines(np.sort(views), independence(views), probability, least, floors)
 
 
 @kernel
-def _strain_lines(ordered: Floats32, worth: Floats, probability: float, least: float, floors: Pair) -> Floats:
+def _exceedance_lines(ordered: Floats32, worth: Floats, probability: float, least: float, floors: Pair) -> Floats:
     lines = np.empty((len(ordered), 2))
     for view in range(len(ordered)):
         values = present(ordered[view])
@@ -47,10 +47,10 @@ def _strain_lines(ordered: Floats32, worth: Floats, probability: float, least: f
 
 @kernel
 def present(ordered: Reals) -> Reals:
-    """Sorted values without the missing ones, which come last."""
+    """Give sorted values without the missing ones, which come last."""
     count = 0
-    for place in range(len(ordered)):
-        count += ordered[place] == ordered[place]
+    for index in range(len(ordered)):
+        count += ordered[index] == ordered[index]
     return ordered[:count]
 
 
@@ -66,10 +66,10 @@ def median(ordered: Reals) -> float:
 
 @kernel
 def tail_of(ordered: Reals, centre: float, side: float) -> Tail:
-    """The high tail for a side of 1, and the low one for -1."""
+    """Give the high tail for a side of 1, and the low one for -1."""
     count = 0
-    for place in range(len(ordered)):
-        count += (ordered[place] - centre) * side > 0
+    for index in range(len(ordered)):
+        count += (ordered[index] - centre) * side > 0
     if not count:
         return 0.0, 0.0, 0.0
     inner, outer = int(count * _INNER), int(count * _OUTER)
@@ -80,7 +80,7 @@ def tail_of(ordered: Reals, centre: float, side: float) -> Tail:
 
 @kernel
 def cuts(tail: Tail, probability: float, least: float, worth: float) -> Pair:
-    """The excesses that a clean value passes with the doubting probability, and with the given one.
+    """Give the excesses that a clean value passes with the doubting probability, and with the given one.
 
     The tail is taken to be Weibull, which spans the Gaussian's to the lognormal's, through the two quantiles.
     """
@@ -97,14 +97,14 @@ def cuts(tail: Tail, probability: float, least: float, worth: float) -> Pair:
 
 @kernel
 def line_through(doubt: float, reject: float, values: int) -> Pair:
-    """The gain and offset that map a view's cuts to 0 and 1. With too few values they are NaN, and it abstains."""
+    """Give the gain and offset that map a view's cuts to 0 and 1. With too few values they are NaN, and it abstains."""
     gain = 1 / (reject - doubt) if values >= FEWEST_VALUES else np.nan
     return gain, -doubt * gain
 
 
 @fitting_kernel
 def independence(series: Floats32) -> Floats:
-    """What each value of a series is worth in independent ones. A wandering series has seen little of its range."""
+    """Estimate what each value of a series is worth in independent ones. A wandering series has shown little."""
     worth, unrelated = np.ones(len(series)), np.empty(series.shape[1], np.uint32)
     for now in range(len(unrelated)):
         unrelated[now] = now * _LEAP % len(unrelated)

@@ -10,42 +10,46 @@ from stream_detector.fnrof.tails import CALM
 
 
 @kernel
-def value_strains(scaled: Floats32, lines: Floats) -> Floats32:
-    """The strain of each value alone; NaN where it is missing."""
-    strains = np.empty(scaled.shape, np.float32)
+def value_exceedances(scaled: Floats32, lines: Floats) -> Floats32:
+    """Give the exceedance of each value alone; NaN where it is missing."""
+    exceedances = np.empty(scaled.shape, np.float32)
     for attribute in range(scaled.shape[0]):
         high_gain, high_offset = lines[0, attribute, 0], lines[0, attribute, 1]
         low_gain, low_offset = lines[1, attribute, 0], lines[1, attribute, 1]
         for record in range(scaled.shape[1]):
             value = scaled[attribute, record]
-            strains[attribute, record] = value * high_gain + high_offset if value > 0 else low_offset - value * low_gain
-    return strains
+            exceedances[attribute, record] = (
+                value * high_gain + high_offset if value > 0 else low_offset - value * low_gain
+            )
+    return exceedances
 
 
 @kernel
-def attribute_strains(scaled: Floats32, views: Views) -> Floats32:
-    """The strain of each value, alone or given its partner's, whichever is greater."""
-    strains, expected = value_strains(scaled, views.value_lines), predictions(scaled, views.relations)
+def attribute_exceedances(scaled: Floats32, views: Views) -> Floats32:
+    """Give the exceedance of each value, alone or given its partner's, whichever is greater."""
+    exceedances, expected = value_exceedances(scaled, views.value_lines), predictions(scaled, views.relations)
     for row, attribute in enumerate(views.relations.attribute):
         gain, offset = views.relation_lines[row, 0], views.relation_lines[row, 1]
         for record in range(scaled.shape[1]):
-            strain = np.float32(abs(scaled[attribute, record] - expected[row, record]) * gain + offset)
-            strains[attribute, record] = strain if strain > strains[attribute, record] else strains[attribute, record]
-    return strains
+            exceedance = np.float32(abs(scaled[attribute, record] - expected[row, record]) * gain + offset)
+            exceedances[attribute, record] = (
+                exceedance if exceedance > exceedances[attribute, record] else exceedances[attribute, record]
+            )
+    return exceedances
 
 
 @kernel
-def judge(scaled: Floats32, views: Views) -> tuple[Floats32, Ints, Floats32]:
-    """Each record's greatest strain, the attribute under most strain, and the record's distance from the centre."""
-    strains, distance = attribute_strains(scaled, views), distances(scaled)
+def score_views(scaled: Floats32, views: Views) -> tuple[Floats32, Ints, Floats32]:
+    """Give each record's greatest exceedance, the attribute that has the greatest, and the distance from the centre."""
+    exceedances, distance = attribute_exceedances(scaled, views), distances(scaled)
     worst, culprit = np.full(len(distance), CALM, np.float32), np.zeros(len(distance), np.int64)
     for attribute in range(scaled.shape[0]):
         for record in range(len(distance)):
-            strain = strains[attribute, record]
-            culprit[record] = attribute if strain > worst[record] else culprit[record]
-            worst[record] = strain if strain > worst[record] else worst[record]
+            exceedance = exceedances[attribute, record]
+            culprit[record] = attribute if exceedance > worst[record] else culprit[record]
+            worst[record] = exceedance if exceedance > worst[record] else worst[record]
     gain, offset = views.distance_line[0], views.distance_line[1]
     for record in range(len(distance)):
-        strain = np.float32(distance[record] * gain + offset)
-        worst[record] = strain if strain > worst[record] else worst[record]
+        exceedance = np.float32(distance[record] * gain + offset)
+        worst[record] = exceedance if exceedance > worst[record] else worst[record]
     return worst, culprit, distance

@@ -18,22 +18,22 @@ def in_name_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def numbered_names(count: int) -> tuple[str, ...]:
-    """Names for the columns of a bare array."""
+    """Give names for the columns of a bare array."""
     return tuple(map(str, range(count)))
 
 
 @functools.lru_cache(maxsize=16)
-def places_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
-    """Where each wanted name is among the names, or -1."""
-    place = {name: number for number, name in enumerate(names)}
-    return np.array([place.get(name, -1) for name in wanted], np.int64)
+def indices_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
+    """Give the index of each wanted name among the names, or -1."""
+    index = {name: number for number, name in enumerate(names)}
+    return np.array([index.get(name, -1) for name in wanted], np.int64)
 
 
 def aligned(values: Floats, names: tuple[str, ...], wanted: tuple[str, ...]) -> Floats:
     """Rearrange one row a name into one row a wanted name, NaN where there is none."""
     if names == wanted:
         return values
-    rows, result = places_of(wanted, names), np.full((len(wanted), values.shape[1]), np.nan)
+    rows, result = indices_of(wanted, names), np.full((len(wanted), values.shape[1]), np.nan)
     result[rows >= 0] = values[rows[rows >= 0]]
     return result
 
@@ -71,31 +71,31 @@ class Window(Struct):
 
     def append(self, values: Floats, counted: Bools) -> None:
         """Add records that end at or before the end of the ring."""
-        place = slice(self.slot, self.slot + len(counted))
-        self.values[:, place], self.counted[place] = values, counted
+        slots = slice(self.slot, self.slot + len(counted))
+        self.values[:, slots], self.counted[slots] = values, counted
         self.seen += len(counted)
 
     def filled_values(self) -> Floats:
         return np.ascontiguousarray(self.values[:, : self.filled])
 
     def latest(self, count: int) -> Ints:
-        """The slots of the latest records, oldest first."""
+        """Give the slots of the latest records, oldest first."""
         return self._slots_ago(np.arange(count, 0, -1))
 
     def spread(self, count: int) -> Ints:
-        """Some of the filled slots, picked evenly."""
-        return self._slots_ago(self.filled - _spread_places(self.filled, count))
+        """Give some of the filled slots, picked evenly."""
+        return self._slots_ago(self.filled - _spread_indices(self.filled, count))
 
     def _slots_ago(self, ages: Ints) -> Ints:
         return np.where(ages > self.slot, self.slot + self.size, self.slot) - ages
 
 
 def spread_sample(slots: Ints, size: int = SAMPLE) -> Ints:
-    return slots[_spread_places(len(slots), size)]
+    return slots[_spread_indices(len(slots), size)]
 
 
-def _spread_places(length: int, most: int) -> Ints:
-    """Pick places evenly, but at no fixed stride, which could fall in step with a cycle in the data."""
+def _spread_indices(length: int, most: int) -> Ints:
+    """Pick indices evenly, but at no fixed stride, which could fall in step with a cycle in the data."""
     return np.arange(length) if length <= most else (_jittered(most) * length).astype(np.int64)
 
 

@@ -48,10 +48,10 @@ Feature = Number | Text
 
 
 def encode(features: Sequence[Feature], table: pl.DataFrame) -> Floats32:
-    """One row a flow, one column a feature."""
+    """Encode a table as one row a flow and one column a feature."""
     values = np.empty((table.height, len(features)), np.float32)
-    for place, feature in enumerate(features):
-        values[:, place] = feature.encode(table[feature.name])
+    for index, feature in enumerate(features):
+        values[:, index] = feature.encode(table[feature.name])
     return values
 
 
@@ -61,7 +61,7 @@ def commonest_values(column: pl.Series) -> Text:
 
 
 def signed_log(column: pl.Series) -> Floats:
-    """Byte counts span nine orders of magnitude, and some tools write -1 or infinity for "unknown"."""
+    """Take signed logarithms: byte counts span nine orders of magnitude, and some tools write -1 for "unknown"."""
     values = column.cast(pl.Float64, strict=False).to_numpy()
     return np.where(np.isfinite(values), np.copysign(np.log1p(np.abs(values)), values), MISSING)
 

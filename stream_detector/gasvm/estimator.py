@@ -69,7 +69,7 @@ class GASVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """A score for each class; or with two, the second's lead over the first."""
+        """Give a score for each class; or with two, the second's lead over the first."""
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
@@ -78,7 +78,7 @@ class GASVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[chosen]
 
     def get_support(self, indices: bool = False) -> Bools | Ints:
-        """The mask of the kept features, or their indices."""
+        """Give the mask of the kept features, or their indices."""
         check_is_fitted(self)
         return np.flatnonzero(self.support_) if indices else self.support_
 

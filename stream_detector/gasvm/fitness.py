@@ -49,7 +49,10 @@ def soft_votes(scores: Floats | Floats32) -> Floats:
 
 
 def soft_macro_f(votes: Floats, rows: TrainingRows, weights: Floats) -> float:
-    """The mean F-measure of the classes. One with a handful of rows counts for less, as its measure is mostly luck."""
+    """Give the mean F-measure of the classes.
+
+    One with a handful of rows counts for less, as its measure is mostly luck.
+    """
     hits = np.bincount(rows.classes, weights * votes[np.arange(len(rows)), rows.classes], rows.class_count)
     sizes = np.bincount(rows.classes, weights, rows.class_count)
     counts = np.bincount(rows.classes, minlength=rows.class_count)

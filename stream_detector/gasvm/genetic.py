@@ -23,7 +23,7 @@ class GeneticSearch:
     """
 
     def __init__(self, promise: Floats, population: int, rng: np.random.Generator) -> None:
-        """A feature with more `promise` is in more masks of the first generation; one with none is never kept."""
+        """Draw the first generation. A feature with more `promise` is in more masks; one with none is never kept."""
         self._rng = rng
         self._promise, self.most_kept = promise, round(_MOST_KEPT * len(promise))
         self._gains: dict[bytes, list[float]] = {}
@@ -44,7 +44,10 @@ class GeneticSearch:
         return masks
 
     def consensus(self, masks: Bools, size: int) -> Bools:
-        """The features that the most of these masks keep, then the most promising. It errs less than each alone."""
+        """Give the features that the most of these masks keep, then the most promising.
+
+        It errs less than each alone.
+        """
         ranked = np.lexsort((-self._promise, -masks.sum(axis=0)))
         return self._viable(ranked.argsort()[None] < size).ravel()
 

@@ -18,7 +18,7 @@ _STEPS = 255  # Positions are rounded to this many, which bounds a curve's knots
 
 
 def learn_metric(table: pl.DataFrame, classes: Ints, rng: np.random.Generator) -> tuple[list[Feature], Floats]:
-    """Each column's encoding, and its weight in the distance."""
+    """Learn each column's encoding, and its weight in the distance."""
     rows, _ = draw_rows(_ROWS, np.bincount(classes)[classes].astype(np.float64) ** -0.75, rng)
     table, classes = table[rows], classes[rows]
     texts = {column.name: commonest_values(column) for column in table if not column.dtype.is_numeric()}
@@ -26,14 +26,14 @@ def learn_metric(table: pl.DataFrame, classes: Ints, rng: np.random.Generator) -
     columns, thresholds, gains = _splits(raw, classes, rng)
     gains = np.sqrt(gains)  # This root and the one below leave a say to splits that only a rare class needs.
     features = [
-        texts.get(name) or _curve(name, raw[:, place], thresholds[columns == place], gains[columns == place])
-        for place, name in enumerate(table.columns)
+        texts.get(name) or _curve(name, raw[:, index], thresholds[columns == index], gains[columns == index])
+        for index, name in enumerate(table.columns)
     ]
     return features, np.bincount(columns, gains, table.width).astype(np.float64) ** 0.3
 
 
 def _splits(raw: Floats, classes: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Floats]:
-    """The column, threshold and fall in impurity of every split in the forest."""
+    """Give the column, threshold and fall in impurity of every split in the forest."""
     forest = RandomForestClassifier(_TREES, max_features=0.2, random_state=int(rng.integers(2**31)))
     forest.fit(raw, classes, sample_weight=np.bincount(classes)[classes] ** -0.9)
     splits = []

@@ -50,7 +50,7 @@ class Publication(Struct, frozen=True, tag="model"):
 
 
 def version_of(data: bytes) -> str:
-    """A model is known by its content, so a version means the same on every pipeline."""
+    """Hash a model file. A version therefore means the same on every pipeline."""
     return hashlib.sha256(data).hexdigest()[:12]
 
 
@@ -79,7 +79,7 @@ class Classifier:
         chosen = scores.argmax(axis=1)
         verdicts, harmless = np.full(len(chosen), _VERDICTS.index_of(ATTACK)), chosen == benign
         if harmless.any():
-            verdicts[harmless] = self._novelty.is_strange(table.filter(harmless))  # 0 is benign, and 1 suspicious.
+            verdicts[harmless] = self._novelty.is_novel(table.filter(harmless))  # 0 is benign, and 1 suspicious.
         predicted = pl.Series("predicted", model.classes).gather(chosen)
         confidence = pl.Series("confidence", model.calibration.confidence(scores).round(4))
         return pl.DataFrame([predicted, _VERDICTS.gather(verdicts), confidence])
@@ -98,4 +98,4 @@ def _has(table: pl.DataFrame, feature: Feature) -> bool:
     column = table.get_column(feature.name, default=None)
     if column is None or column.dtype != pl.String or not isinstance(feature, Number):
         return column is not None
-    return not column.count() or bool(column.cast(pl.Float64, strict=False).count())  # Not words in place of numbers.
+    return not column.count() or bool(column.cast(pl.Float64, strict=False).count())  # Not words in index of numbers.

@@ -28,7 +28,7 @@ class BenignProfile(Struct, frozen=True):
     features: tuple[Feature, ...]
     fnrof: FrozenState
     examples: Floats32  # One row a feature, one column a benign flow.
-    quantiles: Floats  # One row a sign of strangeness: its sorted values among held-out benign flows.
+    quantiles: Floats  # One row a sign of novelty: its sorted values among held-out benign flows.
     cut: float
 
     def __post_init__(self) -> None:
@@ -43,14 +43,14 @@ class Novelty:
     def __init__(self, profile: BenignProfile) -> None:
         self._profile, self._fnrof = profile, FrozenFNROF(profile.fnrof)
 
-    def is_strange(self, table: pl.DataFrame) -> Bools:
+    def is_novel(self, table: pl.DataFrame) -> Bools:
         return _surprise(self._profile.quantiles, self.signs(table)) > self._profile.cut
 
     def signs(self, table: pl.DataFrame) -> Floats:
-        """One row a sign of strangeness, one column a flow."""
+        """Give one row a sign of novelty, and one column a flow."""
         values = encode(self._profile.features, table)
-        strain = self._fnrof.judge(_by_rarity(self._profile.features, values)).strain
-        return np.array([strain, _distances(values, self._profile.examples)])
+        exceedance = self._fnrof.verdicts(_by_rarity(self._profile.features, values)).exceedance
+        return np.array([exceedance, _distances(values, self._profile.examples)])
 
 
 def profile_benign(table: pl.DataFrame, known: Bools, held_out: pl.DataFrame, rate: float, seed: int) -> BenignProfile:
@@ -71,7 +71,7 @@ def profile_benign(table: pl.DataFrame, known: Bools, held_out: pl.DataFrame, ra
 
 
 def _ranged(column: pl.Series) -> Number:
-    """A line on which the values seen in training, of any class, run from 0 to 1."""
+    """Fit an encoding in which the values seen in training, of any class, run from 0 to 1."""
     logs = signed_log(column)
     present = logs[logs != MISSING]
     low, span = (present.min(), np.ptp(present)) if present.size else (0, 0)
@@ -81,7 +81,7 @@ def _ranged(column: pl.Series) -> Number:
 
 
 def _examples(values: Floats32, rng: np.random.Generator) -> Floats32:
-    """Each round favours the flows that no example is near yet, so that a few thousand serve as well as all."""
+    """Choose a few thousand benign flows to stand for all. Each round favours those that no example is near yet."""
     distances, examples = np.ones(len(values)), []
     for _ in range(_EXAMPLE_ROUNDS):
         examples.append(values[draw_rows(_EXAMPLES_A_ROUND, distances**2 + 1e-12, rng)[0]])
@@ -90,12 +90,12 @@ def _examples(values: Floats32, rng: np.random.Generator) -> Floats32:
 
 
 def _distances(values: Floats32, examples: Floats32) -> Floats32:
-    """From each flow to its nearest example, on a scale that ends at 1."""
+    """Measure from each flow to its nearest example, on a scale that ends at 1."""
     return 1 - nearest_similarity(values, examples, np.full(len(examples), 4 / len(examples), np.float32))
 
 
 def _by_rarity(features: Sequence[Feature], values: Floats32) -> Floats:
-    """Grids need numbers with an order, so a text's number becomes the logarithm of its rank."""
+    """Replace each text's number by the logarithm of its rank, since grids need numbers with an order."""
     numbers = values.astype(np.float64)
     for column, feature in zip(numbers.T, features, strict=True):
         if isinstance(feature, Text):

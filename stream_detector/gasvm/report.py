@@ -42,7 +42,7 @@ class Summary(Struct, frozen=True):
 
 
 def confusions(actual: Sequence[str] | pl.Series, predicted: Sequence[str] | pl.Series) -> pl.DataFrame:
-    """The `len` of each pair of `actual` and `predicted` class. Such tables can be stacked."""
+    """Give the `len` of each pair of `actual` and `predicted` class. Such tables can be stacked."""
     pairs = pl.DataFrame({"actual": actual, "predicted": predicted}, {"actual": pl.String, "predicted": pl.String})
     return pairs.drop_nulls().group_by("actual", "predicted").len()
 
@@ -61,7 +61,7 @@ def evaluate(pairs: pl.DataFrame) -> Evaluation:
 
 
 def t_test(with_search: Evaluation, without_search: Evaluation) -> TTest | None:
-    """None where the differences do not vary, and so cannot be tested."""
+    """Test the differences of the classes' F-measures. Give None where they do not vary."""
     from scipy.stats import ttest_1samp  # Here, so that classifying never loads SciPy's statistics.
 
     differences = _f_measures(with_search) - _f_measures(without_search)
@@ -72,7 +72,7 @@ def t_test(with_search: Evaluation, without_search: Evaluation) -> TTest | None:
 
 
 def class_lines(evaluations: dict[str, Evaluation]) -> Iterator[str]:
-    """A table of evaluations of the same rows, side by side under their titles."""
+    """Give a table of evaluations of the same rows, side by side under their titles."""
     first = next(iter(evaluations.values()))
     width = max(map(len, ["macro mean", *first.classes]))
     if any(title for title in evaluations):

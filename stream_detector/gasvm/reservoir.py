@@ -34,13 +34,13 @@ class Reservoir(Struct):
             self.rows()
 
     def rows(self) -> pl.DataFrame:
-        """The quota only ever falls, so what is kept does not depend on how often this is called."""
+        """Trim the sample and give it. The quota only ever falls, so how often this is called does not matter."""
         rows = pl.concat(self.parts, how="diagonal_relaxed")
         self.parts = [rows.filter(pl.col(PRIORITY).rank("ordinal", descending=True).over(CLASS) <= self._quota())]
         return self.parts[0]
 
     def weights(self, classes: pl.Series) -> Floats:
-        """How many rows each of these stands for, relative to their mean."""
+        """Give how many rows each of these stands for, relative to their mean."""
         quota = self._quota()
         by_class = {name: max(1.0, seen / quota) for name, seen in self.seen.items()}
         weights = classes.replace_strict(by_class, default=1.0).to_numpy()
@@ -53,11 +53,11 @@ class Reservoir(Struct):
 
 
 def classes_in(column: pl.Series) -> pl.Series:
-    """Null where a row has none."""
+    """Read a column as classes, with null where a row has none."""
     return as_text(column).str.strip_chars().replace("", None).rename(CLASS)
 
 
 def labelled_rows(records: Records, label: str, texts: tuple[str, ...] = ()) -> pl.DataFrame:
-    """The attributes, the given text columns and the `CLASS` of each record that has one."""
+    """Give the attributes, the given text columns and the `CLASS` of each record that has one."""
     names = [name for name in (*(attribute.name for attribute in records.attributes), *texts) if name != label]
     return records.table[names].with_columns(classes_in(records.table[label])).drop_nulls(CLASS)

@@ -26,11 +26,11 @@ class TrainingRows:
         return TrainingRows(np.ascontiguousarray(self.values[:, mask]), self.classes, self.weights, self.class_count)
 
     def signs(self) -> Floats32:
-        """One column a class: 1 for its rows and -1 for the rest."""
+        """Give one column a class: 1 for its rows and -1 for the rest."""
         return np.where(self.classes[:, None] == np.arange(self.class_count), np.float32(1), np.float32(-1))
 
     def rarity(self) -> Floats:
-        """For each row, how many times larger than its own class the largest is."""
+        """Give, for each row, how many times larger than its own class the largest is."""
         sizes = np.bincount(self.classes, self.weights)
         return np.asarray(sizes.max() / sizes[self.classes])
 
@@ -41,7 +41,7 @@ class TrainingRows:
 
 
 def draw_rows(size: int, appeal: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """Priority sampling without replacement: the rows, and the chance that each had of being drawn."""
+    """Draw rows by priority sampling, without replacement. Give them, and the chance that each had."""
     if size >= len(appeal):
         return np.arange(len(appeal)), np.ones(len(appeal))
     priorities = appeal / (1 - rng.random(len(appeal)))

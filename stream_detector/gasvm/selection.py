@@ -27,12 +27,12 @@ _NEGLIGIBLE = 0.002  # A loss of F-measure that is no loss, however little noise
 
 @dataclass(frozen=True)
 class Selection:
-    """The SVM has learnt from every row. The scores are of the held-out rows, by SVMs of the taught ones."""
+    """The SVM has learnt from every row. The scores are of the held-out rows, by SVMs of the training ones."""
 
     mask: Bools
     features: tuple[Feature, ...]
     svm: Svm
-    taught: Bools
+    training: Bools
     held_out: Bools
     scores: Floats
     unmasked_scores: Floats
@@ -41,35 +41,39 @@ class Selection:
 def select_and_fit(
     table: pl.DataFrame, classes: Ints, weights: Floats, settings: TrainingSettings, progress: Progress
 ) -> Selection:
-    """`classes` counts from 0, with no number left out."""
+    """Choose a feature mask and fit the SVM on it. `classes` counts from 0, with no number left out."""
     rng = np.random.default_rng(settings.search_seed)
     held_out = _hold_out(classes, rng)
-    taught = ~held_out
-    held_out = held_out if held_out.any() else taught  # No class has a row to spare.
+    training = ~held_out
+    held_out = held_out if held_out.any() else training  # No class has a row to spare.
 
-    def encoded(columns: pl.DataFrame, teachers: Bools) -> tuple[list[Feature], Floats, TrainingRows]:
-        features, importance = learn_metric(columns.filter(teachers), classes[teachers], rng)
+    def encoded(columns: pl.DataFrame, fitted_on: Bools) -> tuple[list[Feature], Floats, TrainingRows]:
+        features, importance = learn_metric(columns.filter(fitted_on), classes[fitted_on], rng)
         return features, importance, TrainingRows(encode(features, columns), classes, weights, int(classes.max()) + 1)
 
     progress("Fitting all features", 0)
-    _, importance, sample = encoded(table, taught)
-    teaching, testing = sample[taught], sample[held_out]
-    unmasked = fit_svm(teaching, importance, rng)
-    unmasked_scores = unmasked.scores(testing.values)
+    _, importance, sample = encoded(table, training)
+    training_rows, holdout_rows = sample[training], sample[held_out]
+    unmasked = fit_svm(training_rows, importance, rng)
+    unmasked_scores = unmasked.scores(holdout_rows.values)
     mask, scores = np.ones(table.width, np.bool_), unmasked_scores
-    for finalist, slack in _search(teaching, importance, unmasked, settings, rng, progress):
+    for finalist, slack in _search(training_rows, importance, unmasked, settings, rng, progress):
         progress(f"Testing a mask of {finalist.sum()} features", 0.8)
-        rival = fit_svm(teaching.masked(finalist), importance[finalist], rng).scores(testing.masked(finalist).values)
-        if _is_no_worse(rival, unmasked_scores, testing, slack, rng):
+        rival = fit_svm(training_rows.masked(finalist), importance[finalist], rng).scores(
+            holdout_rows.masked(finalist).values
+        )
+        if _is_no_worse(rival, unmasked_scores, holdout_rows, slack, rng):
             mask, scores = finalist, rival
             break
     progress("Fitting every row", 0.9)
     features, importance, sample = encoded(table[:, np.flatnonzero(mask)], np.ones(len(classes), np.bool_))
-    return Selection(mask, tuple(features), fit_svm(sample, importance, rng), taught, held_out, scores, unmasked_scores)
+    return Selection(
+        mask, tuple(features), fit_svm(sample, importance, rng), training, held_out, scores, unmasked_scores
+    )
 
 
 def _hold_out(classes: Ints, rng: np.random.Generator) -> Bools:
-    """A quarter of each class, rounded down."""
+    """Hold out a quarter of each class, rounded down."""
     order = np.lexsort((rng.random(len(classes)), classes))
     turns = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
     held_out = np.zeros(len(classes), np.bool_)
@@ -85,7 +89,7 @@ def _search(
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[tuple[Bools, float]]:
-    """Masks to try, each with its slack: what the best agree on, lean and then as large as may be, and the best."""
+    """Give masks to try, each with its slack: the best masks' consensus, lean and then large, and the best one."""
     if not settings.generations:
         return []
     hard = hardness(unmasked, sample)
@@ -102,7 +106,7 @@ def _search(
 def _is_no_worse(
     scores: Floats, unmasked_scores: Floats, rows: TrainingRows, slack: float, rng: np.random.Generator
 ) -> bool:
-    """Within the noise that a bootstrap of the rows shows."""
+    """Say whether a mask scores as well as all features, within the noise that a bootstrap of the rows shows."""
     votes, unmasked_votes = soft_votes(scores), soft_votes(unmasked_scores)
 
     def gain(weights: Floats) -> float:

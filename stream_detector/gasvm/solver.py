@@ -9,6 +9,7 @@ from stream_detector.core.kernels import kernel
 from stream_detector.gasvm.sample import TrainingRows
 from stream_detector.gasvm.svm import OFFSET, Svm, similarities
 
+# These were tuned by cross-validation within the training part of NSL-KDD, CIC-IDS2017 and UNSW-NB15.
 _COST = 8.0  # The SVM's C: the price of a row inside its margin.
 _MEAN_DISTANCE = 2.0  # Between two rows, in the kernel's exponent.
 _DRAFT_LANDMARKS, _DRAFT_ROWS, _DRAFT_ROUNDS = 768, 6_000, 3
@@ -18,11 +19,11 @@ _EASY_APPEAL = 0.02  # Beside 1 for a row on the wrong side, so that easy region
 _RIDGE = 0.01  # Keeps the kernel matrix of nearly equal landmarks invertible.
 _NEAR_MARGIN = 1.05  # A round visits the rows that score under this; the margin is at 1.
 _SAFE_GRADIENT = 0.1  # A row this far outside its margin is set aside for the rest of the round.
-_SWEEPS = 5  # In a round, between looks at the rows that were set aside.
+_SWEEPS = 5  # In a round, between checks of the rows that were set aside.
 
 
 def fit_svm(sample: TrainingRows, importance: Floats, rng: np.random.Generator) -> Svm:
-    """A quick draft finds the rows near a border, from which the real fit draws most of its landmarks and rows."""
+    """Fit the SVM. A quick draft finds the rows near a border, which give most of the landmarks and rows."""
     widths = kernel_widths(importance, spreads(sample, rng))
     rarity = sample.rarity()  # A power of 0 would draw classes by their sizes, and one of 1 all equally.
     rows, marks = (sample.draw(size, rarity**0.75, rng) for size in (_DRAFT_ROWS, _DRAFT_LANDMARKS))
@@ -36,12 +37,12 @@ def fit_svm(sample: TrainingRows, importance: Floats, rng: np.random.Generator) 
 
 
 def hardness(svm: Svm, sample: TrainingRows) -> Floats:
-    """From 0 for a row outside every margin to 1 for one on the wrong side of a border."""
+    """Rate each row from 0, outside every margin, to 1, on the wrong side of a border."""
     return np.asarray((1 - sample.signs() * svm.scores(sample.values)).max(axis=1).clip(0, 1))
 
 
 def spreads(sample: TrainingRows, rng: np.random.Generator) -> Floats:
-    """Each feature's mean distance between two rows, with rare classes favoured."""
+    """Give each feature's mean distance between two rows, with rare classes favoured."""
     appeal = sample.weights * sample.rarity() ** 0.5
     first, second = sample.values[rng.choice(len(sample), (2, 4096), p=appeal / appeal.sum())]
     return np.asarray(np.abs(first - second).clip(max=1).mean(axis=0), np.float64)
@@ -53,7 +54,10 @@ def kernel_widths(importance: Floats, spread: Floats) -> Floats32:
 
 
 def inverse_root(gram: Floats32, ridge: float | Floats) -> Floats32:
-    """The lower triangle R for which R'R is the inverse of the kernel matrix plus a ridge. Overwrites the matrix."""
+    """Give the lower triangle R for which R'R is the inverse of the kernel matrix plus a ridge.
+
+    Overwrites the matrix.
+    """
     gram[np.diag_indices_from(gram)] += ridge
     root = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
     return np.asarray(lapack.strtri(root, lower=True, overwrite_c=True)[0])

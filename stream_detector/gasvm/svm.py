@@ -24,7 +24,7 @@ class Svm(Struct, frozen=True):
             raise ValueError("the SVM holds a value that is not finite")
 
     def scores(self, values: Floats32) -> Floats:
-        """One column a class: about 1 or more inside it, and -1 or less outside."""
+        """Score rows, one column a class: about 1 or more inside it, and -1 or less outside."""
         # BLAS sums in an order that depends on the batch. In double precision, that is lost in the final rounding.
         coefficients = self.coefficients.astype(np.float64)
         scores = np.empty((len(values), coefficients.shape[1]))
@@ -35,13 +35,13 @@ class Svm(Struct, frozen=True):
 
 
 def nearest_similarity(values: Floats32, landmarks: Floats32, widths: Floats32) -> Floats32:
-    """The kernel between each row and the landmark that is most like it."""
+    """Give the kernel between each row and the landmark that is most like it."""
     blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
     return np.concatenate([similarities(block, landmarks, widths).max(axis=1) for block in blocks])
 
 
 def similarities(values: Floats32, landmarks: Floats32, widths: Floats32) -> Floats32:
-    """The kernel between each row and each landmark."""
+    """Give the kernel between each row and each landmark."""
     exponents = np.zeros((len(values), landmarks.shape[1]), np.float32)
     _subtract_distances(values, landmarks, widths, exponents)
     return np.exp(exponents, out=exponents)

@@ -28,13 +28,13 @@ def train(
     label_column: str | None = None,
     progress: Progress = lambda *_: None,
 ) -> Model:
-    """Every column is a feature: a number, or else text. A row's weight is the number of flows that it stands for."""
+    """Train a model. Every column is a feature, and a row's weight is the number of flows that it stands for."""
     names = labels.unique().sort()
     if len(names) < 2:
         found = f"all rows are {names[0]}" if len(names) else "no row has one"
         raise UserError(f"training needs two classes or more, and {found}")
     benign = _benign_among(names.to_list(), benign)
-    features = _telling(features)
+    features = _informative(features)
     classes = labels.cast(pl.Enum(names)).to_physical().cast(pl.Int64).to_numpy()
     weights = np.ones(len(classes)) if weights is None else weights
     fit = select_and_fit(features, classes, weights, settings, progress)
@@ -51,7 +51,7 @@ def train(
     passed = (classes[fit.held_out] == harmless) & (fit.scores.argmax(axis=1) == harmless)
     profile = profile_benign(
         features,
-        (classes == harmless) & fit.taught,
+        (classes == harmless) & fit.training,
         features.filter(fit.held_out).filter(passed),
         settings.suspicious_rate,
         settings.search_seed,
@@ -72,13 +72,13 @@ def _benign_among(names: Collection[str], wanted: str | None) -> str:
     raise UserError(f"{cause}; name one of {listed} with --benign")
 
 
-def _telling(features: pl.DataFrame) -> pl.DataFrame:
+def _informative(features: pl.DataFrame) -> pl.DataFrame:
     """Leave out what is never given, and text that is nearly always new, as an id is."""
-    telling = [
+    informative = [
         column
         for column in features
         if column.count() and (column.dtype.is_numeric() or column.n_unique() <= max(10, len(column) / 2))
     ]
-    if not telling:
+    if not informative:
         raise UserError("there is no feature to learn from")
-    return pl.DataFrame(telling)
+    return pl.DataFrame(informative)

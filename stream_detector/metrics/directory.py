@@ -43,7 +43,7 @@ def listed(listing: Listing) -> Iterator[None]:
 
 
 def listings(cluster: ClusterSettings) -> list[Listing]:
-    """The pipeline's live processes. What a killed one left is removed, so its port is never asked."""
+    """List the pipeline's live processes. What a killed one left is removed, so its port is never asked."""
     found, servers = [], servers_of(cluster)
     for path in _folder().glob("*.json"):
         with contextlib.suppress(OSError, msgspec.DecodeError), path.open("rb") as file:

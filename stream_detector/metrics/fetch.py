@@ -19,7 +19,7 @@ _Answer = TypeVar("_Answer")
 
 
 def fetch_reports(urls: Iterable[str]) -> dict[str, list[MetricsReport] | None]:
-    """None for an address that does not answer as ours do."""
+    """Ask each address for its reports. One that does not answer as ours do gives None."""
     return _ask(urls, REPORTS_PATH, functools.partial(msgspec.json.decode, type=list[MetricsReport]))
 
 

@@ -11,7 +11,7 @@ from typing import Protocol
 from prometheus_client import ProcessCollector
 
 from stream_detector.core.metrics import catalogue
-from stream_detector.core.metrics.samples import MetricsReport, Sample, Tally
+from stream_detector.core.metrics.samples import Counters, MetricsReport, Sample
 from stream_detector.metrics.directory import Listing, listed, listings, servers_of
 from stream_detector.metrics.fetch import are_ready, fetch_reports
 from stream_detector.metrics.server import serve
@@ -58,16 +58,16 @@ class Host:
     """Serves this machine's guests of a pipeline at `up`'s one address."""
 
     def __init__(self, cluster: ClusterSettings, children: Collection[tuple[str, str]]) -> None:
-        """`children` has the stage and name of each worker that should be there."""
-        self._cluster, self._children, self._tally = cluster, children, Tally()
+        """Take the stage and name of each child that should be there."""
+        self._cluster, self._children, self._counters = cluster, children, Counters()
         for stage, _ in children:
-            self._tally.add(catalogue.RESTARTS, 0, stage)
+            self._counters.add(catalogue.RESTARTS, 0, stage)
 
     def serve(self, settings: MetricsSettings) -> contextlib.AbstractContextManager[str]:
         return serve(settings.metrics_host, settings.metrics_port, self._reports, lambda: True, self._is_ready)
 
     def count_restart(self, stage: str) -> None:
-        self._tally.add(catalogue.RESTARTS, 1, stage)
+        self._counters.add(catalogue.RESTARTS, 1, stage)
 
     def _guests(self) -> dict[tuple[str, str], str]:
         return {(each.stage, each.worker): each.url for each in listings(self._cluster) if each.guest}
@@ -77,7 +77,7 @@ class Host:
         for answer in fetch_reports(self._guests().values()).values():
             found |= {(report.stage, report.worker): report for report in answer or ()}
         ready = all(found[child].ready for child in self._children)
-        return [_report(self._cluster, UP, socket.gethostname(), ready, self._tally.samples()), *found.values()]
+        return [_report(self._cluster, UP, socket.gethostname(), ready, self._counters.samples()), *found.values()]
 
     def _is_ready(self) -> bool:
         urls = [url for guest, url in self._guests().items() if guest in self._children]
@@ -91,6 +91,6 @@ def _report(cluster: ClusterSettings, stage: str, worker: str, ready: bool, samp
 
 
 def _free_name(cluster: ClusterSettings, stage: str) -> str:
-    """Numbers are used again, so that restarts make no new series."""
+    """Choose a worker's name. Numbers are used again, so that restarts make no new series."""
     taken = {listing.worker for listing in listings(cluster) if listing.stage == stage}
     return next(name for number in itertools.count(1) if (name := f"{socket.gethostname()}-{number}") not in taken)

@@ -1,63 +1,60 @@
-"""Measures the reducer: labels, scores and warm-up, with its stations, incidents and flow alerts."""
+"""Measures the reducer: labels, scores and warm-up, and whatever its feed measures."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from stream_detector.bus.observer import Work
 from stream_detector.core.arrays import Floats, Ints
 from stream_detector.core.metrics import catalogue
-from stream_detector.core.metrics.samples import Sample, Tally
-from stream_detector.core.stage import Alert, Judged, Labels, Stage
-from stream_detector.feeds.flows.alerter import OUTLIER
-from stream_detector.feeds.incident_metrics import IncidentBoard
-from stream_detector.feeds.station_metrics import StationBoard
+from stream_detector.core.metrics.samples import Counters, Sample
+from stream_detector.core.stage import Alert, Labels, Stage
+from stream_detector.feeds.base import Judgement
+from stream_detector.feeds.registry import FEEDS, feed_named
 from stream_detector.fnrof.approximations import Label
-from stream_detector.metrics.intrusions import AlertBoard
-from stream_detector.metrics.worker import View
+from stream_detector.metrics.worker import StageMetrics
 
 
-class ReducerView(View):
-    def __init__(self, tally: Tally) -> None:
-        super().__init__(tally)
-        self._incidents, self._stations, self._alerts = IncidentBoard(tally), StationBoard(), AlertBoard(tally)
+class ReducerMetrics(StageMetrics):
+    def __init__(self, counters: Counters) -> None:
+        super().__init__(counters)
+        # Every kind's, since counters must be there at 0 before the first record shows the kind.
+        self._of_feed = {name: feed_named(name).metrics(counters) for name in FEEDS}
         self._warming: dict[int, bool] = {}
-        self._alerts.expect(OUTLIER, OUTLIER)
         self._count_labels(np.zeros(0, np.int64), np.zeros(0))
 
     def count(self, work: Work) -> None:
         shard = work.task.shard
+        reducer: Any = work.stage
         for _, payload in work.outputs:
-            if isinstance(payload, Labels) and (batch := payload.judged):
-                self._count_labels(batch.labels, batch.scores)
-                self._note_warming(shard, batch)
-                self._stations.add(shard, batch)
-            elif isinstance(payload, Alert) and "ecs" in payload.message():
-                self._alerts.add(payload)
+            if isinstance(payload, Labels):
+                judgement: Judgement = payload.judgement
+                self._count_labels(judgement.verdicts.label, judgement.verdicts.score)
+                self._note_warming(shard, judgement)
+                self._of_feed[judgement.records.feed].count_batch(shard, judgement)
             elif isinstance(payload, Alert):
-                self._incidents.add(payload.message())
+                self._of_feed[reducer.feed].count_alert(payload)
 
-    def look(self, stages: Mapping[int, Stage]) -> Iterator[Sample]:
+    def gauges(self, stages: Mapping[int, Stage]) -> Iterator[Sample]:
         states = {shard: stage.snapshot() for shard, stage in stages.items()}
         self._warming = {shard: self._warming.get(shard, state.baseline is None) for shard, state in states.items()}
         yield from (catalogue.WARMING.sample(warming, shard) for shard, warming in self._warming.items())
-        trackers = {shard: state.incidents for shard, state in states.items()}
-        yield from self._incidents.samples(trackers)
-        yield from self._stations.samples(trackers)
-        yield from self._alerts.samples([state.floods for state in states.values()])
+        for name, metrics in self._of_feed.items():
+            yield from metrics.gauges({shard: state.alerter for shard, state in states.items() if state.feed == name})
 
     def _count_labels(self, labels: Ints, scores: Floats) -> None:
-        self.tally.add(catalogue.RECORDS, len(labels))
+        self.counters.add(catalogue.RECORDS, len(labels))
         for label in Label:
-            self.tally.add(catalogue.LABELS, int(np.count_nonzero(labels == label.value)), label.name.lower())
+            self.counters.add(catalogue.LABELS, int(np.count_nonzero(labels == label.value)), label.name.lower())
         if not (finite := np.isfinite(scores)).all():
             scores = scores[finite]
         within = [int(np.count_nonzero(scores <= bound)) for bound in catalogue.SCORES.buckets]
-        self.tally.observe(catalogue.SCORES, within, len(scores), float(scores.sum()))
+        self.counters.observe(catalogue.SCORES, within, len(scores), float(scores.sum()))
 
-    def _note_warming(self, shard: int, batch: Judged) -> None:
-        """A record with no values is labelled warming too, and says nothing of its shard."""
-        if batch.labels.any():
+    def _note_warming(self, shard: int, batch: Judgement) -> None:
+        """Note whether a shard is warming. A record with no values gets that label too, and says nothing of it."""
+        if batch.verdicts.label.any():
             self._warming[shard] = False
         elif any(batch.records.table[attribute.name].count() for attribute in batch.records.attributes):
             self._warming[shard] = True

@@ -1,12 +1,17 @@
-"""Which view measures which stage."""
+"""The metrics that are particular to each stage."""
 
-from stream_detector.metrics.intake import IngestView
-from stream_detector.metrics.intrusions import ClassifierView, TrainerView
-from stream_detector.metrics.reducer import ReducerView
-from stream_detector.metrics.worker import View, WorkerMeter
+from stream_detector.metrics.classification import ClassifierMetrics, TrainerMetrics
+from stream_detector.metrics.intake import IngestMetrics
+from stream_detector.metrics.reducer import ReducerMetrics
+from stream_detector.metrics.worker import StageMetrics, WorkerMeter
 
-_VIEWS = {"ingest": IngestView, "reducer": ReducerView, "classifier": ClassifierView, "trainer": TrainerView}
+_BY_STAGE = {
+    "ingest": IngestMetrics,
+    "reducer": ReducerMetrics,
+    "classifier": ClassifierMetrics,
+    "trainer": TrainerMetrics,
+}
 
 
 def meter_of(stage: str) -> WorkerMeter:
-    return WorkerMeter(_VIEWS.get(stage, View))
+    return WorkerMeter(_BY_STAGE.get(stage, StageMetrics))

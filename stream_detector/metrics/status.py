@@ -44,7 +44,7 @@ class _Samples:
 
 
 def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequence[MetricsReport]) -> Row:
-    """Counts run from each worker's start, and times are in Unix seconds."""
+    """Sum up a pipeline. Counts run from each worker's start, and times are in Unix seconds."""
     samples = _Samples(reports)
     stages = [
         _stage(name, standing, [report for report in reports if report.stage == name], samples)

@@ -15,7 +15,7 @@ class IncidentList:
         self._latest: dict[str, Message] = {}
 
     def add(self, message: Message) -> None:
-        """Each message tells all of its incident, so one that was forgotten returns whole if it grows."""
+        """Keep an incident's latest message. Each tells all of it, so one that was forgotten returns whole."""
         self.count += message["event"] == "open"
         self._latest[message["id"]] = message
         if len(self._latest) > 2 * MOST_LISTED:

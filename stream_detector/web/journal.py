@@ -10,10 +10,8 @@ from msgspec import Struct
 from stream_detector.core.arrays import Floats
 from stream_detector.core.codec import decode, encode
 from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Attribute, Records
-from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.features import scale_of
-from stream_detector.feeds.sensors import SENSORS
-from stream_detector.feeds.table import TABLE
+from stream_detector.feeds.base import Judgement
+from stream_detector.feeds.registry import FIRST_FEED, feed_named
 from stream_detector.fnrof.approximations import Verdicts
 
 _LENGTH_BYTES = 8
@@ -30,25 +28,19 @@ class Entry(Struct, frozen=True):
 
 
 class Journal:
-    """Written once, and then read any number of times."""
+    """A scratch file of judged batches. It is written once, and then read any number of times."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.feed, self.count = TABLE, 0
+        self.feed, self.count = feed_named(FIRST_FEED), 0
         self.attributes: dict[str, Attribute] = {}  # Those that can be drawn.
 
-    def add(
-        self,
-        records: Records,
-        verdicts: Verdicts,
-        reasons: pl.Series,
-        faults: pl.DataFrame | None,
-        ranges: dict[str, Floats],
-    ) -> None:
-        self.feed = records.feed
-        readings = dict(self._readings(records, ranges))
+    def add(self, judgement: Judgement) -> None:
+        records, verdicts, reasons, faults, usual_ranges = judgement
+        self.feed = feed_named(records.feed)
+        readings = dict(self._readings(records, usual_ranges()))
         scores = np.full((3, len(records)), np.nan)
-        if records.feed != SENSORS:  # A sensor's fault always shows in one of its readings.
+        if self.feed.presentation.draws_scores:
             scores[0] = verdicts.score.round(3)
         overview = self._overview(records, verdicts, reasons)
         blamed = _NO_FAULTS if faults is None else faults["record", "feature"]
@@ -63,13 +55,9 @@ class Journal:
 
     def _readings(self, records: Records, ranges: dict[str, Floats]) -> Iterator[tuple[str, Floats]]:
         for attribute in records.attributes:
-            column = records.table[attribute.name]
-            if column.name in ranges and column.dtype == pl.Float64:
-                self.attributes[column.name] = attribute
-                values, usual = column.to_numpy(), ranges[column.name]
-                if records.feed == FLOWS:  # The features' blur reaches below zero where no value does.
-                    usual = np.maximum(scale_of(column.name).undo(usual), np.fmin(values, 0))
-                yield column.name, np.vstack([values, usual])
+            if (name := attribute.name) in ranges:
+                self.attributes[name] = attribute
+                yield name, np.vstack([records.table[name].to_numpy(), ranges[name]])
 
     def _overview(self, records: Records, verdicts: Verdicts, reasons: pl.Series) -> pl.DataFrame:
         table = records.table

@@ -11,8 +11,8 @@ from stream_detector.core.arrays import Bools, Ints
 from stream_detector.feeds.reasons import rounded
 from stream_detector.fnrof.approximations import Label
 from stream_detector.web.journal import Entry, Journal
-from stream_detector.web.summary import Census
-from stream_detector.web.thinning import Contest, share_out
+from stream_detector.web.summary import RunSummary
+from stream_detector.web.thinning import Downsampler, share_out
 
 _MOST_ATTRIBUTES = 2048
 _MOST_SERIES = 200_000
@@ -46,24 +46,30 @@ class Charts(Struct, frozen=True):
 
 
 class Series:
-    """A series' number is its entity's rank times the series of an entity, plus 0 for scores or its attribute's."""
+    """Thins every series of a run.
 
-    def __init__(self, journal: Journal, census: Census, most_entities: int) -> None:
+    A series' number is its entity's rank times the series of an entity, plus 0 for scores or its attribute's.
+    """
+
+    def __init__(self, journal: Journal, summary: RunSummary, most_entities: int) -> None:
         self._journal = journal
-        self.names = sorted(journal.attributes, key=lambda name: -census.blame[name])[:_MOST_ATTRIBUTES]
+        self.names = sorted(journal.attributes, key=lambda name: -summary.blame[name])[:_MOST_ATTRIBUTES]
         self._width = 1 + len(self.names)
-        self._entities = census.entities["entity"].head(min(most_entities, _MOST_SERIES // self._width))
+        self._entities = summary.entities["entity"].head(min(most_entities, _MOST_SERIES // self._width))
         self._lengths = np.zeros((3, len(self._entities) * self._width), np.int64)
         for points in self._points():
             for lengths, some in zip(self._lengths, _by_kind(points), strict=True):
                 lengths += np.bincount(some["series"], minlength=len(lengths))
 
     def thinned(self, budget: int) -> Charts:
-        """About `budget` points. Where that leaves too few for each series, the calmest entities are left out."""
+        """Thin to about `budget` points.
+
+        Where that leaves too few for each series, the calmest entities are left out.
+        """
         least = np.minimum(self._lengths[0], _FEWEST_POINTS).reshape(-1, self._width).sum(axis=1)
         entities = max(int(np.searchsorted(np.cumsum(least + 1), budget * 0.9, "right")), 1)
         lengths = self._lengths[:, : entities * self._width]
-        points = self._winners(lengths, budget)
+        points = self._kept_points(lengths, budget)
         series, drawn = np.unique(points["series"], return_counts=True)
         times, timed = points["time"].copy(), np.isfinite(points["time"])
         times[timed] = np.diff(times[timed], prepend=0)
@@ -82,28 +88,28 @@ class Series:
             unmarked_outliers=bool((points["mark"] == Label.OUTLIER).sum() < lengths[1].sum()),
         )
 
-    def _winners(self, lengths: Ints, budget: int) -> _Points:
+    def _kept_points(self, lengths: Ints, budget: int) -> _Points:
         entity, attribute = np.divmod(np.arange(lengths.shape[1]), self._width)
         weights = np.where((entity < _FAVOURED) & (attribute < _FAVOURED), _FAVOUR, 1)
         values, *marks = lengths
         room = share_out(np.minimum(values, _MOST_POINTS), weights, budget)
         runs = np.where(room == values, room, (room + 1) // 2)  # Each gives two points, unless it has only one.
-        lowest, highest = Contest(values, runs, _POINT), Contest(values, runs, _POINT)
+        lowest, highest = Downsampler(values, runs, _POINT), Downsampler(values, runs, _POINT)
         worst = [
-            Contest(each, share_out(np.minimum(each, _MOST_MARKS), weights, budget // _POINTS_A_MARK), _POINT)
+            Downsampler(each, share_out(np.minimum(each, _MOST_MARKS), weights, budget // _POINTS_A_MARK), _POINT)
             for each in marks
         ]
         for points in self._points(len(values) // self._width):
             every, *flagged = _by_kind(points)
-            lowest.enter(every["series"], -every["value"], every)
-            highest.enter(every["series"], every["value"], every)
-            for contest, some in zip(worst, flagged, strict=True):
-                contest.enter(some["series"], some["score"], some)
-        won = np.concatenate([contest.winners for contest in (lowest, highest, *worst)])
-        return won.take(np.unique(won["series"] * self._journal.count + won["row"], return_index=True)[1])
+            lowest.add(every["series"], -every["value"], every)
+            highest.add(every["series"], every["value"], every)
+            for sampler, some in zip(worst, flagged, strict=True):
+                sampler.add(some["series"], some["score"], some)
+        kept = np.concatenate([sampler.kept for sampler in (lowest, highest, *worst)])
+        return kept.take(np.unique(kept["series"] * self._journal.count + kept["row"], return_index=True)[1])
 
     def _points(self, entities: int | None = None) -> Iterator[_Points]:
-        """Each batch's values, series by series."""
+        """Give each batch's values, series by series."""
         numbers = {name: number for number, name in enumerate(self.names, 1)}
         ranks = self._entities[:entities].to_frame().with_row_index("rank")
         for entry in self._journal:
@@ -130,9 +136,9 @@ def _by_kind(points: _Points) -> tuple[_Points, _Points, _Points]:
 
 
 def _blamed(entry: Entry) -> Bools:
-    """Laid out as the entry's readings. Every flagged record is marked among the scores."""
+    """Mark the readings at fault, laid out as the entry's. Every flagged record is marked among the scores."""
     blamed = np.zeros((1 + len(entry.names), len(entry.records)), np.bool_)
-    places = {name: place for place, name in enumerate(entry.names, 1)}
-    rows = entry.faults["feature"].replace_strict(places, default=0, return_dtype=pl.Int64)
+    indices = {name: index for index, name in enumerate(entry.names, 1)}
+    rows = entry.faults["feature"].replace_strict(indices, default=0, return_dtype=pl.Int64)
     blamed[0] = blamed[rows.to_numpy(), entry.faults["record"].to_numpy()] = True
     return blamed

@@ -15,7 +15,7 @@ _BARS = 120
 _LABEL, _SCORE, _TIME = pl.col("label"), pl.col("score"), pl.col("time")
 
 
-class Census(NamedTuple):
+class RunSummary(NamedTuple):
     labels: Counter[Label]
     entities: pl.DataFrame  # Worst first: entity, records, outliers, boundary, and the worst record's score and reason.
     crowded: bool  # Whether there were more entities than that.
@@ -34,9 +34,9 @@ class Timeline(Struct, frozen=True):
     boundary: list[int]
 
 
-def take_census(journal: Journal) -> Census:
+def summarise_run(journal: Journal) -> RunSummary:
     labels, blame, times, untimed = Counter[Label](), Counter[str](), list[int](), 0
-    tally = _Tally()
+    tally = _EntityCounts()
     for entry in journal:
         records, faults = entry.records, entry.faults
         tally.add(records)
@@ -49,15 +49,15 @@ def take_census(journal: Journal) -> Census:
             times = [min(times), max(times)]
     entities = tally.ranked()
     if tally.crowded:  # Some may have been forgotten and then met again, so count the survivors afresh.
-        recount = _Tally()
+        recount = _EntityCounts()
         for entry in journal:
             recount.add(entry.records.join(entities, "entity", "semi", maintain_order="left"))
         entities = recount.ranked()
-    return Census(labels, entities, tally.crowded, blame, (times[0], times[1]) if times else None, untimed)
+    return RunSummary(labels, entities, tally.crowded, blame, (times[0], times[1]) if times else None, untimed)
 
 
-def timeline(journal: Journal, census: Census) -> Timeline:
-    period = census.period if census.period and not census.untimed and len(set(census.period)) > 1 else None
+def timeline(journal: Journal, summary: RunSummary) -> Timeline:
+    period = summary.period if summary.period and not summary.untimed and len(set(summary.period)) > 1 else None
     start, end = period or (0, journal.count)
     step, counts = (end - start) // _BARS + 1, np.zeros((len(Label), _BARS), np.int64)
     for entry in journal:
@@ -67,7 +67,7 @@ def timeline(journal: Journal, census: Census) -> Timeline:
     return Timeline(period is not None, start, step, used[Label.OUTLIER], used[Label.BOUNDARY])
 
 
-class _Tally:
+class _EntityCounts:
     def __init__(self) -> None:
         self._parts: list[pl.DataFrame] = []
         self._rows = 0

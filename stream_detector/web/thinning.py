@@ -15,24 +15,24 @@ def share_out(needs: Ints, weights: Ints, budget: int) -> Ints:
     return np.minimum(needs, max(affordable, 1) * weights)
 
 
-class Contest:
-    """Cuts each series into as many even runs as it has room for. Of each run, the point of most merit wins."""
+class Downsampler:
+    """Cuts each series into as many even runs as it has room for. Each run keeps its point of most priority."""
 
     def __init__(self, lengths: Ints, room: Ints, point: np.dtype[np.void]) -> None:
         self._lengths, self._room = lengths, room
         self._first_run, self._seen = np.cumsum(room) - room, np.zeros_like(lengths)
-        self._merit = np.full(room.sum(), -np.inf)
-        self.winners = np.zeros(room.sum(), point)
+        self._priority = np.full(room.sum(), -np.inf)
+        self.kept = np.zeros(room.sum(), point)
 
-    def enter(self, series: Ints, merit: Floats, points: NDArray[np.void]) -> None:
+    def add(self, series: Ints, priority: Floats, points: NDArray[np.void]) -> None:
         """Take further points, in which those of one series stand together and in order."""
         starts = np.flatnonzero(np.diff(series, prepend=-1))
         sizes = np.diff(starts, append=len(series))
-        place = np.arange(len(series)) + np.repeat(self._seen[series[starts]] - starts, sizes)
+        index = np.arange(len(series)) + np.repeat(self._seen[series[starts]] - starts, sizes)
         self._seen[series[starts]] += sizes
-        run = self._first_run[series] + place * self._room[series] // self._lengths[series]
-        earlier = self._merit[run]
-        np.maximum.at(self._merit, run, merit)
-        best = np.flatnonzero((merit == self._merit[run]) & (merit > earlier))
+        run = self._first_run[series] + index * self._room[series] // self._lengths[series]
+        earlier = self._priority[run]
+        np.maximum.at(self._priority, run, priority)
+        best = np.flatnonzero((priority == self._priority[run]) & (priority > earlier))
         best = best[np.diff(run[best], prepend=-1) != 0]  # The first of equals, however the points were batched.
-        self.winners[run[best]] = points[best]
+        self.kept[run[best]] = points[best]

@@ -13,40 +13,42 @@ import jinja2
 import msgspec
 
 from stream_detector.core.records import Attribute
-from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.sensors import SENSORS
-from stream_detector.feeds.table import TABLE
+from stream_detector.core.stage import Alert
 from stream_detector.fnrof.approximations import ALPHA, BETA, Label
 from stream_detector.fnrof.detector import Detector
 from stream_detector.web.grid import slice_of
 from stream_detector.web.incidents import IncidentList
 from stream_detector.web.journal import Journal
 from stream_detector.web.series import Series
-from stream_detector.web.summary import take_census, timeline
+from stream_detector.web.summary import summarise_run, timeline
 
 MOST_BYTES = 9_400_000
 _POINTS = 500_000  # About as many as fit. If they do not, the page is made again with fewer.
-_MOST_DRAWN = {SENSORS: 20_000, TABLE: 20_000, FLOWS: 200}
 _TOP_HOSTS = 25
 _LONGEST_NAME = 120
 
 
 class Report:
-    """Give it every judged batch and every incident's events, and then ask for the page."""
+    """Takes every judged batch and every alert, and then renders the page."""
 
     def __init__(self, scratch: IO[bytes], sources: Sequence[Path]) -> None:
         self.journal, self.incidents = Journal(scratch), IncidentList()
         self.rejected = 0
         self._sources = ["standard input" if str(source) == "-" else source.name for source in sources]
 
+    def add_alert(self, alert: Alert) -> None:
+        if self.journal.feed.presentation.lists_incidents:
+            self.incidents.add(alert.message())
+
     def page(self, detector: Detector) -> bytes:
-        """The detector is the run's own, as it stood after the last record."""
-        journal, census = self.journal, take_census(self.journal)
-        grid, series = slice_of(detector, journal, census), Series(journal, census, _MOST_DRAWN[journal.feed])
+        """Render the page. The detector is the run's own, as it stood after the last record."""
+        journal, summary = self.journal, summarise_run(self.journal)
+        style = journal.feed.presentation
+        grid, series = slice_of(detector, journal, summary), Series(journal, summary, style.most_entities)
         attributes = [Attribute("score"), *(journal.attributes[name] for name in series.names)]
-        data = {
-            "feed": journal.feed,
-            "timeline": timeline(journal, census),
+        data: dict[str, object] = {
+            "style": style,
+            "timeline": timeline(journal, summary),
             "grid": grid,
             "attributes": [(_short(each.name), each.unit, each.circular) for each in attributes],
         }
@@ -54,10 +56,10 @@ class Report:
             "sources": self._sources,
             "settings": detector.settings,
             "report": self,
-            "feed": journal.feed,
-            "census": census,
-            "counts": {label.name.lower(): census.labels[label] for label in Label},
-            "hosts": census.entities.head(_TOP_HOSTS).rows(named=True),
+            "style": style,
+            "summary": summary,
+            "counts": {label.name.lower(): summary.labels[label] for label in Label},
+            "hosts": summary.entities.head(_TOP_HOSTS).rows(named=True),
             "grid": grid,
             "attributes_drawn": len(series.names),
             **_assets(),
@@ -65,7 +67,7 @@ class Report:
         template, budget = _environment().get_template("report.html"), _POINTS
         while True:
             charts = series.thinned(budget)
-            drawn = census.entities.head(charts.entities)["entity", "records", "outliers", "boundary"].rows()
+            drawn = summary.entities.head(charts.entities)["entity", "records", "outliers", "boundary"].rows()
             data |= {"charts": charts, "entities": [(_short(name), *counts) for name, *counts in drawn]}
             ranks = {name: rank for rank, (name, *_) in enumerate(drawn)}
             text = template.render(context, charts=charts, ranks=ranks, data=_packed(msgspec.json.encode(data)))
@@ -76,7 +78,7 @@ class Report:
 
 
 def _assets() -> dict[str, str]:
-    """The page's policy lets these two scripts run, and no other."""
+    """Give the page's two scripts, and the hashes by which its policy lets them run."""
     library = files("plotly").joinpath("package_data", "plotly.min.js").read_bytes()
     folder = files("stream_detector.web") / "page"
     script = "\n".join(folder.joinpath(name).read_text("utf-8") for name in ("charts.js", "series.js", "report.js"))
@@ -102,7 +104,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _packed(content: bytes) -> str:
-    """Base64 also means that no text within can end the element that holds it."""
+    """Compress and encode as Base64, in which no text can end the element that holds it."""
     return base64.b64encode(gzip.compress(content, compresslevel=5, mtime=0)).decode()
 
 
@@ -111,7 +113,7 @@ def _short(text: str, longest: int = _LONGEST_NAME) -> str:
 
 
 def _moment(time: str | int) -> str:
-    """From ISO 8601, or milliseconds."""
+    """Spell a time for people, from ISO 8601 or from milliseconds."""
     if isinstance(time, int):
         try:
             time = (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)).isoformat()

@@ -12,9 +12,8 @@ from consumers.trainer import Trainer, TrainerState
 from producers.simulated_traffic import START
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Mute, Tick
+from stream_detector.core.records import Mute, Pause, Tick
 from stream_detector.core.stage import Messages, Task
-from stream_detector.feeds.table import TABLE
 from stream_detector.gasvm.model import Classifier, Publication, version_of
 from stream_detector.gasvm.training import train
 from stream_detector.settings.training import RefreshSettings
@@ -25,7 +24,8 @@ MINUTE = timedelta(minutes=1)
 
 
 def payloads(stage, *frames):
-    return [output.payload for frame in frames for output in stage.process(frame)]
+    outputs = (stage.tick(frame.time) if isinstance(frame, Tick) else stage.process(frame) for frame in frames)
+    return [output.payload for some in outputs for output in some]
 
 
 def published(data):
@@ -33,7 +33,7 @@ def published(data):
 
 
 def alerts_of(data, *frames):
-    return [alert.message() for alert in payloads(FlowClassifier(Task()), published(data), *frames, Tick(START))]
+    return [alert.message() for alert in payloads(FlowClassifier(Task()), published(data), *frames, Pause())]
 
 
 def attacks(alerts):
@@ -81,7 +81,7 @@ def test_a_damaged_model_is_refused_and_a_snapshot_carries_on():
     with pytest.raises(UserError, match="damaged"):
         first.process(published(model_file()[:-1]))
     second.restore(codec.decode(codec.encode(first.snapshot()), ClassifierState))
-    alerts += payloads(second, sliced(flows, 250, None), Tick(START))
+    alerts += payloads(second, sliced(flows, 250, None), Pause())
     assert [alert.message() for alert in alerts] == alerts_of(model_file(), flows)
     assert (second.snapshot().published, sum(second.snapshot().verdicts.values())) == (START, len(flows))
 
@@ -185,23 +185,22 @@ def test_no_correction_can_break_the_sample(value, feature, name):
     correction = {"event": {"id": "a"}, "stream_detector": {"features": features}, "class": name}
     rejects = payloads(trainer, as_messages(correction, correction | {"padding": "x" * 2**16}))
     assert len(rejects) == 1 + (not name.strip())
-    assert len(restored(trainer).snapshot().archive.rows(exam=False)) == 18 - len(rejects)
+    assert len(restored(trainer).snapshot().archive.rows(holdout=False)) == 18 - len(rejects)
 
 
 def test_the_sample_is_bounded_and_the_same_however_it_was_cut():
     flows = traffic()
     whole = new_trainer(flows, sample_size=1000).snapshot().archive
     parts = new_trainer(*(sliced(flows, n, n + 97) for n in range(0, len(flows), 97)), sample_size=1000)
-    for exam, most in (True, 200), (False, 800):
-        assert most - 3 < len(whole.rows(exam=exam)) <= most
-        assert whole.rows(exam=exam).equals(parts.snapshot().archive.rows(exam=exam))
+    for holdout, most in (True, 200), (False, 800):
+        assert most - 3 < len(whole.rows(holdout=holdout)) <= most
+        assert whole.rows(holdout=holdout).equals(parts.snapshot().archive.rows(holdout=holdout))
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"class_column": None}, "not flows with classes"),
-        ({"feed": TABLE}, "not flows"),
         ({"attributes": ()}, "lacks"),
     ],
 )

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
-from consumers.frames import Position, ScoreFrame
+from consumers.frames import BatchPosition, ScoreFrame
 from consumers.join import Join
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
@@ -13,13 +13,11 @@ from stream_detector.core.records import Reject
 from stream_detector.fnrof.blocks import Packed
 from stream_detector.fnrof.counts import Scores
 from tests.faults.fuzz import fuzz
-from tests.stored.samples import FOLDER, SPECS, frames_of, stored_samples
-
-SAMPLES = stored_samples(FOLDER / f"format-{codec.VERSION}")
+from tests.stored.samples import SPECS, frames_of, samples_of
 
 
 def frame(stage, number=0):
-    return codec.decode(frames_of(SAMPLES, "table", stage)[number], SPECS[stage].frame_type)
+    return codec.decode(frames_of(samples_of(codec.VERSION), "table", stage)[number], SPECS[stage].frame_type)
 
 
 def changed(value, path, change):
@@ -43,18 +41,18 @@ RELATIONS = (*BASELINE, "views", "relations")
         ("ingest", ["table"], lambda table: table.cast(pl.String)),
         ("ingest", ["table"], lambda table: table.with_columns(time=1)),
         ("mapper", ["blocks", 0, "start"], lambda start: 511),
-        ("mapper", ["blocks", 0, "values", "halves"], lambda values: np.tile(values, 99)),
+        ("mapper", ["blocks", 0, "values", "bits16"], lambda values: np.tile(values, 99)),
         ("mapper", [*REFIT, "counted"], lambda counted: counted[:1]),
         ("mapper", [*REFIT, "core"], lambda core: core + 512),
-        ("mapper", [*REFIT, "values", "halves"], lambda values: values[:1]),
+        ("mapper", [*REFIT, "values", "bits16"], lambda values: values[:1]),
         ("mapper", [*REFIT, "values", "shape"], lambda shape: (2, 9999)),
-        ("mapper", [*REFIT, "values"], lambda packed: Packed(packed.shape, packed.halves[:1, :1], np.array([9999]))),
+        ("mapper", [*REFIT, "values"], lambda packed: Packed(packed.shape, packed.bits16[:1, :1], np.array([9999]))),
         ("reducer", [*BASELINE, "scales", "centre"], lambda centre: np.tile(centre, 99)),
         ("reducer", [*RELATIONS, "partner"], lambda partner: partner + 10**9),
         ("reducer", [*RELATIONS, "knots"], lambda knots: knots[:, :1]),
         ("reducer", ["blocks", 0, "length"], lambda length: length + 1),
-        ("reducer", ["screened"], lambda screened: np.append(False, screened)),
-        ("reducer", ["blocks", 0, "screening", "strain"], lambda strain: strain[:1]),
+        ("reducer", ["included"], lambda included: np.append(False, included)),
+        ("reducer", ["blocks", 0, "view_scores", "exceedance"], lambda exceedance: exceedance[:1]),
     ],
 )
 def test_what_would_lead_a_kernel_astray_is_refused(stage, path, change):
@@ -64,7 +62,7 @@ def test_what_would_lead_a_kernel_astray_is_refused(stage, path, change):
 
 
 def test_changed_frames_and_models_are_refused_or_harmless():
-    ends = fuzz(SAMPLES, rounds=300, seed=0)
+    ends = fuzz(samples_of(codec.VERSION), rounds=300, seed=0)
     assert not [end for end in ends if end.startswith("UNSAFE")]
     assert min(ends["refused"], ends["accepted"]) > 50
 
@@ -72,7 +70,7 @@ def test_changed_frames_and_models_are_refused_or_harmless():
 def joined(contexts, scores):
     """The rows that come out with their scores, and those that are rejected."""
     join, scored, rejected = Join(in_step=True), [], []
-    lanes = [replace(frame("reducer"), position=Position(0, row)) for row in contexts], list(scores)
+    lanes = [replace(frame("reducer"), position=BatchPosition(0, row)) for row in contexts], list(scores)
     while lane := lanes[bool(join.context)]:
         for batch in join.add(lane.pop(0), 1):
             if isinstance(batch, Reject):
@@ -83,7 +81,7 @@ def joined(contexts, scores):
 
 
 def scores_at(rows):
-    return [replace(frame("reducer", 1), position=Position(0, row)) for row in rows]
+    return [replace(frame("reducer", 1), position=BatchPosition(0, row)) for row in rows]
 
 
 def test_a_stray_batch_from_the_far_future_stalls_nothing():
@@ -97,4 +95,4 @@ def test_stray_scores_from_the_far_future_stall_nothing():
 
 def test_scores_of_another_length_are_not_used():
     short = Scores(1, np.zeros(1, np.int32), np.zeros(1, np.float32))
-    assert joined(range(2), [ScoreFrame(Position(0, 0), [short, short]), *scores_at([1])]) == ([1], [])
+    assert joined(range(2), [ScoreFrame(BatchPosition(0, 0), [short, short]), *scores_at([1])]) == ([1], [])

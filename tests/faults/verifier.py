@@ -53,7 +53,7 @@ def read_results(layout, with_trainer):
         messages = [SimpleNamespace(key=m.key(), value=m.value()) for m in read_messages(layout.cluster, "snapshots")]
         snapshot = codec.decode(from_store(messages)["trainer/0/0"], Snapshot[TrainerState])
         archive = snapshot.state.archive
-        rows = [*archive.rows(exam=False).iter_rows(), *archive.rows(exam=True).iter_rows()]
+        rows = [*archive.rows(holdout=False).iter_rows(), *archive.rows(holdout=True).iter_rows()]
         streams["flows that the trainer keeps", None] = sorted(map(repr, rows))
     return streams
 

@@ -1,19 +1,23 @@
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from producers.simulated_traffic import START
+from stream_detector.alerts.mutes import Mutes
 from stream_detector.cli.mute import parse_until
 from stream_detector.core import codec
-from stream_detector.core.records import Attribute, Mute, Records, Tick
+from stream_detector.core.records import Attribute, Mute, Records
 from stream_detector.core.stage import Task
+from stream_detector.feeds.base import Judgement
 from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.alert_groups import FloodState
-from stream_detector.feeds.flows.alerter import FlowOutlierAlerts
+from stream_detector.feeds.flows.alert_groups import AlertGroupsState
+from stream_detector.feeds.flows.alerter import OutlierAlerter
 from stream_detector.feeds.flows.record import SCHEMA, flow_records
+from stream_detector.fnrof.approximations import Label, Verdicts
 from tests.traffic import ALERT_SCHEMA
 
 FLOW = {"entity": "128.232.110.120", "source_port": 34855, "destination": "66.35.250.204", "destination_port": 80}
@@ -27,9 +31,16 @@ def raised(alerts, *changes):
 
 
 def raised_by(alerts, records, labels):
-    reason = pl.lit("a to b: repeats_2s 90, usually 1 to 4")
-    labels = pl.DataFrame({"label": labels}, {"label": pl.String}).with_columns(score=1.5, reason=reason)
-    return [alert.message() for alert in alerts.process(records, labels)]
+    labels = np.array([Label[label.upper()] for label in labels], np.int64)
+    scores, rows = np.full(len(labels), 1.5), np.arange(len(labels))
+    verdicts = Verdicts(scores, scores, scores, scores, labels, rows)
+    reasons = pl.Series(["a to b: repeats_2s 90, usually 1 to 4"] * len(labels), dtype=pl.String)
+    faults = pl.DataFrame({"record": rows.repeat(2), "feature": ["repeats_2s", "repeats_1m"] * len(rows)})
+    return [alert.message() for alert in alerts.process(0, Judgement(records, verdicts, reasons, faults, dict))]
+
+
+def new_alerter():
+    return OutlierAlerter(Task(), Mutes())
 
 
 def counts(bodies):
@@ -37,8 +48,13 @@ def counts(bodies):
 
 
 @pytest.fixture
-def alerts():
-    return FlowOutlierAlerts(Task())
+def mutes():
+    return Mutes()
+
+
+@pytest.fixture
+def alerts(mutes):
+    return OutlierAlerter(Task(), mutes)
 
 
 def test_an_alert_is_ecs_with_the_published_community_id(alerts):
@@ -82,10 +98,10 @@ def test_flows_with_no_addresses_or_times(alerts):
 def test_a_flood_alerts_at_once_and_then_counts_under_one_id(alerts):
     bodies = raised(alerts, *({"destination_port": n, "time": START + timedelta(milliseconds=n)} for n in range(1000)))
     assert [body["stream_detector"]["count"] for body in bodies] == [2**n for n in range(10)]
-    (last,) = alerts.tick(Tick(LATER))
+    (last,) = alerts.pause()
     assert counts([*bodies, last.message()]) == [1000]
     assert last.message()["event"]["end"] == "2026-01-05T09:00:00.999000Z"
-    assert alerts.tick(Tick(LATER)) == []
+    assert alerts.pause() == []
 
 
 def test_a_pause_ends_a_flood_with_its_last_count(alerts):
@@ -111,7 +127,7 @@ def test_a_count_is_brought_up_to_date_as_the_flows_time_passes(alerts):
 def test_memory_is_bounded_and_counts_come_without_ticks(alerts):
     assert counts(raised(alerts, {}, {}, {}, *[{"label": "normal"}] * 10_000)) == [3]
     raised(alerts, *({"entity": f"a{n}", "destination": f"b{n}"} for n in range(4200)))
-    assert len(alerts.snapshot().floods) == len(alerts.snapshot().crowds) == 4096
+    assert len(alerts.snapshot().groups) == len(alerts.snapshot().sources) == 4096
 
 
 @pytest.mark.parametrize(
@@ -127,8 +143,8 @@ def test_memory_is_bounded_and_counts_come_without_ticks(alerts):
         ({"attribute": "repeats_1m"}, False),
     ],
 )
-def test_mutes(alerts, fields, muted):
-    alerts.mute(Mute(LATER, **fields))
+def test_mutes(alerts, mutes, fields, muted):
+    mutes.add(Mute(LATER, **fields))
     assert len(raised(alerts, {})) == (not muted)
 
 
@@ -142,32 +158,31 @@ def test_mutes(alerts, fields, muted):
         ("scanner", None, False),
     ],
 )
-def test_a_muted_host_may_be_spelt_in_any_way(alerts, typed, source, muted):
-    alerts.mute(Mute(LATER, typed))
+def test_a_muted_host_may_be_spelt_in_any_way(alerts, mutes, typed, source, muted):
+    mutes.add(Mute(LATER, typed))
     assert len(raised(alerts, {"entity": source})) == (not muted)
 
 
 @pytest.mark.parametrize("time", [START, None])
-def test_a_mute_is_lifted_in_any_letter_case_for_flows_that_are_old_or_have_no_time(alerts, time):
-    alerts.mute(Mute(parse_until("1h", LATER), attack_class="Outlier"))
+def test_a_mute_is_lifted_in_any_letter_case_for_flows_that_are_old_or_have_no_time(alerts, mutes, time):
+    mutes.add(Mute(parse_until("1h", LATER), attack_class="Outlier"))
     assert raised(alerts, {"time": time}) == []
-    alerts.mute(codec.decode(codec.encode(Mute(parse_until("0s", LATER), attack_class="OUTLIER")), Mute))
+    mutes.add(codec.decode(codec.encode(Mute(parse_until("0s", LATER), attack_class="OUTLIER")), Mute))
     assert len(raised(alerts, {"time": time})) == 1
 
 
-def test_a_mute_that_a_snapshot_holds_as_it_was_typed_still_matches(alerts):
-    alerts.snapshot().mutes.mutes.append(Mute(LATER, attack_class="Outlier"))
-    alerts.restore(codec.decode(codec.encode(alerts.snapshot()), FloodState))
-    assert raised(alerts, {}) == []
+def test_a_mute_that_a_snapshot_holds_as_it_was_typed_still_matches():
+    stored = codec.encode({"ends": {None: {(None, None, "Outlier"): LATER.timestamp() * 1e6}}})
+    assert raised(OutlierAlerter(Task(), codec.decode(stored, Mutes)), {}) == []
 
 
 @pytest.mark.parametrize("ending", ["lifted", "tick", "flow"])
-def test_a_mute_ends(alerts, ending):
-    alerts.mute(Mute(LATER, attack_class="outlier"))
+def test_a_mute_ends(alerts, mutes, ending):
+    mutes.add(Mute(LATER, attack_class="outlier"))
     if ending == "lifted":
-        alerts.mute(Mute(START, attack_class="outlier"))
+        mutes.add(Mute(START, attack_class="outlier"))
     elif ending == "tick":
-        alerts.tick(Tick(LATER))
+        mutes.tick(LATER)
     assert len(raised(alerts, {"time": LATER} if ending == "flow" else {})) == 1
 
 
@@ -182,7 +197,7 @@ flows = st.fixed_dictionaries(
 
 @given(st.lists(flows, min_size=20, max_size=60), st.integers(0, 20))
 def test_cutting_and_restoring_change_nothing(changes, cut):
-    first, second = FlowOutlierAlerts(Task()), FlowOutlierAlerts(Task())
+    first, second = new_alerter(), new_alerter()
     before = raised(first, *changes[:cut])
-    second.restore(codec.decode(codec.encode(first.snapshot()), FloodState))
-    assert before + raised(second, *changes[cut:]) == raised(FlowOutlierAlerts(Task()), *changes)
+    second.restore(codec.decode(codec.encode(first.snapshot()), AlertGroupsState))
+    assert before + raised(second, *changes[cut:]) == raised(new_alerter(), *changes)

@@ -12,7 +12,7 @@ from producers.simulated_traffic import BENIGN, simulate_traffic
 from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Records
 from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.features import FlowFeatures, FlowState
+from stream_detector.feeds.flows.features import FlowEncoder, FlowEncoderState
 from stream_detector.feeds.flows.reasons import flow_reasons
 from stream_detector.feeds.flows.record import flow_records
 from stream_detector.feeds.flows.traffic import TrafficWindows
@@ -32,17 +32,17 @@ def outlier_shares(table):
 @given(st.lists(st.integers(0, 500), max_size=4))
 def test_neither_batches_nor_restores_change_the_features(traffic, cuts):
     records = TrafficWindows().enrich(flow_records(traffic.head(500)))
-    features, parts = FlowFeatures(), []
+    features, parts = FlowEncoder(), []
     for start, end in pairwise([0, *sorted(cuts), 500]):
-        parts.append(features.compute(replace(records, table=records.table[start:end])).values)
-        saved, features = codec.encode(features.snapshot()), FlowFeatures()
-        features.restore(codec.decode(saved, FlowState))
-    assert np.array_equal(np.concatenate(parts), FlowFeatures().compute(records).values)
+        parts.append(features.encode(replace(records, table=records.table[start:end])).values)
+        saved, features = codec.encode(features.snapshot()), FlowEncoder()
+        features.restore(codec.decode(saved, FlowEncoderState))
+    assert np.array_equal(np.concatenate(parts), FlowEncoder().encode(records).values)
 
 
 def test_rare_text_and_extreme_numbers_lie_far_out_and_missing_values_abstain():
     table = pl.DataFrame({"flag": ["SF"] * 999 + ["SH", None], "gap": [1.0] * 999 + [-1e308, None]})
-    values = FlowFeatures().compute(Records(FLOWS, table, (Attribute("flag"), Attribute("gap")))).values
+    values = FlowEncoder().encode(Records(FLOWS, table, (Attribute("flag"), Attribute("gap")))).values
     assert values[-2, 0] > values[:-2, 0].max()
     assert -np.inf < values[-2, 1] < values[:-2, 1].min()
     assert np.isnan(values[-1]).all()
@@ -50,7 +50,7 @@ def test_rare_text_and_extreme_numbers_lie_far_out_and_missing_values_abstain():
 
 def test_the_blur_relates_no_attribute_to_another():
     table = pl.DataFrame(np.ones((20_000, 8)))
-    values = FlowFeatures().compute(Records(FLOWS, table, tuple(map(Attribute, table.columns)))).values
+    values = FlowEncoder().encode(Records(FLOWS, table, tuple(map(Attribute, table.columns)))).values
     assert np.abs(np.corrcoef(values.T) - np.eye(8)).max() < 0.04
 
 

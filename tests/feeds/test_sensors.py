@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from producers.simulated_stations import FAULT_HOURS, SimulatedStations
 from stream_detector.core.records import Attribute
-from stream_detector.feeds.sensors.features import SensorFeatures
+from stream_detector.feeds.sensors.features import SensorExtractor
 from tests.sensor_feeds import HOUR, feed, merged, normal, pieces, run, weather
 
 CELSIUS = Attribute("x", "°C", (-95, 65))
@@ -180,22 +180,22 @@ def test_usual_ranges_hold_most_readings_and_not_a_spike(entity):
 
 
 def test_the_longest_idle_entity_is_evicted_and_counted():
-    features = SensorFeatures(max_entities=2, false_alarm_rate=0.002)
+    features = SensorExtractor(max_entities=2, false_alarm_rate=0.002)
     names = ["a", "b"] * 40 + ["a", "c", "a", "b"]
-    judged = ~np.isnan(features.compute(feed(normal(84), entity=names)).values[:, 0])
+    judged = ~np.isnan(features.extract(feed(normal(84), entity=names)).values[:, 0])
     assert judged[-4:].tolist() == [True, False, True, False]
-    assert features.roster.evicted == 2
-    assert len(features.snapshot().tracks) == 2
+    assert features.entity_counts().evicted == 2
+    assert len(features.snapshot().series) == 2
 
 
 def test_more_attributes_leave_room_for_fewer_entities_however_they_are_batched():
     values = {f"a{number}": np.append(np.full(20 * number, np.nan), normal(2000 - 20 * number)) for number in range(40)}
     records = feed(values, entity=["busy" if row % 2 else str(row) for row in range(2000)])
-    whole, cut = SensorFeatures(1200, 0.002), SensorFeatures(1200, 0.002)
-    last = [cut.compute(piece) for piece in pieces(records, 100, 330, 700)][-1]
-    np.testing.assert_array_equal(last.values, whole.compute(records).values[700:])
+    whole, cut = SensorExtractor(1200, 0.002), SensorExtractor(1200, 0.002)
+    last = [cut.extract(piece) for piece in pieces(records, 100, 330, 700)][-1]
+    np.testing.assert_array_equal(last.values, whole.extract(records).values[700:])
     assert np.isfinite(last.values[-1]).all()
-    assert (len(whole.roster.slots), whole.roster.evicted) == (len(cut.roster.slots), cut.roster.evicted) == (300, 701)
+    assert whole.entity_counts() == cut.entity_counts() == (300, 701)
 
 
 @pytest.mark.parametrize("entity", ["s", None])

@@ -102,7 +102,7 @@ def test_a_chance_likeness_of_wandering_attributes_is_no_relation(seed):
     walks = np.random.default_rng(seed).normal(size=(60_000, 40)).cumsum(axis=0)
     detector, names = Detector(DetectorSettings()), numbered_names(40)
     for _ in detector.scored_blocks(names, walks):
-        assert np.isnan(detector.screen.baseline.views.relation_lines).all()
+        assert np.isnan(detector.preprocessor.baseline.views.relation_lines).all()
 
 
 def test_a_true_relation_of_wandering_attributes_is_kept(random):

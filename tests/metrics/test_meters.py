@@ -13,10 +13,10 @@ from consumers.specs import stage_specs
 from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.client import Partition
 from stream_detector.bus.observer import Work
-from stream_detector.core.metrics.cardinality import OTHER, Seats, label
+from stream_detector.core.metrics.cardinality import OTHER, CardinalityLimit, label
 from stream_detector.core.records import Attribute, Records, Tick
 from stream_detector.core.stage import Alert, Lane, Output, Task, Topic
-from stream_detector.feeds import station_metrics as stations
+from stream_detector.feeds.incidents import station_metrics as stations
 from stream_detector.feeds.table import TABLE
 from stream_detector.metrics import intake, worker
 from stream_detector.metrics.stages import meter_of
@@ -53,8 +53,8 @@ class Metered:
 
 
 @pytest.fixture(autouse=True)
-def always_look(monkeypatch):
-    monkeypatch.setattr(worker, "_LOOK_SECONDS", (0, 0))
+def always_read_gauges(monkeypatch):
+    monkeypatch.setattr(worker, "_GAUGE_SECONDS", (0, 0))
 
 
 def test_a_flood_of_new_names_is_bounded_and_a_station_in_trouble_still_shows(monkeypatch):
@@ -116,7 +116,7 @@ def test_a_stall_needs_waiting_messages_and_no_progress(monkeypatch):
     assert (total(meter.samples(), "stalled_seconds"), meter.alive) == (1000, False)
 
 
-def test_a_view_that_fails_is_logged_once_and_stops_nothing(caplog):
+def test_a_failure_in_metrics_is_logged_once_and_stops_nothing(caplog):
     meter = meter_of("reducer")
     for _ in range(3):
         meter.committed(Work(Task(), None, [Output(Lane(Topic.ALERTS), Alert(""))]))
@@ -136,11 +136,11 @@ def test_odd_places_and_nameless_stations_are_taken_in_their_stride(caplog):
 
 def test_turnover_is_limited_and_half_of_it_is_kept_for_urgent_keys():
     now, keys = [0], itertools.count()
-    seats = Seats(3, turnover=10, clock=lambda: now[0])
-    assert sum(seats.admit(next(keys)) for _ in range(100)) == 3 + 5
-    assert sum(seats.admit(next(keys), urgent=True) for _ in range(100)) == 5
+    limit = CardinalityLimit(3, turnover=10, clock=lambda: now[0])
+    assert sum(limit.admit(next(keys)) for _ in range(100)) == 3 + 5
+    assert sum(limit.admit(next(keys), urgent=True) for _ in range(100)) == 5
     now[0] = 360
-    assert sum(seats.admit(next(keys), urgent=True) for _ in range(100)) == 1
+    assert sum(limit.admit(next(keys), urgent=True) for _ in range(100)) == 1
 
 
 @given(st.text(st.characters() | st.sampled_from('"\\\n\ud800'), max_size=300), st.text(min_size=1))

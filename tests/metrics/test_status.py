@@ -47,7 +47,7 @@ class Watched:
 
 @pytest.fixture(autouse=True)
 def always_look(monkeypatch):
-    monkeypatch.setattr(worker, "_LOOK_SECONDS", (0, 0))
+    monkeypatch.setattr(worker, "_GAUGE_SECONDS", (0, 0))
 
 
 @pytest.mark.parametrize("cure", ["flows", "model"])

@@ -3,6 +3,7 @@
 Write a format version's folder until it is released, and never after.
 """
 
+import functools
 import gzip
 import hashlib
 import tempfile
@@ -130,7 +131,12 @@ def make_samples():
     return samples | {name: codec.encode(value) for name, value in others.items()}
 
 
-def stored_samples(folder):
+@functools.cache
+def samples_of(version):
+    """A released version's samples are stored. The next one's are made afresh until they are."""
+    folder = FOLDER / f"format-{version}"
+    if version == codec.VERSION and not folder.is_dir():
+        return make_samples()
     return {path.stem: gzip.decompress(path.read_bytes()) for path in folder.glob("*.gz")}
 
 

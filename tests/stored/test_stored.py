@@ -1,6 +1,5 @@
 """Every release must open what every earlier one stored, and carry on from it."""
 
-import functools
 import math
 from types import SimpleNamespace
 
@@ -20,25 +19,19 @@ from tests.stored.samples import (
     AFTER,
     BEFORE,
     FEEDS,
-    FOLDER,
     OBSERVED,
     SENT_FILE,
     STAGES,
     frames_of,
-    make_samples,
     restored,
-    stored_samples,
+    samples_of,
     take,
 )
 
 
 @pytest.fixture(params=range(1, codec.VERSION + 1))
 def samples(request):
-    folder = FOLDER / f"format-{request.param}"
-    return stored_samples(folder) if folder.is_dir() else _unreleased_samples()
-
-
-_unreleased_samples = functools.cache(make_samples)
+    return samples_of(request.param)
 
 
 def carried_on(samples, feed, name):
@@ -75,7 +68,7 @@ def test_the_classifier_goes_on_with_its_model_and_takes_a_stored_one(samples):
 
 def test_the_trainer_keeps_its_flows(samples):
     stage, _ = carried_on(samples, FLOWS, "trainer")
-    assert sum(len(stage.snapshot().archive.rows(exam=exam)) for exam in (False, True)) == 2 * AFTER
+    assert sum(len(stage.snapshot().archive.rows(holdout=holdout)) for holdout in (False, True)) == 2 * AFTER
 
 
 @pytest.mark.parametrize("name", ["tick", "mute"])

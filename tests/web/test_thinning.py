@@ -3,25 +3,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.web.incidents import MOST_LISTED, IncidentList
-from stream_detector.web.thinning import Contest, share_out
+from stream_detector.web.thinning import Downsampler, share_out
 
 POINT = np.dtype([("place", np.int64)])
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(-5, 5)), min_size=1), st.integers(1, 9), st.integers(1, 20))
 def test_each_run_is_won_by_its_first_best_point_however_they_are_batched(entries, most, batch):
-    series, merit = np.array(entries).T
+    series, priority = np.array(entries).T
     lengths = np.bincount(series)
-    contest = Contest(lengths, np.minimum(lengths, most), POINT)
+    sampler = Downsampler(lengths, np.minimum(lengths, most), POINT)
     for places in np.split(np.arange(len(series)), range(batch, len(series), batch)):
         places = places[np.argsort(series[places], kind="stable")]
-        contest.enter(series[places], merit[places].astype(float), places.astype(POINT))
+        sampler.add(series[places], priority[places].astype(float), places.astype(POINT))
     expected = []
     for number, length in enumerate(lengths):
         places, room = np.flatnonzero(series == number), min(length, most)
         runs = [[place for index, place in enumerate(places) if index * room // length == run] for run in range(room)]
-        expected += [max(run, key=merit.__getitem__) for run in runs]
-    assert contest.winners["place"].tolist() == expected
+        expected += [max(run, key=priority.__getitem__) for run in runs]
+    assert sampler.kept["place"].tolist() == expected
 
 
 def test_room_that_a_short_series_does_not_need_goes_to_the_others_by_weight():

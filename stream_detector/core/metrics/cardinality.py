@@ -15,17 +15,17 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 
 def label(text: str) -> str:
-    """The text itself, or a safe likeness with a digest that keeps it apart from others."""
+    """Make a label value: the text itself, or a safe likeness with a digest that keeps it apart from others."""
     if len(text) <= _LONGEST and text.isprintable() and not _QUOTING.search(text):
         return text
     likeness = "".join(char if char.isprintable() else "_" for char in _QUOTING.sub("_", text[: _LONGEST - 9]))
     return f"{likeness}~{hashlib.blake2b(text.encode(errors='surrogatepass'), digest_size=4).hexdigest()}"
 
 
-class Seats(Generic[_Key]):
-    """The keys that may have series. Prometheus stores every series that it ever saw, so turnover is limited too.
+class CardinalityLimit(Generic[_Key]):
+    """Limits the keys that have series, and their turnover, since Prometheus stores every series that it ever saw.
 
-    When all are taken, a newcomer gets the longest-idle seat, `turnover` times an hour at most. Half of those turns
+    At the limit, a new key replaces the longest idle, `turnover` times an hour at most. Half of those turns
     are kept for urgent ones.
     """
 
@@ -53,8 +53,8 @@ class Seats(Generic[_Key]):
         return True
 
 
-class Names(Seats[str]):
-    """The first so many names keep their own label, and the rest share one."""
+class NameLimit(CardinalityLimit[str]):
+    """Lets the first so many names keep their own label, and the rest share one."""
 
     def label(self, name: str) -> str:
         text = label(name)

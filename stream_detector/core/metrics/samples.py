@@ -17,7 +17,7 @@ class Sample(Struct, array_like=True, gc=False):
 
 
 class MetricsReport(Struct, frozen=True):
-    """The first three fields become labels of every sample."""
+    """One process's samples. The first three fields become labels of each."""
 
     pipeline: str
     stage: str
@@ -38,7 +38,7 @@ class Metric:
         return Sample(self.name, dict(zip(self.labels, map(str, labels), strict=True)), float(value))
 
 
-class Tally:
+class Counters:
     """What a process has counted since it started. Safe across threads."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Tally:
         self._histograms: dict[Metric, list[float]] = {}
 
     def add(self, metric: Metric, amount: float, *labels: str | int) -> None:
-        """Add 0 early: Prometheus cannot see the rise with which a series begins."""
+        """Increase a counter. Add 0 early: Prometheus cannot see the rise with which a series begins."""
         with self._lock:
             self._values[metric, labels] = self._values.get((metric, labels), 0) + amount
 
@@ -56,7 +56,7 @@ class Tally:
             self._values[metric, labels] = value
 
     def observe(self, metric: Metric, within: list[int], count: int, total: float) -> None:
-        """`within` has the number of values up to each bucket's bound."""
+        """Add values to a histogram. `within` has the number of values up to each bucket's bound."""
         news = [*within, count, total]
         with self._lock:
             earlier = self._histograms.get(metric, [0] * len(news))

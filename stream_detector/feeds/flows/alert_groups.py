@@ -1,119 +1,138 @@
-"""Groups like flows, so that a flood is one alert with a growing count."""
+"""Groups like flows, so that a flood or a scan is one alert with a growing count."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from stream_detector.alerts.intrusion import Finding, Span, counted, first_alert
+from stream_detector.alerts.intrusion import Finding, FirstFlow, IntrusionAlert, Span, first_flow
+from stream_detector.alerts.mutes import Mutes, Subject
 from stream_detector.core.arrays import Ints
-from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Mute, Records, Tick
-from stream_detector.core.stage import Alert, JsonAlert, Task
-from stream_detector.feeds.flows.mutes import FlowMutes
+from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
+from stream_detector.core.stage import Task
 
-_GAP = timedelta(minutes=5)  # A longer pause ends a flood.
-_CROWD = 8  # Sources that get an alert each for one attack on one host. Further ones share an alert.
+_GAP = timedelta(minutes=5)  # A longer pause ends a group.
+_MOST_SOURCES = 8  # That get an alert each for one attack on one host. Further ones share an alert.
 _MOST_OPEN = 4096
 _UPDATE_ROWS = 10_000  # Counts are brought up to date this often, even if the flows have no times.
-_PLACES = {ENTITY: pl.String(), "destination": pl.String(), TIME: TIME_TYPE}
-
-_Key = tuple[str, str | None, str | None]  # A name, and either a source or a destination.
+_COLUMNS = {ENTITY: pl.String(), "destination": pl.String(), TIME: TIME_TYPE}
 
 
-class Flood(Struct):
-    alert: dict[str, Any]
+class GroupKey(NamedTuple):
+    """A class, and either a source or a destination."""
+
+    name: str
+    source: str | None
+    destination: str | None
+
+
+class Group(Struct):
+    id: str
+    first: FirstFlow
     span: Span
-    reported: int = 0
+    reported: int = 0  # The count in its latest alert.
     many_targets: bool = False
 
+    def alert(self) -> IntrusionAlert:
+        return IntrusionAlert(self.id, self.first, replace(self.span), self.many_targets)
 
-class FloodState(Struct):
+
+class AlertGroupsState(Struct):
     rows: int = 0
-    floods: dict[_Key, Flood] = field(default_factory=dict)  # The longest idle first.
-    crowds: dict[_Key, Span] = field(default_factory=dict)  # Counts the alerts opened against a host.
-    mutes: FlowMutes = field(default_factory=FlowMutes)
+    groups: dict[GroupKey, Group] = field(default_factory=dict)  # The longest idle first.
+    sources: dict[GroupKey, Span] = field(default_factory=dict)  # Counts the groups opened against a host.
     minute: int = 0  # The latest of any flow.
 
 
-class Floods:
-    """Alerts at a flood's first flow, and again when its count has doubled, at a tick, and as the feed moves on."""
+class AlertGroups:
+    """Alerts at a group's first flow, and again when its count has doubled, at a pause, and as the feed moves on."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._state = FloodState()
+    state_type: Any = AlertGroupsState
 
-    def raise_alerts(self, records: Records, flagged: pl.DataFrame, describe: Callable[[int], Finding]) -> list[Alert]:
-        """`flagged` has the `place` in the batch, the `name` and the `attribute` at fault of each flow to alert on."""
-        state, table, alerts = self._state, records.table, list[Alert]()
-        first, features = state.rows, [attribute.name for attribute in records.attributes]
+    def __init__(self, task: Task, mutes: Mutes) -> None:
+        self._task, self._mutes = task, mutes
+        self._state = AlertGroupsState()
+
+    def raise_alerts(
+        self, records: Records, flagged: pl.DataFrame, describe: Callable[[int], Finding]
+    ) -> list[IntrusionAlert]:
+        """Take a batch. `flagged` has the `row`, the class's `name` and the `attribute` at fault of some flows."""
+        state, table, alerts = self._state, records.table, list[IntrusionAlert]()
+        first_row, features = state.rows, [attribute.name for attribute in records.attributes]
         minutes = _latest_minutes(table, state.minute)
-        some = table[flagged["place"]]
-        places = (
-            some.get_column(name, default=pl.Series(name, dtype=kind).clear(len(some)))
-            for name, kind in _PLACES.items()
-        )
-        for place, name, attribute, source, destination, time in flagged.with_columns(places).iter_rows():
-            alerts += self._advance(first + place, minutes.item(place))
-            if state.mutes.mutes and state.mutes.cover(source, name, attribute, time):
+        for row, name, attribute, source, destination, time in _with_flow_columns(flagged, table).iter_rows():
+            alerts += self._advance(first_row + row, minutes.item(row))
+            if self._mutes and self._mutes.cover(Subject(source, attribute, name), _microseconds(time)):
                 continue
             key = self._key(name, source, destination, time)
-            flood = state.floods.pop(key, None)
-            if flood and _continues(flood.span, time):
-                _extend(flood.span, time)
-                flood.many_targets |= destination != flood.alert.get("destination", {}).get("address")
+            group = state.groups.pop(key, None)
+            if group and _continues(group.span, time):
+                _extend(group.span, time)
+                group.many_targets |= destination != group.first.destination
             else:
-                alerts += _update(flood) if flood else ()
-                alert_id = hashlib.sha256(repr((*self._task, state.rows, key, str(time))).encode()).hexdigest()[:20]
-                flow, shared = table.row(place, named=True), key[1] != source
-                alert = first_alert(alert_id, flow, features, describe(place), many_sources=shared)
-                flood = Flood(alert, Span(1, time, time))
-            state.floods[key] = flood
-            if flood.span.count.bit_count() == 1:  # It has doubled.
-                alerts += _update(flood)
-            if len(state.floods) > _MOST_OPEN:
-                alerts += _update(state.floods.pop(next(iter(state.floods))))
-        return alerts + self._advance(first + len(table), int(minutes.max(initial=state.minute)))
+                alerts += _update(group) if group else ()
+                seed = repr((*self._task, state.rows, tuple(key), str(time)))
+                flow, subject = table.row(row, named=True), Subject(key.source, attribute, name)
+                first = first_flow(flow, features, subject, describe(row))
+                group = Group(hashlib.sha256(seed.encode()).hexdigest()[:20], first, Span(1, time, time))
+            state.groups[key] = group
+            if group.span.count.bit_count() == 1:  # It has doubled.
+                alerts += _update(group)
+            if len(state.groups) > _MOST_OPEN:
+                alerts += _update(state.groups.pop(next(iter(state.groups))))
+        return alerts + self._advance(first_row + len(table), int(minutes.max(initial=state.minute)))
 
-    def tick(self, tick: Tick) -> list[Alert]:
-        self._state.mutes.expire(tick.time)
-        return self._update_all()
+    def tick(self, now: datetime) -> list[IntrusionAlert]:
+        return self.pause()
 
-    def mute(self, mute: Mute) -> None:
-        self._state.mutes.add(mute)
+    def pause(self) -> list[IntrusionAlert]:
+        """Bring every count up to date."""
+        return [alert for group in self._state.groups.values() for alert in _update(group)]
 
-    def snapshot(self) -> FloodState:
+    def snapshot(self) -> AlertGroupsState:
         return self._state
 
-    def restore(self, state: FloodState) -> None:
+    def restore(self, state: AlertGroupsState) -> None:
         self._state = state
 
-    def _advance(self, rows: int, minute: int) -> list[Alert]:
-        """A shipper sends no ticks, so every count is also brought up to date each minute of the flows' own time."""
+    def _advance(self, rows: int, minute: int) -> list[IntrusionAlert]:
+        """Move on to a row, and update the counts if a minute of the flows' own time or many rows have passed."""
         state = self._state
         passed = rows // _UPDATE_ROWS > state.rows // _UPDATE_ROWS or minute > state.minute
         state.rows, state.minute = rows, minute
-        return self._update_all() if passed else []
+        return self.pause() if passed else []
 
-    def _update_all(self) -> list[Alert]:
-        return [alert for flood in self._state.floods.values() for alert in _update(flood)]
-
-    def _key(self, name: str, source: str | None, destination: str | None, time: datetime | None) -> _Key:
-        """By source, as a scan has many targets; but by target once it has a crowd of sources, which may be forged."""
-        own, shared, crowds = (name, source, None), (name, None, destination), self._state.crowds
-        if (flood := self._state.floods.get(own)) and _continues(flood.span, time):
+    def _key(self, name: str, source: str | None, destination: str | None, time: datetime | None) -> GroupKey:
+        """Group by source, as a scan has many targets; but by target once it has many sources, which may be forged."""
+        own, shared, sources = GroupKey(name, source, None), GroupKey(name, None, destination), self._state.sources
+        if (group := self._state.groups.get(own)) and _continues(group.span, time):
             return own
-        if (crowd := crowds.pop(shared, None)) and _continues(crowd, time):
-            _extend(crowd, time)
+        if (opened := sources.pop(shared, None)) and _continues(opened, time):
+            _extend(opened, time)
         else:
-            crowd = Span(1, time, time)
-        crowds[shared] = crowd
-        if len(crowds) > _MOST_OPEN:
-            del crowds[next(iter(crowds))]
-        return shared if crowd.count > _CROWD else own
+            opened = Span(1, time, time)
+        sources[shared] = opened
+        if len(sources) > _MOST_OPEN:
+            del sources[next(iter(sources))]
+        return shared if opened.count > _MOST_SOURCES else own
+
+
+def _with_flow_columns(flagged: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
+    some = table[flagged["row"]]
+    columns = (
+        some.get_column(name, default=pl.Series(name, dtype=kind).clear(len(some))) for name, kind in _COLUMNS.items()
+    )
+    return flagged["row", "name", "attribute"].with_columns(columns)
+
+
+def _microseconds(time: datetime | None) -> float:
+    return time.timestamp() * 1e6 if time else math.nan
 
 
 def _latest_minutes(table: pl.DataFrame, earlier: int) -> Ints:
@@ -131,7 +150,7 @@ def _extend(span: Span, time: datetime | None) -> None:
         span.start, span.end = min(span.start or time, time), max(span.end or time, time)
 
 
-def _update(flood: Flood) -> Iterator[Alert]:
-    if flood.reported < flood.span.count:
-        flood.reported = flood.span.count
-        yield JsonAlert(flood.alert["event"]["id"], counted(flood.alert, flood.span, many_targets=flood.many_targets))
+def _update(group: Group) -> Iterator[IntrusionAlert]:
+    if group.reported < group.span.count:
+        group.reported = group.span.count
+        yield group.alert()

@@ -1,24 +1,26 @@
 """Alerts for the flows that the streaming detector finds unusual, which need no model."""
 
+import numpy as np
 import polars as pl
 
-from stream_detector.alerts.intrusion import Finding
-from stream_detector.core.records import Records
-from stream_detector.core.stage import Alert
-from stream_detector.feeds.flows.alert_groups import Floods
-
-OUTLIER = "outlier"
-_FIRST_ATTRIBUTE = r"^(?:\S+ to \S+: )?(\S+)"  # Of a reason.
+from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert
+from stream_detector.feeds.base import Alerter, Judgement
+from stream_detector.feeds.flows.alert_groups import AlertGroups
+from stream_detector.fnrof.approximations import Label
 
 
-class FlowOutlierAlerts(Floods):
-    def process(self, records: Records, labels: pl.DataFrame) -> list[Alert]:
-        """`labels` has each record's `label`, `score` and `reason`."""
-        outliers = labels.select("label", "reason").with_row_index("place").filter(label=OUTLIER)
-        flagged = outliers.select("place", name="label", attribute=pl.col("reason").str.extract(_FIRST_ATTRIBUTE))
+class OutlierAlerter(AlertGroups, Alerter):
+    def process(self, first_row: int, judgement: Judgement) -> list[IntrusionAlert]:
+        records, verdicts, reasons, faults, _ = judgement
+        rows = np.flatnonzero(verdicts.label == Label.OUTLIER.value)
+        attributes = pl.Series(dtype=pl.String).clear(len(records))
+        if faults is not None and len(rows):
+            worst = faults.filter(pl.col("record").is_first_distinct())
+            attributes.scatter(worst["record"], worst["feature"])
+        flagged = pl.DataFrame({"row": rows, "attribute": attributes.gather(rows)})
 
-        def describe(place: int) -> Finding:
-            reason = labels[place, "reason"] or "unlike recent traffic"
-            return Finding(OUTLIER, OUTLIER, reason, {"score": labels[place, "score"]})
+        def describe(row: int) -> Finding:
+            details = {"score": verdicts.score.item(row)}
+            return Finding(FlowVerdict.OUTLIER, reasons[row] or "unlike recent traffic", details)
 
-        return self.raise_alerts(records, flagged, describe)
+        return self.raise_alerts(records, flagged.with_columns(name=pl.lit(FlowVerdict.OUTLIER.value)), describe)

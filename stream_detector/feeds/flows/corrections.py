@@ -9,7 +9,7 @@ _LONGEST_CLASS = 200
 _MOST_BYTES = 2**16
 
 
-class _Event(Struct):
+class _AlertEvent(Struct):
     id: str
 
 
@@ -19,7 +19,7 @@ class _Evidence(Struct):
 
 
 class Correction(Struct):
-    event: _Event
+    event: _AlertEvent
     evidence: _Evidence = field(name="stream_detector")
     # No alert has this field, so the classifier's own output can never be taken for the truth.
     true_class: str = field(name="class", default="")

@@ -11,7 +11,6 @@ from msgspec import Struct, field
 from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.core.kernels import kernel
 from stream_detector.core.records import Records
-from stream_detector.feeds.base import Featured
 from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
 
 _SLOTS = 4096
@@ -20,7 +19,7 @@ _BELL = np.array([NormalDist().inv_cdf((step + 0.5) / 1024) for step in range(10
 
 
 class _Logarithmic(NamedTuple):
-    """For heavy tails: linear up to the knee and logarithmic beyond it, in both directions."""
+    """A scale for heavy tails: linear up to the knee and logarithmic beyond it, in both directions."""
 
     blur: float
     knee: float
@@ -35,7 +34,7 @@ class _Logarithmic(NamedTuple):
 
 
 class _Doubling(NamedTuple):
-    """For counts of flows, which stay linear: in logarithms a flood is little farther out than a busy second.
+    """A scale for counts of flows. It is linear: in logarithms a flood is little farther out than a busy second.
 
     They move in doublings, since the detector holds a jump out of its baseline but follows a steady climb.
     """
@@ -49,6 +48,7 @@ class _Doubling(NamedTuple):
         return features.round()
 
 
+# The blurs and knees were tuned on the logs of `python -m benchmarks.flows`.
 _TEXT_BLUR = 0.7
 _ANY_NUMBER = _Logarithmic(0.7, knee=0.1)
 _SCALES: dict[str, _Logarithmic | _Doubling] = {
@@ -69,23 +69,28 @@ def scale_of(name: str) -> _Logarithmic | _Doubling:
     return _SCALES.get(name, _ANY_NUMBER)
 
 
-class FlowState(Struct):
+class FlowFeatures(Struct, frozen=True):
+    names: tuple[str, ...]
+    values: Floats  # One row a flow, one column a name.
+
+
+class FlowEncoderState(Struct):
     seen: int = 0
     # For each text attribute, recent counts of its hashed values and, last, their total.
     counts: dict[str, Floats] = field(default_factory=dict)
 
 
-class FlowFeatures:
-    """One feature an attribute, under its name. No host has a history or a warm-up of its own.
+class FlowEncoder:
+    """Makes one feature of each attribute, under its name. No host has a history or a warm-up of its own.
 
     Most flows repeat a few exact values, and a tail fitted to ties would rule out every other value. So each feature
-    is blurred by about the least difference that matters, with noise that depends only on the record's place.
+    is blurred by about the least difference that matters, with noise that depends only on the record's row.
     """
 
     def __init__(self) -> None:
-        self._state = FlowState()
+        self._state = FlowEncoderState()
 
-    def compute(self, records: Records) -> Featured:
+    def encode(self, records: Records) -> FlowFeatures:
         names, features = [], []
         rows = np.arange(self._state.seen, self._state.seen + len(records))
         self._state.seen += len(records)
@@ -103,18 +108,18 @@ class FlowFeatures:
             names.append(attribute.name)
             noise = joint_keys(joint_keys(rows, key), key)  # After one round, attributes would differ by a constant.
             features.append(values + blur * _BELL[noise & (len(_BELL) - 1)])
-        return Featured(tuple(names), np.array(features).reshape(len(names), len(records)).T.copy())
+        return FlowFeatures(tuple(names), np.array(features).reshape(len(names), len(records)).T.copy())
 
-    def snapshot(self) -> FlowState:
+    def snapshot(self) -> FlowEncoderState:
         return self._state
 
-    def restore(self, state: FlowState) -> None:
+    def restore(self, state: FlowEncoderState) -> None:
         self._state = state
 
 
 @kernel
 def _rarity(counts: Floats, keys: Ints, missing: Bools) -> Floats:
-    """Minus the logarithm of each value's recent share."""
+    """Count values, and give minus the logarithm of each value's recent share."""
     rarity = np.full(len(keys), np.nan)
     for row, key in enumerate(keys):
         if missing[row]:

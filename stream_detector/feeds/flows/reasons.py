@@ -7,11 +7,11 @@ from stream_detector.feeds.flows.features import scale_of
 from stream_detector.feeds.reasons import reasons
 
 
-def flow_reasons(records: Records, faults: pl.DataFrame) -> pl.Series:
-    """One a record, null where it has no fault. Values are the flow's own, not the features made of them."""
+def flow_reasons(records: Records, faults: pl.DataFrame | None) -> pl.Series:
+    """Give each flow's reason, or null. Values are the flow's own, not the features made of them."""
     table = records.table
-    if faults.is_empty():
-        return pl.Series(dtype=pl.String).clear(len(records))
+    if faults is None or faults.is_empty():
+        return reasons(len(records), None)
     by_feature = faults.with_row_index("rank").partition_by("feature")
     clauses = pl.concat(_clauses(some, table[some["feature"][0]].gather(some["record"])) for some in by_feature)
     said = reasons(len(records), clauses.sort("rank"))

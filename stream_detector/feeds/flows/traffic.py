@@ -56,7 +56,7 @@ class TrafficWindows:
         if records.feed != FLOWS or not set(SCHEMA) <= set(table.columns) or "flows_to_host_2s" in table.columns:
             return records
         flows = _Flows(table)
-        added = self._last_two_seconds(flows) | self._last_hundred(flows) | self._culprits(flows)
+        added = self._last_two_seconds(flows) | self._last_hundred(flows) | self._attacker_counts(flows)
         return replace(
             records,
             table=table.with_columns(pl.Series(name, values, pl.Float64) for name, values in added.items()),
@@ -82,8 +82,8 @@ class TrafficWindows:
         (same_port,) = self._among_last("host_source_port", joint_keys(flows.host, flows.source_port), flows.ones)
         return _shares("100", host, service, both) | {"host_same_source_port_share_100": same_port / host[0]}
 
-    def _culprits(self, flows: "_Flows") -> dict[str, Floats | Ints]:
-        """Beyond the paper, whose windows cannot tell an attacker from its victim's other clients."""
+    def _attacker_counts(self, flows: "_Flows") -> dict[str, Floats | Ints]:
+        """Count what singles out an attacker, whom the paper's windows cannot tell from its victim's other clients."""
         attempt = joint_keys(flows.source, flows.target)
         (burst,) = self._within("2s", "attempt", flows, attempt, flows.ones)
         (repeats,) = self._within("1m", "attempt", flows, attempt, flows.ones)
@@ -130,7 +130,7 @@ class _Flows:
 
 
 def _shares(span: str, host: Ints, service: Ints, both: Ints) -> dict[str, Floats | Ints]:
-    """The paper's features of one span, from the sums for the same host, the same service and both."""
+    """Compute the paper's features of one span, from the sums for the same host, the same service and both."""
     (to_host, host_syn_errors, host_rejects), (to_service, service_syn_errors, service_rejects) = host, service
     return {
         f"flows_to_host_{span}": to_host,

@@ -22,13 +22,13 @@ def text_keys(texts: pl.Series) -> Ints:
 
 
 def joint_keys(first: Ints, second: Ints) -> Ints:
-    """A key for each pair."""
+    """Hash each pair of keys into one."""
     mixed: Ints = (first * _MIXER + second) * _MIXER
     return mixed ^ (mixed >> 29)
 
 
 def empty_cells(marks: int) -> Cells:
-    """A set-associative cache for `sum_nearby`. A cell is a tag and the sums of one key in one tick."""
+    """Make a set-associative cache for `sum_nearby`. A cell is a tag and the sums of one key in one tick."""
     return np.zeros((_SETS, _WAYS, 1 + marks), np.int32)
 
 
@@ -38,8 +38,8 @@ def _hash_pieces(data: NDArray[np.uint8], lengths: Ints) -> Ints:
     start = 0
     for row, length in enumerate(lengths):
         key = length
-        for place in range(start, start + length):
-            key = (key + data[place]) * _MIXER
+        for index in range(start, start + length):
+            key = (key + data[index]) * _MIXER
             key ^= key >> 29
         keys[row] = key
         start += length

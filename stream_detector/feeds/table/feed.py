@@ -1,14 +1,60 @@
-"""A plain table's features are its attributes."""
+"""The feed of plain tables."""
+
+import functools
 
 import numpy as np
+import polars as pl
 
+from stream_detector.alerts.mutes import Mutes
+from stream_detector.core.arrays import Floats
 from stream_detector.core.records import Records
-from stream_detector.feeds.base import Featured
+from stream_detector.core.stage import Task
+from stream_detector.feeds.base import Alerter, Extraction, Extractor, Feed, Judgement, Ranges
+from stream_detector.feeds.incidents.metrics import IncidentMetrics
+from stream_detector.feeds.incidents.tracker import IncidentTracker
+from stream_detector.feeds.presentation import Presentation
+from stream_detector.feeds.reasons import reasons
+from stream_detector.feeds.table.reasons import explain
+from stream_detector.fnrof.batch import ScoredBatch
+from stream_detector.settings.alerts import AlertSettings
+from stream_detector.settings.detector import DetectorSettings
 
 
-def table_features(records: Records) -> Featured:
-    names = tuple(attribute.name for attribute in records.attributes)
-    values = np.empty((len(records), len(names)))
-    for place, name in enumerate(names):
-        values[:, place] = records.table[name].to_numpy()
-    return Featured(names, values)
+class TableFeed(Feed):
+    contents = "records with no entity"
+    presentation = Presentation(dense_line_opacity=0.5)
+    metrics = IncidentMetrics
+
+    def extractor(self, detector: DetectorSettings, alerts: AlertSettings) -> Extractor:
+        return TableExtractor()
+
+    def judge(self, records: Records, evidence: None, scored: ScoredBatch) -> Judgement:
+        verdicts, names, faults = scored.verdicts(), _names(records), None
+        if (flagged := verdicts.flagged).any():
+            faults = explain(records, scored.faults(names, lambda rows: _values(records.table[rows], names), flagged))
+
+        @functools.cache
+        def usual_ranges() -> Ranges:
+            return scored.usual_ranges({name: records.table[name].is_null().to_numpy() for name in names})
+
+        return Judgement(records, verdicts, reasons(len(records), faults), faults, usual_ranges)
+
+    def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter:
+        return IncidentTracker(task, settings, mutes)
+
+
+class TableExtractor(Extractor):
+    def extract(self, records: Records) -> Extraction:
+        names = _names(records)
+        return Extraction(records, names, _values(records.table, names))
+
+
+def _names(records: Records) -> tuple[str, ...]:
+    return tuple(attribute.name for attribute in records.attributes)
+
+
+def _values(table: pl.DataFrame, names: tuple[str, ...]) -> Floats:
+    values = np.empty((len(table), len(names)))
+    for column, name in enumerate(names):
+        values[:, column] = table[name].to_numpy()
+    return values

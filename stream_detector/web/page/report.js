@@ -37,7 +37,7 @@ function readEntities({ entities: tallies, attributes, charts }) {
 
 class Explorer {
   constructor(data) {
-    Object.assign(this, { entities: readEntities(data), reasons: data.charts.reasons, feed: data.feed });
+    Object.assign(this, { entities: readEntities(data), reasons: data.charts.reasons, style: data.style });
     byId("find-entity").oninput = () => this.list();
     byId("find-attribute").oninput = () => this.draw();
     byId("unzoom").onclick = () => this.zoom(null);
@@ -102,7 +102,7 @@ class Explorer {
     const figures = shown.map((series) => make("figure", {}, caption(series), make("div", { className: "plot" })));
     byId("entity-name").textContent = entity.name || (this.entities.length > 1 ? "(unnamed)" : "All records");
     byId("entity-counts").textContent = listed([
-      many(entity.records, this.feed === "flows" ? "flow" : "record"),
+      many(entity.records, this.style.record_noun),
       ...flagged(entity),
     ]);
     byId("find-attribute").hidden = entity.series.length <= CHARTS_AT_ONCE;
@@ -124,9 +124,9 @@ class Explorer {
       mark ? this.reasons[row] : low !== null && `usually ${low} to ${high}`,
       `row ${count(row)}${time === null ? "" : ` · ${spoken(time)}`}`,
     ];
-    const { feed, timed } = this;
+    const { style, timed } = this;
     return drawSeries(element, series, {
-      feed,
+      style,
       timed,
       view: this.view ?? this.whole,
       describe,

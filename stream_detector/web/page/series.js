@@ -55,8 +55,8 @@ function decadeTicks(range) {
 const milliseconds = (text) => Date.parse(`${text.includes(" ") ? text.replace(" ", "T") : `${text}T00:00`}Z`);
 
 /** `view` is the stretch of the x axis to show: in milliseconds if `timed`, and else in rows. */
-async function drawSeries(element, { points, circular, isScore }, { feed, timed, view, describe, onZoom }) {
-  const logarithmic = feed === "flows" && !isScore;
+async function drawSeries(element, { points, circular, isScore }, { style, timed, view, describe, onZoom }) {
+  const logarithmic = style.logarithmic && !isScore;
   const place = (point) => (timed ? point.time : point.row);
   const across = (point) => point && (timed ? (point.moment ??= moment(point.time)) : point.row);
   const up = (value) => value && (logarithmic ? Math.asinh(value) : Math.min(Math.max(value, -LARGEST), LARGEST));
@@ -69,17 +69,17 @@ async function drawSeries(element, { points, circular, isScore }, { feed, timed,
   const range = circular && shown.every(({ value }) => value >= 0 && value <= 360) ? [-20, 380] : valueRange(shown, up);
 
   const ranged = shown.filter((point) => point.low !== null);
-  const outlines = bandOutlines(feed === "sensors" ? runs(ranged, place) : [ranged], circular);
-  const lines = feed === "flows" || circular ? [] : runs(shown, place).filter((run) => run.length > 1);
+  const outlines = bandOutlines(style.band_has_gaps ? runs(ranged, place) : [ranged], circular);
+  const lines = !style.joins_points || circular ? [] : runs(shown, place).filter((run) => run.length > 1);
   const joined = new Set(lines.flat());
   const dense = shown.length > 2000;
 
   const spot = (value, [low, high], spots) => Math.round(((value - low) / (high - low)) * spots);
-  const trace = (some, style) => ({
+  const trace = (some, options) => ({
     x: some.map(across),
     y: some.map((p) => p && up(p.value)),
     points: some,
-    ...style,
+    ...options,
   });
   const dots = (chosen, name, marker) => {
     const key = (point) => `${spot(place(point), view, SPOTS_ACROSS)} ${spot(up(point.value), range, SPOTS_UP)}`;
@@ -103,7 +103,7 @@ async function drawSeries(element, { points, circular, isScore }, { feed, timed,
       lines.flatMap((run) => [...run, null]),
       {
         mode: "lines",
-        opacity: dense && feed === "table" ? 0.5 : 1,
+        opacity: dense ? style.dense_line_opacity : 1,
         line: { width: dense ? 0.7 : 1.3, color: colour("line") },
       },
     ),

@@ -1,0 +1,30 @@
+"""How the report draws a kind of feed, and the words that it uses for it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from stream_detector.core.arrays import Floats
+
+
+class Presentation(Struct, frozen=True):
+    record_noun: str = "record"
+    entity_nouns: tuple[str, str] = ("entity", "entities")
+    most_entities: int = 20_000  # That get charts.
+    lists_incidents: bool = True  # Or else the entities with most outliers.
+    draws_scores: bool = True
+    logarithmic: bool = False
+    joins_points: bool = True
+    dense_line_opacity: float = 1
+    band_has_gaps: bool = False  # Whether the usual range breaks where the records do.
+    warm_up_advice: str = "Give it a longer run."
+    outside_note: str = "A record here is an outlier."
+    sample_note: str = "A sample of the latest."
+    slice_note: str = ""
+
+
+class FeatureAxis(NamedTuple):
+    measure: str  # The unit, or what the detector sees in place of the value.
+    from_zero: bool = False
+    to_values: Callable[[Floats], Floats] | None = None  # For the ticks, where the feature is on another scale.

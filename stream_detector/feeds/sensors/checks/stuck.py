@@ -1,0 +1,61 @@
+"""The stuck test: the length of a run of equal values, in usual runs."""
+
+import polars as pl
+
+from stream_detector.alerts.faults import FaultKind
+from stream_detector.core.arrays import Row
+from stream_detector.core.kernels import kernel
+from stream_detector.feeds.reasons import SIZE
+from stream_detector.feeds.sensors.checks.base import Check, describe
+from stream_detector.feeds.sensors.model.basics import LONGEST_LEARNED, USUAL
+
+_WEIGHT = 0.8
+_LEAST_RUN = 0.5  # Added to every usual run, since a sensor that has never repeated a value still may.
+_COARSE_RUN = 8  # Where runs are long they also vary more: a usual run of this length counts double.
+_LONG_RUN = 12.0  # Usual runs beyond which one is not learned.
+_RUN_MEMORY, _REST_MEMORY = 500, 200  # In readings.
+_GENTLE = 2  # A run that ends in a step of fewer usual errors was a true rest, and no fault,
+_GENTLE_RUN = 8  # so the usual run grows halfway to where that one would be this many of it.
+_REACH = 3  # A stuck value has no range of its own, so it is shown against this many spreads.
+
+
+@kernel
+def _score(series: Row, reading: Row, finding: Row) -> None:
+    z_score = _WEIGHT * _count_run(series, reading)
+    if z_score >= finding.z_score and z_score > USUAL:
+        describe(finding, FaultKind.STUCK, series.run + 1, reading.value - reading.deviation, _REACH * series.spread)
+    finding.z_score = max(finding.z_score, z_score)
+
+
+@kernel
+def _count_run(series: Row, reading: Row) -> float:
+    """Extend or end the run, learn it, and give its length in usual runs."""
+    inside = series.least < series.value < series.greatest
+    if inside and 0 < abs(reading.value - series.value) < _GENTLE * series.error:
+        series.usual_run += max(series.run / _GENTLE_RUN - series.usual_run, 0.0) / 2
+
+    repeated = reading.value == series.value
+    share = abs(reading.time - series.time) / series.interval  # An early reading counts for less, and NaN in full.
+    series.run = series.run + (share if share < 1 else 1.0) if repeated else 0.0
+
+    if repeated and not inside:
+        usual = series.usual_rest + _LEAST_RUN
+        rate = max(1 / series.readings, 1 / _REST_MEMORY)
+        series.usual_rest += rate * (min(series.run, LONGEST_LEARNED * usual) - series.usual_rest)
+    else:
+        usual = series.usual_run * (1 + series.usual_run / _COARSE_RUN) + _LEAST_RUN
+        if series.run < _LONG_RUN * usual:
+            rate = max(1 / series.readings, 1 / _RUN_MEMORY)
+            series.usual_run += rate * (min(series.run, LONGEST_LEARNED * usual) - series.usual_run)
+    return float(series.run / usual)
+
+
+CHECK = Check(
+    _score,
+    state={
+        "run": 0.0,
+        "usual_run": 0.0,
+        "usual_rest": 0.0,  # Of runs at the least or greatest value, such as calm or no rain, which last far longer.
+    },
+    wording={FaultKind.STUCK: pl.format(": unchanged for {} readings", SIZE.round().cast(pl.Int64, strict=False))},
+)

@@ -1,0 +1,87 @@
+"""Learns a series' slow level, its daily cycle, and the usual distance from them."""
+
+import math
+
+from stream_detector.core.arrays import Row
+from stream_detector.core.entities import HOUR
+from stream_detector.core.kernels import kernel
+from stream_detector.core.state import Default
+from stream_detector.feeds.sensors.model.basics import (
+    FAR_LEVEL,
+    MOST_LEARNED,
+    WARM_UP,
+    adoption_readings,
+    clip,
+    pace_of,
+    ratio,
+    roughness_of,
+    wrapped,
+)
+
+HARMONICS = 4  # Of the daily cycle: a sine and a cosine, once and twice a day.
+Phase = tuple[float, float, float, float]
+
+# A young series has not yet shown its whole spread. Until it has had all of these, the spread counts at least double:
+_YOUNG_READINGS = 60
+_YOUNG_INDEPENDENT_READINGS = 10  # A smooth series takes many readings to give one,
+_YOUNG_SMOOTH_HOURS = 100  # and needs days besides.
+_LONG_GAP_HOURS = 96  # After a longer gap, the level is taken afresh,
+_GAP_SPREADS = 2  # and the first reading is allowed this many spreads more.
+
+# Memories, in hours.
+_LEVEL_HOURS, _SPREAD_HOURS, _CYCLE_HOURS = 240, 2000, 200
+_CYCLE_PRIOR_HOURS = 24  # A day of no cycle, so that the first few readings do not make one up.
+
+STATE: dict[str, Default] = {
+    "level": 0.0,
+    "level_age": 1.0,
+    "cycle": (0.0,) * HARMONICS,
+    "spread": 0.0,  # The mean absolute deviation from the level.
+    "away": 0.0,  # Recent readings that the level has not learned, less those that it has.
+}
+
+
+@kernel
+def phase_of(time: float) -> Phase:
+    """Give the first two harmonics of the day, or zeros where there is no time."""
+    angle = time / (24 * HOUR) % 1 * 2 * math.pi
+    sine, cosine = (0.0, 0.0) if math.isnan(time) else (math.sin(angle), math.cos(angle))
+    return sine, cosine, 2 * sine * cosine, cosine * cosine - sine * sine
+
+
+@kernel
+def compare(series: Row, reading: Row, error: float, phase: Phase) -> None:
+    """Fill in a reading's `cycle`, `deviation`, `spread` and `anomaly`."""
+    cycle = 0.0
+    for term in range(HARMONICS):
+        cycle += series.cycle[term] * phase[term]
+    roughness, pace = roughness_of(series), pace_of(series)
+    needed = _YOUNG_READINGS + _YOUNG_INDEPENDENT_READINGS / roughness + _YOUNG_SMOOTH_HOURS * (1 - roughness) / pace
+    reading.cycle, reading.youth = cycle, needed / series.readings
+    reading.resumed = (reading.steps - series.set_aside) * pace > _LONG_GAP_HOURS
+    reading.spread = max(series.spread, error) * (1 + reading.youth + _GAP_SPREADS * reading.resumed)
+    reading.deviation = wrapped(reading.value - cycle - series.level, reading.circular)
+    reading.anomaly = ratio(reading.deviation, reading.spread)
+
+
+@kernel
+def learn(series: Row, reading: Row, phase: Phase) -> float:
+    """Learn a reading. Give the rate at which the spread did, which is 0 for a far one and for a new level's first."""
+    if series.away >= adoption_readings(series) or reading.resumed:
+        series.level, series.level_age, series.away, series.drift = reading.value - reading.cycle, 1, 0, 0
+        series.spread *= 1 if reading.resumed else 2  # A level that has moved once may move again.
+        return 0.0
+    if abs(reading.anomaly) > FAR_LEVEL and series.readings >= WARM_UP:
+        series.away += 1
+        return 0.0
+    pace, deviation = pace_of(series), clip(reading.deviation, MOST_LEARNED * reading.spread)
+    series.away = max(series.away - 1, 0)
+    series.excursions *= 1 - pace / _LEVEL_HOURS
+    series.level_age += 1
+    series.level += max(1 / series.level_age, pace / _LEVEL_HOURS) * deviation
+    spread_rate = max(1 / series.readings, pace / _SPREAD_HOURS)
+    series.spread += spread_rate * (abs(deviation) - series.spread)
+    cycle_hours = min(series.readings * pace + _CYCLE_PRIOR_HOURS, _CYCLE_HOURS)
+    for term in range(HARMONICS):
+        series.cycle[term] += 2 * deviation * phase[term] * pace / cycle_hours  # A sine's mean square is a half.
+    return float(spread_rate)
