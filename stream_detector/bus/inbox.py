@@ -31,6 +31,7 @@ class Inbox:
         self._takes_messages, self._joins = takes_messages, joins
         self._waiting: deque[Fetched] = deque()
         self.fetched = offset
+        self.held_up = False  # Whether the last poll brought nothing, though the partition holds more.
 
     @property
     def position(self) -> int:
@@ -41,6 +42,10 @@ class Inbox:
     def ready(self) -> bool:
         """Whether a whole delivery is here."""
         return self._next(math.inf) is not None
+
+    def has_passed(self, offset: int) -> bool:
+        """Say whether all that can be taken below the offset has been."""
+        return self.position >= offset or (self.fetched >= offset and not self.ready)
 
     def add(self, messages: Sequence[Fetched], fetched: int) -> None:
         """Take what a poll gave, and the offset that the next one starts from."""

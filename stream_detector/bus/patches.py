@@ -56,6 +56,7 @@ _Record = _require("kafka.record.default_records:DefaultRecord")
 _RecordBatch = _require("kafka.record.default_records:DefaultRecordBatch", "_buffer", "_pos", "_read_msg")
 _Transport = _require("kafka.net:KafkaTCPTransport", "_sock", "_sock_recv")
 
+NO_TOPIC_ID = "None"  # As the copies of checkpoints have it.
 _RECEIVE_BYTES = 1 << 20
 MOST_BATCH_BYTES = 32 << 20  # Decompressed.
 UNREADABLE = "stream-detector-unreadable"  # The header of a stand-in for lost messages, which says why.
@@ -104,8 +105,8 @@ def request_rejoin(consumer: Any) -> None:
 
 
 def topic_id(consumer: Any, topic: str) -> str:
-    """Give a topic's id, as of the consumer's latest metadata."""
-    return str(consumer._cluster.topic_id(topic))
+    """Give a topic's id, as of the consumer's latest metadata. A cluster from before Kafka 2.8 may have none."""
+    return str(consumer._cluster.topic_id(topic) or NO_TOPIC_ID)
 
 
 def _receive(transport: Any) -> tuple[bytes, Exception | None]:

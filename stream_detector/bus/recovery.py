@@ -1,22 +1,29 @@
 """What a task commits about itself, and how its next owner finds where to carry on."""
 
 import contextlib
+import logging
 import time
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 from polars.exceptions import PanicException
 
-from stream_detector.bus.client import Partition, scan
+from stream_detector.bus.client import KafkaError, Partition, scan
+from stream_detector.bus.durable import durable_of
 from stream_detector.bus.layout import SNAPSHOTS, Layout
+from stream_detector.bus.patches import NO_TOPIC_ID
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.wire import Message
 from stream_detector.core import codec
-from stream_detector.core.stage import Lane, Stage, StageSpec, Task
+from stream_detector.core.stage import Lane, Output, Stage, StageSpec, Task, Topic
+
+_NEW_TOPIC = "its input is a new topic"
 
 _State = TypeVar("_State")
+_log = logging.getLogger(__name__)
 
 
 class Progress(Struct, frozen=True):
@@ -28,6 +35,8 @@ class Progress(Struct, frozen=True):
     snapshot: tuple[int, int] = (0, 0)  # Its span of offsets.
     parts: int = 0
     version: int = 1
+    topics: int = 0  # A checksum of the input topics' ids, or zero if they are not known.
+    durable: int = 0  # A checksum of the stored durable value, or zero if there is none.
 
 
 class Checkpoint(NamedTuple):
@@ -48,7 +57,11 @@ class Lanes(NamedTuple):
 
     committed: Mapping[Lane, Any]  # The group's offset for each input, or None.
     held: Mapping[Lane, range]  # The offsets that each still has, the watched one too.
-    topic_ids: list[str]
+    topic_ids: list[str]  # Of the inputs.
+
+    @property
+    def topics(self) -> int:
+        return topics_checksum(self.topic_ids)
 
 
 class Snapshot(Struct, Generic[_State], frozen=True):
@@ -67,6 +80,7 @@ class Start(NamedTuple):
     checkpoint: Checkpoint
     fresh: bool = False  # Whether the group has yet to be given this checkpoint.
     loss: str | None = None
+    outputs: Sequence[Output] = ()  # Of the salvage.
 
 
 class LostStateError(Exception):
@@ -80,6 +94,10 @@ def snapshot_slot(layout: Layout, spec: StageSpec, task: Task) -> tuple[Partitio
 def revision_of(layout: Layout, spec: StageSpec) -> int:
     """Give the revision of the settings that a stage's state depends on. An unsharded stage's depends on none."""
     return layout.revision if spec.sharded else 0
+
+
+def topics_checksum(topic_ids: list[str]) -> int:
+    return 0 if NO_TOPIC_ID in topic_ids else zlib.crc32(" ".join(topic_ids).encode())
 
 
 def read_checkpoint(committed: Mapping[Lane, Any]) -> Checkpoint | None:
@@ -103,10 +121,16 @@ def recover(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes, loss: str
     """Restore the task's snapshot or, failing that, begin a new epoch."""
     committed, held, _ = lanes
     checkpoint, forgotten = read_checkpoint(committed), not any(committed.values())
-    if forgotten and (copy := _read_copy(layout, spec, task, lanes)):
-        checkpoint = Checkpoint(dict(copy.offsets), copy.progress)
-        if copy.topic_ids != lanes.topic_ids:
-            checkpoint, loss = checkpoint._replace(offsets={}), "its input is a new topic"
+    last = checkpoint.progress if checkpoint else None
+    moved = last is not None and last.topics not in (0, lanes.topics) and lanes.topics != 0
+    if (moved or not checkpoint) and (copy := _read_copy(layout, spec, task, lanes)):
+        last, kept = copy.progress, _on_same_topics(copy, lanes)
+        if len(kept) < len(copy.offsets):
+            checkpoint, loss = Checkpoint(kept, last), _NEW_TOPIC
+        elif forgotten:
+            checkpoint = Checkpoint(kept, last)
+    elif moved and last:
+        checkpoint, loss = Checkpoint({}, last), _NEW_TOPIC
     if checkpoint and not loss:
         try:
             return _restore(layout, spec, task, checkpoint, held)._replace(fresh=forgotten)
@@ -121,9 +145,10 @@ def recover(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes, loss: str
         epoch = int(time.time()) if reached or any(offsets[lane] for lane in committed) else 0
         loss = None if forgotten else "its group's offsets were reset"
     task = task._replace(epoch=epoch)
-    progress = Progress(revision_of(layout, spec), epoch, parts=checkpoint.progress.parts if checkpoint else 0)
+    progress = Progress(revision_of(layout, spec), epoch, parts=last.parts if last else 0)
+    stage, outputs = _salvage(layout, spec, task, last) if epoch or progress.revision else (spec.build(task), [])
     checkpoint = Checkpoint({lane: offsets[lane] for lane in committed}, progress)
-    return Start(task, spec.build(task), offsets, 0, checkpoint, fresh=True, loss=loss)
+    return Start(task, stage, offsets, 0, checkpoint, fresh=True, loss=loss, outputs=outputs)
 
 
 def _copy_slot(layout: Layout, spec: StageSpec, task: Task) -> tuple[Partition, str]:
@@ -132,12 +157,22 @@ def _copy_slot(layout: Layout, spec: StageSpec, task: Task) -> tuple[Partition, 
 
 
 def _read_copy(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes) -> CheckpointCopy | None:
-    if any(lanes.held[lane].stop for lane in lanes.committed):  # Or there is nothing to repeat.
-        partition, name = _copy_slot(layout, spec, task)
-        with contextlib.suppress(KeyError, codec.DamagedError):
-            copy = codec.decode(from_store(scan(layout.cluster, partition), name)[name], CheckpointCopy)
-            return copy if dict(copy.offsets).keys() == lanes.committed.keys() else None
+    partition, name = _copy_slot(layout, spec, task)
+    with contextlib.suppress(KeyError, codec.DamagedError):
+        copy = codec.decode(from_store(scan(layout.cluster, partition), name)[name], CheckpointCopy)
+        if len(copy.offsets) == len(copy.topic_ids):
+            return copy
     return None
+
+
+def _on_same_topics(copy: CheckpointCopy, lanes: Lanes) -> dict[Lane, int]:
+    """Give the copy's offsets, without those on topics that have since been deleted and made again."""
+    ids = dict(zip(lanes.committed, lanes.topic_ids, strict=True))
+    return {
+        lane: offset
+        for (lane, offset), old in zip(copy.offsets, copy.topic_ids, strict=True)
+        if (new := ids.get(lane, old)) == old or NO_TOPIC_ID in (old, new)
+    }
 
 
 def _within(held: Mapping[Lane, range], offsets: Mapping[Lane, int]) -> dict[Lane, int]:
@@ -147,23 +182,52 @@ def _within(held: Mapping[Lane, range], offsets: Mapping[Lane, int]) -> dict[Lan
 def _restore(layout: Layout, spec: StageSpec, task: Task, checkpoint: Checkpoint, held: Mapping[Lane, range]) -> Start:
     progress = checkpoint.progress
     if progress.revision != revision_of(layout, spec):
-        raise LostStateError("the pipeline's settings have changed")
+        raise LostStateError("the pipeline was started with --rewarm")
+    if checkpoint.offsets.keys() != layout.inputs(spec, task).keys():
+        raise LostStateError("its checkpoint is for other lanes")
     for lane, offset in checkpoint.offsets.items():
         if not held[lane].start <= offset <= held[lane].stop:
             partition = layout.partition(lane, task.shard)
             raise LostStateError(f"{partition} no longer has offset {offset}, so messages were removed unread")
     task = task._replace(epoch=progress.epoch)
-    stage = spec.build(task)
+    stage, snapshot = spec.build(task), _read_snapshot(layout, spec, task, progress)
+    with _blamed_on("its snapshot is unusable"):
+        stage.restore(snapshot.state)
+    # If retention has taken messages since the snapshot, the replay will come up short.
+    return Start(task, stage, _within(held, dict(snapshot.offsets)), snapshot.messages, checkpoint)
+
+
+def _read_snapshot(layout: Layout, spec: StageSpec, task: Task, progress: Progress) -> Snapshot[Any]:
     partition, name = snapshot_slot(layout, spec, task)
     stored = from_store(scan(layout.cluster, partition, progress.snapshot), name)
     if name not in stored:
         raise LostStateError(f"its snapshot is gone from {partition}")
+    with _blamed_on("its snapshot is unusable"):
+        return codec.decode(stored[name], Snapshot[spec.state_type])  # type: ignore[name-defined]
+
+
+def _salvage(layout: Layout, spec: StageSpec, task: Task, last: Progress | None) -> tuple[Stage, list[Output]]:
+    """Build a new stage, and offer it what is left of the old one. If that crashes it, offer less."""
+    durable, state = durable_of(layout, spec, task), None
+    with contextlib.suppress(LostStateError):
+        state = _read_snapshot(layout, spec, task, last).state if last else None
+    for offered in [None] if state is None else [state, None]:
+        stage = spec.build(task)
+        alerts = (message.value or b"" for message in scan(layout.cluster, layout.partition(Lane(Topic.ALERTS))))
+        try:
+            with contextlib.closing(alerts), _blamed_on("its salvage crashes"):
+                return stage, list(stage.salvage(durable, offered, alerts))
+        except LostStateError:
+            _log.exception("The %s of shard %d could not take over what was left of its state", spec.name, task.shard)
+    return spec.build(task), []
+
+
+@contextlib.contextmanager
+def _blamed_on(cause: str) -> Iterator[None]:
+    """Turn a crash into lost state, unless the machine or the cluster is at fault."""
     try:
-        snapshot = codec.decode(stored[name], Snapshot[spec.state_type])  # type: ignore[name-defined]
-        stage.restore(snapshot.state)
-    except (MemoryError, OSError):
-        raise  # No fault of the snapshot.
+        yield
+    except (MemoryError, OSError, KafkaError):
+        raise
     except (Exception, PanicException) as error:
-        raise LostStateError(f"its snapshot is unusable: {error}") from error
-    # If retention has taken messages since the snapshot, the replay will come up short.
-    return Start(task, stage, _within(held, dict(snapshot.offsets)), snapshot.messages, checkpoint)
+        raise LostStateError(f"{cause}: {error}") from error

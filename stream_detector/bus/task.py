@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from polars.exceptions import PanicException
 
 from stream_detector.bus.client import Fetched, Partition
+from stream_detector.bus.durable import durable_messages
 from stream_detector.bus.inbox import Delivery, Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Work
@@ -31,6 +33,7 @@ _SNAPSHOT_SHARE = 0.2  # unless snapshots would then take more than this share o
 _SNAPSHOT_AGE = 600  # and in any case before retention can take what a replay needs.
 _TRANSACTION_BYTES = 64 << 20  # Past this much output, the rest of the input waits for the next.
 _REJECT_LOG_SECONDS = 60
+_TICK_RETRY_SECONDS = 60  # After scheduled work has crashed.
 _MOST_CRASHES = 3  # In a row, on messages that a new stage can take. Then the state is to blame.
 _FETCH_SECONDS = (3e-6, 3e-9)  # To fetch a message, and a byte.
 
@@ -56,19 +59,22 @@ class TaskRun:
             )
             for lane, offset in start.offsets.items()
         }
-        self._layout, self._spec, self._ends, self._quarantine = layout, spec, ends, quarantine
+        self.ends = ends  # Of its backlog.
+        self._layout, self._spec, self._quarantine = layout, spec, quarantine
         self._consumed = start.messages
         self._outputs: list[Output] = []
         self._outgoing: list[Message] = []
         self._outgoing_bytes = 0
         self._sent: int | None = None
-        self._must_snapshot = start.fresh
+        self._must_snapshot = self._fresh = start.fresh
         self.interrupted = False  # Whether `advance` stopped for a commit, with messages left.
-        self._replay_seconds = self._snapshot_seconds = self._quiet_until = 0.0
+        self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
+        self._durable: object = object()  # As last encoded. Nothing is yet.
         self._snapshot_time = time.monotonic()
         if start.loss:
             cause = f"a new warm-up begins (epoch {self.task.epoch}): {start.loss}"
             self._emit([_rejected(Reject(str(self), cause, b""))], None)
+        self._emit(list(start.outputs), None)
 
     def __str__(self) -> str:
         group = f", group {self.task.group}" if self._spec.grouped else ""
@@ -80,18 +86,18 @@ class TaskRun:
 
     @property
     def caught_up(self) -> bool:
-        """Whether it has consumed all that was there when it began."""
-        drained = (box.fetched >= self._ends[lane] and not box.ready for lane, box in self.inboxes.items())
-        return not self.replaying and all(drained)
+        """Whether it has consumed its backlog: all that was there when it began, or after its last stall."""
+        return not self.replaying and all(inbox.has_passed(self.ends[lane]) for lane, inbox in self.inboxes.items())
 
     @property
     def due(self) -> bool:
         """Whether a stage that works to a schedule wants a tick."""
-        return self.caught_up and self.stage.due(datetime.now(UTC))
+        return self.caught_up and time.monotonic() > self._no_tick_until and self.stage.due(datetime.now(UTC))
 
     @property
     def has_news(self) -> bool:
-        return not self.replaying and (self._wants_snapshot or self._offsets() != self.checkpoint.offsets)
+        moved = self._offsets() != self.checkpoint.offsets
+        return not self.replaying and (moved or self._wants_snapshot or bool(self._outputs))
 
     def advance(self) -> None:
         """Process all that can be."""
@@ -99,7 +105,7 @@ class TaskRun:
         while not self.interrupted and (delivery := self._take(lane := self._next_lane())):
             self._consume(lane, delivery)
             self.interrupted |= self._outgoing_bytes > _TRANSACTION_BYTES
-        if self.due:
+        if not any(inbox.held_up for inbox in self.inboxes.values()) and self.due:
             self._tick()
 
     def snapshot_soon(self) -> None:
@@ -109,9 +115,11 @@ class TaskRun:
         outgoing, self._outgoing, self._outgoing_bytes = self._outgoing, [], 0
         return outgoing
 
-    def next_checkpoint(self, writer: Writer) -> Checkpoint:
+    def next_checkpoint(self, writer: Writer, topics: int) -> Checkpoint:
         """Give the checkpoint that the open transaction will reach, and add a snapshot to it if one is due."""
-        progress = replace(self.checkpoint.progress, messages=self._consumed)
+        progress = replace(
+            self.checkpoint.progress, messages=self._consumed, topics=topics, durable=self._store_durable()
+        )
         if self._wants_snapshot:
             began = time.monotonic()
             positions = [(lane, inbox.position) for lane, inbox in self.inboxes.items()]
@@ -137,6 +145,17 @@ class TaskRun:
             self._quarantine.forget_before(inbox.partition, inbox.position)
         return work
 
+    def _store_durable(self) -> int:
+        """Add the stage's durable value to the outgoing messages if it has changed, and give its checksum."""
+        checksum, value = self.checkpoint.progress.durable, self.stage.durable()
+        if value is self._durable:
+            return checksum
+        self._durable, data = value, b"" if value is None else codec.encode(value)
+        # After lost state, the checkpoint no longer says what is stored.
+        if zlib.crc32(data) != checksum or (self._fresh and self._spec.durable_type and self.task.epoch):
+            self._outgoing += durable_messages(self._layout, self._spec.name, self.task, data)
+        return zlib.crc32(data)
+
     @property
     def _wants_snapshot(self) -> bool:
         old = self._replay_seconds > 0 and time.monotonic() - self._snapshot_time > _SNAPSHOT_AGE
@@ -149,7 +168,7 @@ class TaskRun:
     def _next_lane(self) -> Lane:
         if self._spec.watches and not self.replaying:
             watched = Lane(self._spec.watches)
-            if self.inboxes[watched].ready or self.inboxes[watched].fetched < self._ends[watched]:
+            if self.inboxes[watched].ready or self.inboxes[watched].fetched < self.ends[watched]:
                 return watched
         return self.stage.awaits
 
@@ -199,11 +218,12 @@ class TaskRun:
 
     def _tick(self) -> None:
         """Run the stage's scheduled work. A crash is only reported: a restored stage would crash again."""
-        self._must_snapshot = True
+        self._must_snapshot |= self._spec.tick_changes_state
         try:
             self._emit(list(self.stage.tick(datetime.now(UTC))), None)
         except (Exception, PanicException) as error:
             _log.exception("%s crashed in its scheduled work", self)
+            self._no_tick_until = time.monotonic() + _TICK_RETRY_SECONDS
             self._emit([_rejected(Reject(str(self), f"its scheduled work crashed: {error!r}", b""))], None)
 
     def _process(self, stage: Stage, partition: Partition, delivery: Delivery) -> Iterator[Output]:

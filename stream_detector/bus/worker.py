@@ -14,11 +14,11 @@ from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.quarantine import Quarantine
-from stream_detector.bus.recovery import Lanes, LostStateError, copy_messages, read_checkpoint, recover
+from stream_detector.bus.recovery import Lanes, LostStateError, copy_messages, read_checkpoint, recover, topics_checksum
 from stream_detector.bus.task import StageCrashError, TaskRun
 from stream_detector.bus.writer import Writer, open_writer
 from stream_detector.core.errors import UserError
-from stream_detector.core.stage import StageSpec, Task, Topic
+from stream_detector.core.stage import Lane, StageSpec, Task, Topic
 
 _TRANSACTION_SECONDS = 60  # Room for a large snapshot. A dead worker's is aborted sooner, by its successor.
 _ROUND_SECONDS = 0.05  # Under a light load, input gathers for this long: a transaction costs more than its records.
@@ -26,6 +26,7 @@ _BUSY_BYTES = 512 << 10  # A poll that brings more is a heavy load,
 _BUSY_SECONDS = 0.3  # under which one transaction takes the work of this long,
 _LULL_SECONDS = 0.03  # unless the input pauses.
 _IDLE_SECONDS = 2  # A poll returns as soon as there is anything, so this only sets how often an idle worker wakes.
+_STALL_SECONDS = 5  # After a longer gap between polls, what has come meanwhile counts as a backlog.
 _COLLECT_SECONDS = 5
 _AHEAD_BYTES = 16 << 20  # A lane that is this far ahead of the awaited one is paused.
 
@@ -72,6 +73,7 @@ class _Session:
         self._topic_ids: list[str] = []  # Of the inputs, which are the same topics for every task.
         self._restoring: dict[Task, tuple[float, str | None]] = {}
         self._collected = time.monotonic()
+        self._advanced = time.time()  # Unlike the monotonic clock, this runs while a laptop sleeps.
 
     def run(self) -> None:
         while not self._worker.stopping:
@@ -146,13 +148,16 @@ class _Session:
     def _restore(self, task: Task, loss: str | None = None) -> None:
         began, inputs = time.monotonic(), self._layout.inputs(self._spec, task)
         committed = self._member.committed(inputs)
-        held = self._member.held(inputs | self._layout.watched(self._spec))
+        held = self._held(task)
         self._topic_ids = self._member.topic_ids(inputs)
         start = recover(self._layout, self._spec, task, Lanes(committed, held, self._topic_ids), loss)
         ends = {lane: kept.stop for lane, kept in held.items()}
         self._runs[task] = TaskRun(self._layout, self._spec, start, ends, self._quarantine)
         self._restoring[task] = began, start.loss
         self._observer.restoring(task)
+
+    def _held(self, task: Task) -> dict[Lane, range]:
+        return self._member.held(self._layout.inputs(self._spec, task) | self._layout.watched(self._spec))
 
     def _seek(self) -> None:
         inboxes = [inbox for run in self._runs.values() for inbox in run.inboxes.values()]
@@ -164,10 +169,14 @@ class _Session:
         # While rebalancing, the consumer has no positions to give.
         position = self._member.position(inbox.partition) if self._member.identity else 0
         inbox.add(messages, max(position, messages[-1].offset + 1 if messages else 0))
+        inbox.held_up = not messages and self._member.end(inbox.partition) > inbox.fetched
         return inbox.size - held
 
     def _advance(self) -> None:
+        before, self._advanced = self._advanced, time.time()
         for task, run in list(self._runs.items()):
+            if self._advanced > before + _STALL_SECONDS:
+                run.ends = {lane: kept.stop for lane, kept in self._held(task).items()}
             try:
                 run.advance()
             except (LostStateError, StageCrashError) as error:
@@ -194,10 +203,12 @@ class _Session:
         runs = [run for run in self._runs.values() if run.has_news]
         if not (runs and self._writer):
             return
-        checkpoints, messages = [run.next_checkpoint(self._writer) for run in runs], []
+        topics = topics_checksum(self._topic_ids)
+        checkpoints, messages = [run.next_checkpoint(self._writer, topics) for run in runs], []
         for run, checkpoint in zip(runs, checkpoints, strict=True):
             messages += run.take_messages()
-            messages += copy_messages(self._layout, self._spec, run.task, checkpoint, self._topic_ids)
+            if checkpoint != run.checkpoint:
+                messages += copy_messages(self._layout, self._spec, run.task, checkpoint, self._topic_ids)
         self._writer.send(messages)
         offsets = {
             run.inboxes[lane].partition: (offset, msgspec.json.encode(checkpoint.progress).decode())

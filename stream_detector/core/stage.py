@@ -90,11 +90,28 @@ class Stage(Protocol):
         """Continue from a snapshot."""
 
     def due(self, now: datetime) -> bool:
-        """Say whether to call `tick`. The Kafka runner asks every second or two, while the task is caught up."""
+        """Say whether to call `tick`.
+
+        The Kafka runner asks after each poll, and so at least every 2 s. It does not tick while the task reads a
+        backlog from before its start or a stall, or while an open transaction holds its input up.
+        """
         return False
 
     def tick(self, now: datetime) -> Iterable[Output]:
         """Do scheduled work. No replay repeats it, so the runner takes a snapshot after it if it changes the state."""
+        return ()
+
+    def durable(self) -> Struct | None:
+        """Give a small frozen value that outlives a new warm-up. It is stored whenever another object is returned."""
+        return None
+
+    def salvage(self, durable: Any, state: Any, alerts: Iterable[bytes]) -> Iterable[Output]:
+        """Take over what is left of a task whose state was lost. It is called once, on the new stage, before any frame.
+
+        `durable` is the last durable value, and `state` that of the last snapshot, which may be older. Either is None
+        if it cannot be read. `alerts` fetches, if iterated, the JSON messages on the alerts topic, of every shard and
+        stage, oldest first.
+        """
         return ()
 
 
@@ -109,7 +126,8 @@ class StageSpec:
     build: Callable[[Task], Stage]
     sharded: bool = True  # Whether it has a task for each shard, or one for the whole pipeline.
     grouped: bool = False  # Whether each shard has a task for each group of attribute subsets.
-    tick_changes_state: bool = True
+    durable_type: Any = None  # Of what `Stage.durable` gives, if anything.
+    tick_changes_state: bool = True  # Whether a tick changes what `Stage.snapshot` gives.
     once: bool = False  # Whether its worker stops when it has caught up, and no scheduled work is due.
     takes_messages: bool = False  # Whether other clients may write to its input.
     watches: Topic | None = None  # A one-partition topic whose every frame goes to every task, whenever it comes.

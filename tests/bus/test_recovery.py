@@ -136,7 +136,7 @@ def test_other_settings_are_refused_by_name_until_a_new_warm_up_is_asked_for(clu
             prepare(cluster, shared=changed, rewarm=True)
     sum_two(layout)
     layout = prepare(cluster, shared=changed, rewarm=True)
-    assert carry_on(layout) == ((1, 10), "the pipeline's settings have changed")
+    assert carry_on(layout) == ((1, 10), "the pipeline was started with --rewarm")
     assert prepare(cluster, shared=changed, rewarm=True) == layout
 
 

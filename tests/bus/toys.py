@@ -83,6 +83,36 @@ class ScheduledSummer(Summer):
         return [Output(Lane(Topic.MODELS), Factor(self.state.total))]
 
 
+class Ticker(Summer):
+    """Reports its total on every tick, which changes no state."""
+
+    def due(self, now):
+        return True
+
+    def tick(self, now):
+        return [Output(Lane(Topic.LABELS), Note("", {"total": self.state.total}))]
+
+
+class Kept(Struct, frozen=True):
+    factor: int
+
+
+class Keeper(Summer):
+    """Keeps its factor through a new warm-up, and reports what it was offered."""
+
+    kept = None
+
+    def durable(self):
+        if self.state.factor != (self.kept.factor if self.kept else 1):
+            self.kept = Kept(self.state.factor)
+        return self.kept
+
+    def salvage(self, durable, state, alerts):
+        self.state.factor = durable.factor if durable else 1
+        offered = {"factor": durable and durable.factor, "total": state and state.total, "alerts": len(list(alerts))}
+        return [Output(Lane(Topic.LABELS), Note("", offered))]
+
+
 class Pairer(Summer):
     """Joins each number of the context with one of the scores."""
 
@@ -98,6 +128,8 @@ SUMMER = StageSpec("summer", (Topic.RECORDS,), Number, Sum, Summer, takes_messag
 WATCHER = StageSpec(
     "watcher", (Topic.RECORDS,), Number | Factor, Sum, Summer, takes_messages=True, watches=Topic.MODELS
 )
+TICKER = StageSpec("ticker", (Topic.RECORDS,), Number, Sum, Ticker, takes_messages=True, tick_changes_state=False)
+KEEPER = StageSpec("keeper", (Topic.RECORDS,), Number | Factor, Sum, Keeper, takes_messages=True, durable_type=Kept)
 INNER = StageSpec("inner", (Topic.FLOWS,), Number, Sum, lambda task: Summer(task, Topic.FLOWS))
 PAIRER = StageSpec("pairer", (Topic.CONTEXT, Topic.SCORES), Number, Sum, Pairer)
 SCHEDULED = StageSpec(

@@ -71,10 +71,10 @@ def _lay_traps(trap):
         return future
 
     @_around(TaskRun, "next_checkpoint")
-    def _(next_checkpoint, task_run, writer):
+    def _(next_checkpoint, task_run, *given):
         trap.snapshotting = trap.is_at(*SNAPSHOT_STEPS)
         task_run._must_snapshot |= trap.snapshotting
-        checkpoint = next_checkpoint(task_run, writer)
+        checkpoint = next_checkpoint(task_run, *given)
         if trap.snapshotting:
             trap.spring("snapshot sent")
         trap.snapshotting = False
