@@ -1,4 +1,4 @@
-"""Files as a source. They are known by their content, so that no record is sent twice."""
+"""Files as a source. They are known by their content, so that no line is sent twice."""
 
 import hashlib
 import stat
@@ -6,43 +6,40 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from producers.source import Step
+from producers.counted import CountedFiles
+from producers.sent import PREFIX, Progress, SentContent
+from producers.source import Item, Step
+from producers.unsent import find_unsent
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records, Reject
-from stream_detector.formats import read_files
+from stream_detector.core.records import Pause, Reject
+from stream_detector.formats.base import FILE, LINE, ROW, Reporter
+from stream_detector.formats.files import FileRead, progress_in, read_numbered
 from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.settings.reading import ReadSettings
 
-PREFIX = "files:"
 _GATHERED = 4  # Batches to a step: each transaction costs every stage some milliseconds.
 
 
-class Fingerprint(Struct, frozen=True):
-    path: str
-    size: int
-    sha256: bytes
-
-    @classmethod
-    def of(cls, path: Path, size: int | None = None) -> "Fingerprint":
-        """Of the file's first `size` bytes, or of all that it has now."""
-        size = path.stat().st_size if size is None else size
-        digest = hashlib.sha256()
-        with path.open("rb") as file:
-            while block := file.read(min(1 << 20, size - file.tell())):
-                digest.update(block)
-        return cls(path.resolve().as_uri(), size, digest.digest())
-
-
 class FilesPosition(Struct, frozen=True):
-    """Reading is deterministic, so counts are a position."""
+    """What one command has sent."""
 
-    files: list[Fingerprint]
-    records: int = 0
-    rejects: int = 0
-    finished: bool = False
+    files: list[SentContent]
+    counted: CountedFiles | None = None  # In place of those, from format version 1.
+
+    def sent(self, paths: Sequence[Path], settings: ReadSettings) -> list[SentContent]:
+        return self.counted.as_content(paths, settings) if self.counted else self.files
+
+
+Known = Callable[[Sequence[Path]], list[SentContent]]  # Gives all that any source has sent, given the files at hand.
+
+
+def archived(sent: SentContent) -> dict[str, FilesPosition]:
+    """Give sent content a position of its own, for when its source moves on to other content."""
+    return {f"{PREFIX}{sent.size}-{sent.digest.hex()}": FilesPosition([sent])}
 
 
 class Files:
@@ -54,99 +51,114 @@ class Files:
         self,
         paths: Sequence[Path],
         settings: ReadSettings,
-        report: Callable[[Reject | Note], None],
+        report: Reporter,
+        known: Known = lambda _: [],
         progress: Callable[[int], None] | None = None,
         step_rows: int = 1_000_000,
     ) -> None:
         self._paths = list(dict.fromkeys(paths))
-        self._prints = {path: Fingerprint.of(path) for path in paths if path != Path("-") and _is_stored(path)}
-        self._settings, self._report, self._progress = settings, report, progress
+        self._stored = [path for path in self._paths if path != Path("-") and stat.S_ISREG(path.stat().st_mode)]
+        self._settings, self._report, self._known, self._progress = settings, report, known, progress
         self._step_rows = step_rows
-        self._pipe = uuid.uuid4().hex
-
-    @property
-    def name(self) -> str:
-        names = [self._prints[path].path if path in self._prints else self._pipe for path in self._paths]
-        return PREFIX + hashlib.sha256(" ".join(names).encode()).hexdigest()[:32]
-
-    def drop_sent(self, positions: dict[str, FilesPosition]) -> bool:
-        """Leave out what earlier runs finished, given their positions by name. Return whether anything is left."""
-        finished = {file.sha256 for position in positions.values() if position.finished for file in position.files}
-        for path in [path for path, file in self._prints.items() if file.sha256 in finished]:
-            self._report(Note(NoteKind.RESUMED, f"{path} was already sent; --repeat sends it again"))
-            self._paths.remove(path)
-            del self._prints[path]
-        if self.name in positions and self._continues(positions[self.name]):
-            return True
-        begun = [file for position in positions.values() if position.records for file in position.files]
-        for path in self._prints:
-            if any(self._starts_with(path, file) for file in begun):
-                raise UserError(
-                    f"part of {path} was already sent, with other files. Give the same files as then, unchanged, "
-                    "or --repeat to send all of it"
-                )
-        return bool(self._paths)
+        pipe = uuid.uuid4().hex
+        names = [path.resolve().as_uri() if path in self._stored else pipe for path in self._paths]
+        self.name = PREFIX + hashlib.sha256(" ".join(names).encode()).hexdigest()[:32]
 
     def steps(self, position: FilesPosition | None) -> Iterator[Step]:
-        files = list(self._prints.values())
-        position = (
-            FilesPosition(files, position.records, position.rejects)
-            if position and self._continues(position)
-            else FilesPosition(files)
+        before = position.sent(self._stored, self._settings) if position else []
+        unsent = find_unsent(self._stored, [*before, *self._known(self._stored)], self._report)
+        files = {file.read.path: file for file in unsent}
+        reads = [
+            files[path].read if path in files else FileRead(path)
+            for path in self._paths
+            if path in files or path not in self._stored
+        ]
+        if not reads:
+            return
+        for path, file in files.items():
+            if file.sent.progress > Progress():
+                sent = f"line {line:,}" if (line := file.sent.progress.line) else "what was sent"
+                self._report(Note(NoteKind.RESUMED, f"Carrying on after {sent} of {path}"))
+        tracker = _Tracker(
+            {index: files[read.path].sent for index, read in enumerate(reads) if read.path in files}, self._report
         )
-        if position.records:
-            text = f"Carrying on after the {position.records:,} records that were already sent"
-            self._report(Note(NoteKind.RESUMED, text))
-        news = _Rejects(self._report, skip=position.rejects)
-        read, sent, items = 0, position.records, list[Records | Reject]()
-        gathered = _GATHERED if len(files) == len(self._paths) else 1  # What a pipe gave must not wait for more.
+        continued = {match.sent.key for file in unsent for match in file.scan.matches}
+        steps = self._send(reads, tracker, gathered=_GATHERED if len(reads) == len(files) else 1)
+        left = {name: each for sent in before if sent.key not in continued for name, each in archived(sent).items()}
+        yield next(steps)._replace(archive=left)
+        yield from steps
+
+    def _send(self, reads: list[FileRead], tracker: "_Tracker", gathered: int) -> Iterator[Step]:
+        """Make the steps. With `gathered` at 1, what a pipe gave does not wait for more."""
+        items, rows = list[Item](), 0
         try:
-            for records in read_files(self._paths, self._settings, news.add, self._progress):
-                unsent = records.table.slice(max(position.records - read, 0))
-                read += len(records)
-                for table in unsent.iter_slices(self._step_rows):
-                    position = FilesPosition(files, position.records + table.height, news.count)
-                    items += [*news.take(), replace(records, table=table)]
-                    if len(items) >= gathered or position.records - sent >= self._step_rows:
-                        yield Step(items, position)
-                        sent, items = position.records, []
+            for records in read_numbered(
+                reads, self._settings, self._report, tracker.add_reject, self._progress, tracker.end
+            ):
+                for table in tracker.unsent(records.table).iter_slices(self._step_rows):
+                    items += [*tracker.advance(table), replace(records, table=table.drop(FILE, LINE, ROW))]
+                    rows += table.height
+                    if len(items) >= gathered or rows >= self._step_rows:
+                        yield Step(items, tracker.position())
+                        items, rows = [], 0
         except UserError:
-            yield Step(items + news.take(), replace(position, rejects=news.count))
+            yield Step([*items, *tracker.finish(), *([Pause()] if tracker.has_advanced else [])], tracker.position())
             raise
-        yield Step(items + news.take(), replace(position, rejects=news.count, finished=True))
-
-    def _continues(self, position: FilesPosition) -> bool:
-        """Whether these are the same files, or one file that has only grown."""
-        if len(self._paths) == len(self._prints) == len(position.files) == 1:
-            return self._starts_with(self._paths[0], position.files[0])
-        return position.files == list(self._prints.values())
-
-    def _starts_with(self, path: Path, earlier: Fingerprint) -> bool:
-        now = self._prints[path]
-        grown = now.path == earlier.path and now.size > earlier.size
-        return (Fingerprint.of(path, earlier.size) if grown else now).sha256 == earlier.sha256
+        yield Step([*items, *tracker.finish(), Pause()], tracker.position())
 
 
-class _Rejects:
-    """Reports and collects rejects, past those that an earlier run sent."""
+class _Tracker:
+    """Keeps how far each file has been sent, by its index. A reject waits until its line is passed."""
 
-    def __init__(self, report: Callable[[Reject | Note], None], skip: int) -> None:
-        self._report, self._skip = report, skip
-        self._waiting: list[Reject] = []
-        self.count = 0
+    def __init__(self, files: dict[int, SentContent], report: Reporter) -> None:
+        self._files, self._report = files, report
+        self._start = {index: sent.progress for index, sent in files.items() if sent.progress > Progress()}
+        self._rejects: list[tuple[int, int, Reject]] = []
+        self._ended: set[int] = set()
+        self.has_advanced = False
 
-    def add(self, news: Reject | Note) -> None:
-        if isinstance(news, Reject):
-            self.count += 1
-            if self.count <= self._skip:
-                return
-            self._waiting.append(news)
-        self._report(news)
+    def position(self) -> FilesPosition:
+        return FilesPosition(list(self._files.values()))
 
-    def take(self) -> list[Reject]:
-        waiting, self._waiting = self._waiting, []
-        return waiting
+    def add_reject(self, index: int, line: int, reject: Reject) -> None:
+        sent = self._files.get(index)
+        if not sent or line > max(sent.rejected_line, self._start.get(index, Progress()).line):
+            self._rejects.append((index, line, reject))
 
+    def end(self, index: int) -> None:
+        """Note that a file was read to its end without an error."""
+        self._ended.add(index)
 
-def _is_stored(path: Path) -> bool:
-    return stat.S_ISREG(path.stat().st_mode)
+    def unsent(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Drop what an earlier run sent. That is read all the same, so that files merge as they did then."""
+        if not self._start:
+            return table
+        line, row = (
+            table[FILE].replace_strict(list(self._start), list(values), default=0, return_dtype=pl.Int64)
+            for values in zip(*self._start.values(), strict=True)
+        )
+        return table.filter((table[LINE] > line) | ((table[LINE] == line) & (table[ROW] > row)))
+
+    def advance(self, table: pl.DataFrame) -> list[Reject]:
+        """Count the records as sent, and return the rejects that are to go with them."""
+        self.has_advanced = True
+        for index, line, row in progress_in(table):
+            if index in self._files:
+                self._files[index] = replace(self._files[index], progress=Progress(line, row))
+        return self._take(lambda index, line: index not in self._files or line <= self._files[index].progress.line)
+
+    def finish(self) -> list[Reject]:
+        """Mark the files that were read to their ends, and return the remaining rejects."""
+        for index, line, _ in self._rejects:
+            if sent := self._files.get(index):
+                self._files[index] = replace(sent, rejected_line=max(sent.rejected_line, line))
+        for index in self._ended & self._files.keys():
+            self._files[index] = replace(self._files[index], finished=True)
+        return self._take(lambda *_: True)
+
+    def _take(self, is_due: Callable[[int, int], bool]) -> list[Reject]:
+        due = [reject for index, line, reject in self._rejects if is_due(index, line)]
+        self._rejects = [each for each in self._rejects if not is_due(*each[:2])]
+        for reject in due:
+            self._report(reject)
+        return due

@@ -4,22 +4,26 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from producers.files import Known, archived
 from producers.rotation import UNREADABLE, FileOffset, LogFile, find_holder, find_unread, rotated_files
+from producers.sent import Digest, Progress, Sample, Scan, SentContent, sample_lines
 from producers.source import Step
 from stream_detector import formats
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records, Reject, Tick
+from stream_detector.core.records import Pause, Records, Reject
+from stream_detector.formats.content import lines_after
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES
 from stream_detector.formats.notes import Note
 from stream_detector.settings.reading import ReadSettings
 
 POLL_SECONDS = 0.1
-POLLS_A_TICK = 50
+POLLS_TO_PAUSE = 10
+FOLLOW_PREFIX = "follow:"
 _REMEMBERED_FILES = 16
 # The start of a line that is data and no header: a JSON object, or fields of which one is a number.
 _ROW = re.compile(rb"^(?:[ \t]*\{|(?:[^#\n][^\n]*[,;|\t])?\"?-?\d+(?:\.\d+)?\"?(?:[,;|\t]|\r?$))", re.MULTILINE)
@@ -32,6 +36,16 @@ class FollowPosition(Struct):
     finished: list[bytes]  # as are those with these fingerprints, which may be compressed or copied later.
     reached: FileOffset | None = None  # None between files.
     header: bytes = b""  # For a log that is truncated under a writer that does not repeat it.
+    path: str = ""  # These three are as in `SentContent`.
+    samples: tuple[Sample, ...] = ()
+    time: float = 0
+
+    def sent(self) -> list[SentContent]:
+        """Say what has been sent of the current file, if there is one."""
+        if not (reached := self.reached):
+            return []
+        size, digest = reached.offset, reached.digest
+        return [SentContent(self.path, size, digest, Digest.ENDS, self.samples, self.time, finished=True)]
 
 
 class FollowedLog:
@@ -44,6 +58,7 @@ class FollowedLog:
         path: Path,
         settings: ReadSettings,
         notify: Callable[[str], None],
+        known: Known = lambda _: [],
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self._path = path.absolute()  # Not resolved: a link to the current file or folder may move.
@@ -53,23 +68,34 @@ class FollowedLog:
         self._reader: formats.Reader | None = None
         self._header_lines = 0  # Of a header that the reader was given, and that the file lacks.
         self._rejects: list[Reject] = []
+        self._known = known
+        self._sent_by_others: list[SentContent] = []
+        self._sent_lines: int | None = None  # Of the open file, by other commands. None until that is known.
+        self._archive: dict[str, object] = {}
 
     @property
     def name(self) -> str:
-        return f"follow:{self._path}"
+        return f"{FOLLOW_PREFIX}{self._path}"
 
     def steps(self, position: FollowPosition | None) -> Iterator[Step]:
         try:
             self._position = position or self._first_position()
+            self._position.path = self._path.resolve().as_uri()
+            self._sent_by_others = [
+                sent
+                for sent in self._known([self._path] if self._path.is_file() else [])
+                if sent.key not in [own.key for own in self._position.sent()]
+            ]
             self._reopen()
             idle = 0
             while True:
-                if step := self._advance():
-                    yield step
+                step = self._advance()
+                idle = 0 if step and step.items else idle + (step is None)
+                items = step.items if step else [Pause()] * (idle == POLLS_TO_PAUSE)
+                archive, self._archive = self._archive, {}
+                yield Step(items, self._position, archive)
+                if step:
                     continue
-                if idle % POLLS_A_TICK == 0:
-                    yield Step([Tick(datetime.now(UTC))], self._position)
-                idle += 1
                 self._sleep(POLL_SECONDS)
         except UNREADABLE as error:
             path = getattr(error, "filename", None) or (self._file.path if self._file else self._path)
@@ -88,15 +114,16 @@ class FollowedLog:
     def _reopen(self) -> None:
         reached = self._position.reached
         self._file, self._reader = find_holder(self._path, reached) if reached else None, None
+        self._sent_lines = None
         if reached and not self._file:
             self._notify(f"{self._path} was truncated or removed after line {reached.line - 1:,}, and left no copy")
-            self._position.reached = None
+            self._leave_file()
             self._position.since += 1  # A copy made just before the last lines that were read holds nothing new.
 
     def _advance(self) -> Step | None:
         """Make the next step, if there is anything new."""
         if self._position.reached is None:
-            self._file, self._reader = self._next_file(), None
+            self._file, self._reader, self._sent_lines = self._next_file(), None, None
         file = self._file
         if file is None:
             return None
@@ -115,8 +142,13 @@ class FollowedLog:
             self._file = copy
         else:
             self._position.finished.append(file.fingerprint())
-            self._position.reached = None
+            self._leave_file()
         return Step([], self._position)
+
+    def _leave_file(self) -> None:
+        for sent in self._position.sent():
+            self._archive |= archived(sent)
+        self._position.reached = None
 
     def _is_live(self, file: LogFile) -> bool:
         with suppress(FileNotFoundError):
@@ -145,12 +177,25 @@ class FollowedLog:
             return Step([], position)
         if not data or not (reader := self._reader or self._open_reader(file, to_end)):
             return None
-        items: list[Records | Reject] = [*reader.read(data, line + self._header_lines), *self._rejects]
+        unsent, line = self._unsent(file, data, line)
+        batches = reader.read(unsent, line + self._header_lines) if unsent else []
+        items: list[Records | Reject] = [*(replace(records, live=True) for records in batches), *self._rejects]
         self._rejects.clear()
-        position.reached = reached
+        head = file.read(0, min(HEAD_BYTES, reached.offset))
+        position.reached, position.time = reached, time.time()
+        position.samples = sample_lines(head, data, reached.offset)
         if self._is_live(file):
             position.since, position.finished = max(position.since, written), position.finished[-_REMEMBERED_FILES:]
         return Step(items, position)
+
+    def _unsent(self, file: LogFile, data: bytes, line: int) -> tuple[bytes, int]:
+        """Drop the lines that another command has sent. Return the rest, and the number of the first of them."""
+        if self._sent_lines is None:
+            sent = Scan(file.chunks(), self._sent_by_others).progress if self._sent_by_others else Progress()
+            if sent.row:
+                raise UserError(f"part of {file.path} was already sent; finish that without --follow, or give --repeat")
+            self._sent_lines = sent.line
+        return lines_after(data, line, self._sent_lines)
 
     def _open_reader(self, file: LogFile, is_finished: bool) -> formats.Reader | None:
         """Open a reader, once there is more than a header to recognise the format from."""

@@ -14,11 +14,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from stream_detector.formats.limits import HEAD_BYTES
+from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES
 
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 _OPENERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DIGEST_BYTES = 1024
+END_BYTES = 1024
 _STAMP = r"[-._]\d\d[-:\d][-:_T\d]{3,}"  # A date, a time of day, or a range of them.
 
 
@@ -64,13 +64,19 @@ class LogFile:
             self._end = offset + len(kept)
         return kept[:size]
 
+    def chunks(self) -> Iterator[bytes]:
+        offset = 0
+        while data := self.read(offset, BLOCK_BYTES):
+            offset += len(data)
+            yield data
+
     def fingerprint(self) -> bytes:
         """Digest the file's head, which tells one finished file from another."""
         return _digest(self.read(0, HEAD_BYTES))
 
     def offset_at(self, offset: int, line: int) -> FileOffset:
-        size = min(offset, _DIGEST_BYTES)
-        digest = _digest(self.read(0, size) + self.read(offset - size, size))
+        size = min(offset, END_BYTES)
+        digest = digest_ends(self.read(0, size), self.read(offset - size, size))
         return FileOffset(offset, line, self.status().st_ino, digest)
 
     def holds(self, reached: FileOffset) -> bool:
@@ -145,6 +151,11 @@ def _siblings(log: Path) -> Iterator[tuple[Path, os.stat_result]]:
             with suppress(FileNotFoundError):  # Rotation may be under way.
                 if path.name.startswith(log.stem) and path.is_file():
                     yield path, path.stat()
+
+
+def digest_ends(first: bytes, last: bytes) -> bytes:
+    """Digest the first and the last `END_BYTES` of some content, or all of it twice if it is shorter."""
+    return _digest(first + last)
 
 
 def _digest(data: bytes) -> bytes:

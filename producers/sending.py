@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from producers.follow import FollowedLog
-from producers.source import Source
+from producers.source import Item, Source
+from producers.totals import Totals
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.observer import Observer
 from stream_detector.bus.sender import Sender
 from stream_detector.core import codec
-from stream_detector.core.records import Records, Reject
+from stream_detector.core.errors import UserError
+from stream_detector.core.records import Records
 from stream_detector.core.stage import Topic
 
 _FINISH_SECONDS = 5
@@ -30,8 +32,8 @@ class SourceTask:
     rate: float = 0  # Records a second; 0 is full speed.
     repeat: bool = False
     observer: Observer = field(default_factory=Observer)
-    records: int = 0
-    rejects: int = 0
+    feed: str | None = None  # The kind that the pipeline carries, if that is settled.
+    totals: Totals = field(default_factory=Totals)
     between_steps: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self) -> None:
@@ -41,7 +43,11 @@ class SourceTask:
             stored = sender.claim()
             position = codec.decode(stored, self.source.position_type) if stored and not self.repeat else None
             due = None
-            for items, reached in self.source.steps(position):
+            for items, reached, archive in self.source.steps(position):
+                encoded = codec.encode(reached)
+                if not items and not archive and encoded == stored:
+                    continue
+                self._check_feed(items)
                 count = sum(len(item) for item in items if isinstance(item, Records))
                 if self.rate and count:
                     now = time.monotonic()
@@ -49,9 +55,17 @@ class SourceTask:
                     time.sleep(max(due - now, 0))
                     due += count / self.rate
                 with self.between_steps:
-                    sender.send(items, codec.encode(reached))
-                    self.records += count
-                    self.rejects += sum(isinstance(item, Reject) for item in items)
+                    kept = {name: codec.encode(each) for name, each in archive.items()}
+                    for output in sender.send(items, encoded, kept):
+                        self.totals.add(output.payload)
+                    stored = encoded
+
+    def _check_feed(self, items: Sequence[Item]) -> None:
+        """Raise `UserError` for records of another kind than the pipeline's, before any of them is sent."""
+        for item in items:
+            if self.feed and isinstance(item, Records) and item.feed != self.feed:
+                name = self.layout.cluster.pipeline
+                raise UserError(f"the pipeline {name} is for {self.feed}, not {item.feed}; use another --pipeline")
 
 
 def run_tasks(tasks: Sequence[SourceTask]) -> None:

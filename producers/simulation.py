@@ -12,7 +12,7 @@ from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import traffic_episode
 from producers.source import Step
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records
+from stream_detector.core.records import Pause, Records
 
 
 class SimulationPosition(Struct, frozen=True):
@@ -23,7 +23,7 @@ class SimulationPosition(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Simulation:
-    """A `Source` that makes `limit` records, or has no end. It keeps its own time, so it sends no ticks."""
+    """A `Source` that makes `limit` records, or has no end."""
 
     name: str
     make_batch: Callable[[int], Records]
@@ -42,7 +42,7 @@ class Simulation:
             for table in records.table.slice(row, wanted).iter_slices(self.step_rows):
                 row += table.height
                 position = SimulationPosition(number, row, position.records + table.height)
-                yield Step([replace(records, table=table)], position)
+                yield Step([replace(records, table=table), *[Pause()] * (position.records == self.limit)], position)
 
 
 def is_simulated(argument: str) -> bool:

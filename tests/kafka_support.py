@@ -10,11 +10,23 @@ from pathlib import Path
 import confluent_kafka
 import psutil
 
+from stream_detector.bus.client import open_admin
+from stream_detector.bus.layout import SETTINGS
+from stream_detector.bus.sender import prepare_input
+from stream_detector.bus.topics import ensure_topics
+from stream_detector.settings.cluster import TopicSettings
 from tests.support import COMMAND
 
 
 def flags(cluster):
     return ["--bootstrap-servers", cluster.bootstrap_servers, "--pipeline", cluster.pipeline]
+
+
+def make_topics(cluster, shards=1):
+    """Make the topics by which `produce` knows that a pipeline exists, with no worker and no settings."""
+    layout = prepare_input(cluster, shards, TopicSettings())
+    with open_admin(cluster) as admin:
+        ensure_topics(admin, layout, TopicSettings(), [SETTINGS])
 
 
 def wait_for(condition, seconds=120):

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import polars as pl
+from msgspec.structs import replace
 
 from producers.noaa.client import Client, Clock, FetchError
 from producers.noaa.position import PollPosition
 from producers.source import Step
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import TIME, Records, Reject, Tick
+from stream_detector.core.records import TIME, Pause, Records, Reject
 from stream_detector.formats import read_bytes
 from stream_detector.formats.base import Format
 from stream_detector.formats.noaa.weather import observations
@@ -70,31 +70,26 @@ class Poller(ABC):
 
     def steps(self, position: PollPosition | None) -> Iterator[Step]:
         self._position = position or PollPosition()
-        if position is None:  # The clock comes before a first backfill, so that its old outliers page nobody.
-            yield Step([self._tick()], self._position)
-        pause = self._interval
+        wait = self._interval
         with closing(self._client):
             while True:
                 start, answered = self._clock.now(), self._answered
                 held = yield from self._round()
                 if self._answered == answered:
-                    # No station is to blame: none is rested, and no tick makes them all look silent.
+                    # No station is to blame, so none is rested.
                     self._backoffs = {name: _Backoff(each.failures) for name, each in self._backoffs.items()}
-                    pause = min(2 * pause, max(self._interval, LONGEST_BACKOFF))
+                    wait = min(2 * wait, max(self._interval, LONGEST_BACKOFF))
                 else:
-                    yield Step([*self._merged(held), self._tick()], self._position)
-                    pause = self._interval
-                self._clock.sleep_until(start + pause)
-
-    def _tick(self) -> Tick:
-        return Tick(datetime.fromtimestamp(self._clock.now(), UTC))
+                    yield Step([*self._merged(held), Pause()], self._position)
+                    wait = self._interval
+                self._clock.sleep_until(start + wait)
 
     @abstractmethod
     def _replies(self) -> Iterator[Reply | None]:
         """Ask after every station once. Each reply is in the position before the next is asked for."""
 
     def _round(self) -> Generator[Step, None, Reply]:
-        """Return what is still unsent. Earlier steps carry no tick, since some stations have yet to be heard."""
+        """Return what is still unsent. Earlier steps carry no `Pause`, since some stations have yet to be heard."""
         held: Reply = []
         send_by = self._clock.now() + LONGEST_HOLD
         self._asked.clear()
@@ -114,7 +109,7 @@ class Poller(ABC):
 
     def _merged(self, held: Reply) -> Reply:
         table = table_of(held)
-        records = [] if table is None else [observations(table, self._ignore)]
+        records = [] if table is None else [replace(observations(table, self._ignore), live=True)]
         return [*records, *(item for item in held if isinstance(item, Reject))]
 
     def _attempt(self, subject: str, fetch: Callable[[str], Reply]) -> Reply | None:

@@ -1,4 +1,4 @@
-"""The way into a pipeline: records, ticks and mutes, committed together with their source's position."""
+"""The way into a pipeline: records, pauses and mutes, committed together with their source's position."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ import logging
 import random
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from kafka.partitioner import murmur2
 from msgspec import Struct
@@ -31,13 +31,15 @@ from stream_detector.bus.wire import MESSAGE_BYTES, Message, to_messages
 from stream_detector.bus.writer import Writer, open_writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Mute, Records, Reject, Tick
+from stream_detector.core.records import Mute, Pause, Records, Reject
 from stream_detector.core.stage import Lane, Output, Task, Topic
 from stream_detector.feeds.registry import feed_named
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings
 
-Item = Records | Tick | Mute | Reject
+Item = Records | Pause | Mute | Reject
 _FULL_BYTES = MESSAGE_BYTES * 19 // 20
+START_SECONDS = 30
+_SILENT_SECONDS = 3
 
 _log = logging.getLogger(__name__)
 
@@ -51,15 +53,30 @@ class SourceCommit(Struct, frozen=True):
 
 
 @through_failover
+def await_pipeline(cluster: ClusterSettings) -> None:
+    """Raise `UserError` unless the pipeline exists, after a wait for one that is starting at the same time."""
+    layout, began, has_told = Layout(cluster), time.monotonic(), False
+    topics = [layout.name(SETTINGS)] + [layout.name(Topic.RECORDS)] * (not cluster.input_topic)
+    with explained(cluster), open_admin(cluster) as admin:
+        while not all(partition_count(admin, topic) for topic in topics):
+            waited = time.monotonic() - began
+            if waited > START_SECONDS:
+                raise UserError(
+                    f"there is no pipeline named {cluster.pipeline} at {cluster.servers}; "
+                    "start it with `up`, or check --pipeline and --input-topic"
+                )
+            if waited > _SILENT_SECONDS and not has_told:
+                _log.warning("Waiting for a pipeline named %s to start", cluster.pipeline)
+                has_told = True
+            time.sleep(0.25)
+
+
+@through_failover
 def prepare_input(cluster: ClusterSettings, shards: int, topics: TopicSettings) -> Layout:
-    """Make the topics that producers write to, so that they may start before the stages."""
+    """Check the topics that producers write to, and make those that are missing."""
     with explained(cluster), open_admin(cluster) as admin:
         layout = Layout(cluster, count_shards(admin, Layout(cluster), shards))
         ensure_topics(admin, layout, topics, [Topic.RECORDS, Topic.LABELLED, Topic.REJECTED, POSITIONS])
-        if not partition_count(admin, layout.name(SETTINGS)):
-            _log.warning(
-                "No pipeline named %s has been started here yet; what is sent will wait for it", cluster.pipeline
-            )
         return layout
 
 
@@ -119,15 +136,23 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
                 self._writer = writer
         return self._committed.position
 
-    def send(self, items: Iterable[Item], position: bytes | None) -> None:
+    def send(self, items: Iterable[Item], position: bytes | None, archive: Mapping[str, bytes] = {}) -> list[Output]:
+        """Commit the items with the source's position, and with positions to keep under other names.
+
+        Return what was sent, in which a record that fits no message has become a reject.
+        """
         routed = [(shard, output) for item in items for shard, output in self._route(item)]
         fitted = [(shard, *fit) for shard, output in routed for fit in self._fit(shard, output)]
         commit = SourceCommit(self._committed.run, self._committed.step + 1, position)
+        messages = [message for _, _, message in fitted]
+        for source, kept in archive.items():
+            messages += self._stored(source, replace(commit, position=kept))
         while self._committed != commit:
             with self._retrying():
-                self._attempt([message for _, _, message in fitted], commit)
+                self._attempt(messages, commit)
         for shard, output, _ in fitted:
             self._observer.committed(Work(Task(shard), None, [output]))
+        return [output for _, output, _ in fitted]
 
     @contextlib.contextmanager
     def _retrying(self) -> Iterator[None]:
@@ -157,13 +182,17 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
         return writer, read_commits(self._layout, self._topic, self._source).get(self._source)
 
     def _commit(self, writer: Writer, messages: list[Message], commit: SourceCommit) -> None:
-        writer.send(messages + to_store(Partition(self._layout.name(POSITIONS), 0), self._name, codec.encode(commit)))
+        writer.send(messages + self._stored(self._source, commit))
         writer.commit()
         self._committed = commit
 
+    def _stored(self, source: str, commit: SourceCommit) -> list[Message]:
+        name = f"{self._layout.name(self._topic)}/{source}"
+        return to_store(Partition(self._layout.name(POSITIONS), 0), name, codec.encode(commit))
+
     def _route(self, item: Item) -> Iterator[tuple[int, Output]]:
         lane = Lane(Topic.REJECTED if isinstance(item, Reject) else self._topic)
-        if isinstance(item, Tick | Mute):
+        if isinstance(item, Pause | Mute):
             if self._topic is Topic.RECORDS:
                 yield from ((shard, Output(lane, item)) for shard in range(self._shards))
         elif isinstance(item, Reject) or self._shards == 1:

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,11 +20,9 @@ from stream_detector.settings.metrics import MetricsSettings
 from stream_detector.settings.reading import ReadSettings
 
 if TYPE_CHECKING:
-    from producers.files import Files
     from producers.sending import SourceTask
     from producers.source import Source
     from stream_detector.bus.layout import Layout
-    from stream_detector.core.stage import Topic
     from stream_detector.metrics.intake import ProducerMeter
 
 _ENDLESS_RATE = 1000  # At full speed, an endless simulation would fill the broker's disk.
@@ -70,11 +69,13 @@ def command(
 
     Each record is sent once. Stopped at any moment and run again, it carries on where it was.
     """
-    from producers.files import Files
+    from producers.files import Files, Known
+    from producers.follow import FollowedLog
+    from producers.history import sent_content
     from producers.sending import SourceTask
-    from producers.simulation import Simulation, is_simulated, simulation
+    from producers.simulation import is_simulated, simulation
     from stream_detector.bus.client import explained
-    from stream_detector.bus.sender import prepare_input
+    from stream_detector.bus.layout import Layout
     from stream_detector.cli._reading import byte_progress, report
     from stream_detector.core.stage import Topic
 
@@ -85,25 +86,38 @@ def command(
     sources, others = _live_sources([text for text in arguments if not is_simulated(text)], live, reading)
     sources += [simulation(text, how.stations, rows) for text in arguments if is_simulated(text)]
     paths = [Path(text) for text in others]
-    if follow:
-        sources, paths = sources + _followed(paths, reading), []
-    with byte_progress(paths) as advance, explained(cluster), _metered(sources, cluster, metrics) as meter:
-        files = Files(paths, reading, report, advance, rows)
-        layout = prepare_input(cluster, how.shards, topics)
-        if paths and (repeat or _drop_sent(files, layout, topic)):
-            sources.append(files)
-        endless = [source for source in sources if isinstance(source, Simulation) and source.limit is None]
-        meter.ready = True
-        _send(
-            [
-                SourceTask(
-                    source, layout, topic, how.probe, how.rate or _ENDLESS_RATE * (source in endless), repeat, meter
-                )
+    if follow and (not paths or Path("-") in paths):
+        raise UserError("--follow needs the name of a file")
+    known: Known = (lambda _: []) if repeat else partial(sent_content, Layout(cluster), topic, reading)
+    with byte_progress([] if follow else paths) as advance, explained(cluster):
+        if follow:
+            sources += [FollowedLog(path, reading, _log.warning, known) for path in dict.fromkeys(paths)]
+        elif paths:
+            sources.append(Files(paths, reading, report, known, advance, rows))
+        with _metered(sources, cluster, metrics) as meter:
+            layout, feed = _open_pipeline(cluster, how, topics)
+            meter.ready = True
+            tasks = [
+                SourceTask(source, layout, topic, how.probe, how.rate or _default_rate(source), repeat, meter, feed)
                 for source in sources
-            ],
-            layout.name(topic),
-            ends_by_itself=files in sources,
-        )
+            ]
+            _send(tasks, layout.name(topic), ends_by_itself=bool(paths) and not follow)
+
+
+def _open_pipeline(
+    cluster: ClusterSettings, how: ProduceSettings, topics: TopicSettings
+) -> tuple["Layout", str | None]:
+    """Wait for the pipeline. Give its layout, and the kind of feed that it carries if that is known."""
+    from stream_detector.bus.sender import await_pipeline, prepare_input
+
+    await_pipeline(cluster)
+    return prepare_input(cluster, how.shards, topics), None
+
+
+def _default_rate(source: "Source") -> float:
+    from producers.simulation import Simulation
+
+    return _ENDLESS_RATE if isinstance(source, Simulation) and source.limit is None else 0
 
 
 @contextmanager
@@ -131,27 +145,9 @@ def _live_sources(arguments: list[str], live: LiveSettings, reading: ReadSetting
     return [*live_sources(filter(is_live, arguments), live, reading.ignore)], [t for t in arguments if not is_live(t)]
 
 
-def _followed(paths: Sequence[Path], reading: ReadSettings) -> list["Source"]:
-    from producers.follow import FollowedLog
-
-    if not paths or Path("-") in paths:
-        raise UserError("--follow needs the name of a file")
-    return [FollowedLog(path, reading, _log.warning) for path in dict.fromkeys(paths)]
-
-
-def _drop_sent(files: "Files", layout: "Layout", topic: "Topic") -> bool:
-    from producers.files import PREFIX, FilesPosition
-    from stream_detector.bus.sender import read_commits
-    from stream_detector.core import codec
-
-    commits = read_commits(layout, topic, PREFIX).items()
-    return files.drop_sent(
-        {name: codec.decode(commit.position, FilesPosition) for name, commit in commits if commit.position}
-    )
-
-
 def _send(tasks: list["SourceTask"], topic: str, *, ends_by_itself: bool) -> None:
     from producers.sending import run_tasks
+    from producers.totals import Totals
 
     began = time.monotonic()
     try:
@@ -161,9 +157,8 @@ def _send(tasks: list["SourceTask"], topic: str, *, ends_by_itself: bool) -> Non
         if ends_by_itself:
             raise SystemExit(130) from None  # So that a script does not take the files as sent.
     finally:
-        records, rejects = sum(each.records for each in tasks), sum(each.rejects for each in tasks)
-        if records or rejects:
-            rejected = f", and rejected {rejects:,}" if rejects else ""
-            say(f"Sent {records:,} records to {topic} in {time.monotonic() - began:.1f} s{rejected}")
-    if tasks and not (records or rejects):
+        totals = sum((task.totals for task in tasks), Totals())
+        if totals.records or totals.rejects:
+            say(totals.summary(topic, time.monotonic() - began))
+    if not (totals.records or totals.rejects):
         say("Nothing new to send; --repeat sends everything again")

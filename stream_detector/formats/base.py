@@ -16,8 +16,16 @@ from stream_detector.settings.reading import ReadSettings
 # No input column can have these names, since theirs are stripped.
 LINE = " line"
 TEXT = " text"
+ROW = " row"  # From 1 in a block whose records were put in another order, with LINE the line before it. Else 0.
+FILE = " file"  # The index of a record's file.
 
 Reporter = Callable[[Reject | Note], None]
+
+
+class LineReject(Reject, frozen=True):
+    """A reject of a file, with the number of its line, item or row."""
+
+    line: int
 
 
 @dataclass
@@ -96,6 +104,7 @@ class Format(ABC):
     message_pattern: ClassVar[str | None] = None  # Kafka messages that match it are read in this format.
     unit: ClassVar[str] = "line"  # What the number in a reject's place counts.
     whole: bool = False  # Whether all the content must come as one block.
+    reorders: bool = False  # Whether a block's records may come in another order than its lines.
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
@@ -110,4 +119,4 @@ class Format(ABC):
 
     @abstractmethod
     def read(self, block: LineBlock) -> Iterable[Records]:
-        """Parse a block into records. Their tables may keep the line numbers, which callers never see."""
+        """Parse a block into records. Their tables keep the line numbers, unless the format reorders them."""

@@ -25,7 +25,11 @@ _DOCUMENT_LIMIT = f"{MAX_DOCUMENT_BYTES // 2**20} MiB"
 class Content(io.RawIOBase):
     """Stored bytes, counted as they are read."""
 
-    def __init__(self, stored: Path | bytes, progress: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self, stored: Path | bytes, progress: Callable[[int], None] | None = None, size: int | None = None
+    ) -> None:
+        """`size` is how many of the stored bytes to read, if not all."""
+        self._size = size
         self._stored = stored
         self._progress = progress
         self.bytes_read = 0
@@ -41,7 +45,8 @@ class Content(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count = self._file.readinto(buffer) or 0
+        left = None if self._size is None else self._size - self.bytes_read
+        count = self._file.readinto(memoryview(buffer)[:left]) or 0
         self.bytes_read += count
         if self._progress:
             self._progress(count)
@@ -68,7 +73,7 @@ class Content(io.RawIOBase):
 
     def _pieces(self) -> Iterator[bytes]:
         with self._file, io.BufferedReader(self, HEAD_BYTES) as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+            stream = gzip.GzipFile(fileobj=raw) if is_compressed(raw.peek(2)) else raw
             total = 0
             while piece := stream.read1(HEAD_BYTES):
                 total += len(piece)
@@ -81,6 +86,10 @@ class Content(io.RawIOBase):
             return False
         wait = due - time.monotonic()
         return wait <= 0 or not select.select([self._file], [], [], wait)[0]
+
+
+def is_compressed(start: bytes) -> bool:
+    return start.startswith(_GZIP)
 
 
 def _drain(pieces: list[bytes]) -> bytes:
@@ -109,6 +118,13 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             raise UserError(f"a line has not ended after {_DOCUMENT_LIMIT}")
     if unfinished:
         yield bytes(unfinished)
+
+
+def lines_after(data: bytes, first_line: int, line: int) -> tuple[bytes, int]:
+    """Drop the lines up to a given number. Return the rest, and the number of the first of them."""
+    if (count := line - first_line + 1) <= 0:
+        return data, first_line
+    return b"".join(data.split(b"\n", count)[count:]), line + 1
 
 
 def occurrences(data: bytes, character: str) -> int:

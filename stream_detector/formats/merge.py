@@ -110,6 +110,7 @@ def _interleaved(parts: list[Records], keys: Ints) -> Iterator[_Part]:
     tables = [_with_text_aside(part.table, numeric & attributes.keys()) for part in parts]
     table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
     model = replace(next((part for part in parts if part.class_column), parts[0]), attributes=(*attributes.values(),))
+    model = replace(model, live=any(part.live for part in parts))
     order, size = keys.argsort(kind="stable"), max(1024, _BATCH_CELLS // table.width)
     for start in range(0, len(order), size):
         rows = order[start : start + size]

@@ -15,6 +15,7 @@ class NoteKind(Enum):
     NEWEST_FIRST = auto()
     TITLE = auto()
     FAILURE = auto()  # A file could not be read to its end.
+    UNFINISHED_LINE = auto()
     RESUMED = auto()  # Some or all of a file was sent before.
 
 

@@ -6,12 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records, Reject
-from stream_detector.formats.base import LINE, LineBlock, Origin
+from stream_detector.core.records import Records
+from stream_detector.formats.base import LINE, LineBlock, LineReject, Origin
 from stream_detector.formats.content import Content, held_whole
 from stream_detector.formats.delimited import column_names
 from stream_detector.formats.limits import MAX_NESTING
-from stream_detector.formats.reader import without_line_numbers
 from stream_detector.formats.roles import is_carried
 from stream_detector.formats.table import Table
 
@@ -38,9 +37,9 @@ def read(
         names = column_names(column.name for column in columns)
         cells = [_cells(column.alias(name), origin) for name, column in zip(names, columns, strict=True)]
         block, rows = LineBlock(b""), pl.int_range(done + 1, done + len(batch) + 1, eager=True).alias(LINE)
-        yield from map(without_line_numbers, filter(len, table.records(block, pl.DataFrame([rows, *cells]))))
+        yield from filter(len, table.records(block, pl.DataFrame([rows, *cells])))
         for row, cause in sorted(block.rejects.items()):
-            origin.report(Reject(f"{origin.name} row {row}", cause, repr(batch.row(row - done - 1)).encode()))
+            origin.report(LineReject(f"{origin.name} row {row}", cause, repr(batch.row(row - done - 1)).encode(), row))
         if progress:
             progress(unread * (done + len(batch)) // total - unread * done // total)
         done += len(batch)

@@ -8,9 +8,9 @@ import polars as pl
 from msgspec.structs import replace
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records, Reject
+from stream_detector.core.records import Records
 from stream_detector.formats import flows, noaa
-from stream_detector.formats.base import LINE, Format, LineBlock, Origin
+from stream_detector.formats.base import LINE, Format, LineBlock, LineReject, Origin
 from stream_detector.formats.csv_table import CsvTable
 from stream_detector.formats.json_table import JsonArrayTable, JsonLinesTable
 from stream_detector.formats.limits import MAX_LINE_BYTES
@@ -34,17 +34,21 @@ class Reader:
 
     def read(self, data: bytes, first_line: int = 1) -> list[Records]:
         """Parse whole lines into records, and report those that cannot be read."""
+        return list(map(without_line_numbers, self.read_numbered(data, first_line)))
+
+    def read_numbered(self, data: bytes, first_line: int) -> list[Records]:
+        """Read as `read` does, but keep the line numbers that the format gives."""
         block = LineBlock(data.removeprefix(codecs.BOM_UTF8), first_line)
         lines = block.raw_lines if not self.format.whole and _may_have_long_line(data) else []
         if lines:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
             block = LineBlock.of([b"" if len(line) > MAX_LINE_BYTES else line for line in lines], first_line, rejects)
         with naming(self.origin.name):
-            batches = [without_line_numbers(records) for records in self.format.read(block) if len(records)]
+            batches = [records for records in self.format.read(block) if len(records)]
         for number, cause in sorted(block.rejects.items()):
             raw = b"".join((lines or block.raw_lines)[number - first_line : number - first_line + 1])
             place = f"{self.origin.name} {self.format.unit} {number}"
-            self.origin.report(Reject(place, cause, raw[:MAX_LINE_BYTES].removesuffix(b"\r")))
+            self.origin.report(LineReject(place, cause, raw[:MAX_LINE_BYTES].removesuffix(b"\r"), number))
         return batches
 
 

@@ -94,4 +94,4 @@ class ProduceSettings(Struct, frozen=True):
         setting("Who saw these flows. One probe's flows share a shard.  [default: this host's name]", metavar="NAME"),
     ] = None
     stations: Annotated[int, setting("Stations in simulate:sensors.", ge=1, le=100_000)] = 12
-    shards: Annotated[int, setting("Partitions of NAME.records, if it does not exist yet.", ge=1, le=4096)] = 1
+    shards: Annotated[int, setting("Stop unless the pipeline has this many shards. 1 takes any.", ge=1, le=4096)] = 1

@@ -136,9 +136,9 @@ def test_a_password_reaches_the_stages_but_no_argument_or_log(ways):
         "--sasl-username=alice",
     ]
     environment = os.environ | {"STREAM_DETECTOR_SASL_PASSWORD": PASSWORD}
-    assert run_command("produce", "simulate:sensors:10", *given, env=environment).returncode == 0
     with running("up", *given, "--label-normal", env=environment) as up:
         wait_for(lambda: "is up" in up.said())
+        assert run_command("produce", "simulate:sensors:10", *given, env=environment).returncode == 0
         assert len(read_json(replace(ways["open"], pipeline="secure-up"), "labels", 10)) == 10
         shown = [up.said(), *(" ".join(child.cmdline()) for child in up.children())]
     assert not any(PASSWORD in text for text in shown)

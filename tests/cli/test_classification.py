@@ -12,7 +12,7 @@ from producers.simulated_traffic import START
 from stream_detector.bus.models import publish_model
 from stream_detector.cli import main
 from stream_detector.gasvm.model import Publication, version_of
-from tests.kafka_support import flags, put, read_json, running, wait_for
+from tests.kafka_support import flags, make_topics, put, read_json, running, wait_for
 from tests.support import PUBLIC_DATA, needs_public_data, run_command
 from tests.traffic import ALERT_SCHEMA, as_zeek, model_file, traffic
 
@@ -164,6 +164,7 @@ def test_a_new_attack_is_missed_labelled_learnt_and_named_with_no_restart(cluste
 
 
 def test_the_trainer_runs_once_for_cron(cluster, tmp_path):
+    make_topics(cluster)
     invoke("produce", "--labelled", zeek_log(tmp_path / "a.log"), *flags(cluster))
     result = run_command("run", "trainer", "--once", "--generations", "0", *flags(cluster), timeout=120)
     assert (result.returncode, "Publishing model" in result.stderr) == (0, True)

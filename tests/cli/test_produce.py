@@ -1,5 +1,6 @@
 """`produce`, `mute` and `tail` on a real broker."""
 
+import gzip
 import json
 import socket
 from datetime import UTC, datetime
@@ -8,25 +9,28 @@ import polars as pl
 import pytest
 from kafka.errors import KafkaTimeoutError
 
+from producers.sending import SourceTask
+from producers.simulation import simulation
+from stream_detector.bus import sender as sender_module
 from stream_detector.bus.sender import Sender, prepare_input
 from stream_detector.bus.writer import Writer
 from stream_detector.cli.mute import parse_scope, parse_until
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Attribute, Mute, Records, Tick
+from stream_detector.core.records import Attribute, Mute, Pause, Records
 from stream_detector.core.stage import Topic
 from stream_detector.feeds.flows import FLOWS
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.settings.cluster import TopicSettings
-from tests.kafka_support import flags, put, read_json, read_values, running, wait_for
+from tests.kafka_support import flags, make_topics, put, read_json, read_values, running, wait_for
 from tests.support import run_command
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 
 
 def frames(cluster, suffix="records", **options):
-    return [codec.decode(value, Records | Tick | Mute) for value in read_values(cluster, suffix, **options)]
+    return [codec.decode(value, Records | Pause | Mute) for value in read_values(cluster, suffix, **options)]
 
 
 def column(cluster, name, **options):
@@ -43,6 +47,7 @@ def test_a_file_is_sent_once_through_a_kill_and_again_only_when_asked(cluster, t
     numbers = [n * 7 % 1000 + 0.5 for n in range(1000)]
     path = tmp_path / "table.csv"
     path.write_text("a,b\n" + "".join(f"{n},1\n" for n in numbers) + "1,2,3\n")
+    make_topics(cluster)
     with running("produce", path, "--rate=20", *flags(cluster)) as slow:
         frames(cluster, at_least=3)
         slow.kill()
@@ -55,11 +60,14 @@ def test_a_file_is_sent_once_through_a_kill_and_again_only_when_asked(cluster, t
 
 
 def test_stations_keep_to_their_shards_flows_to_one_and_a_mute_reaches_all(cluster):
+    make_topics(cluster, shards=3)
     said("produce", "simulate:sensors:600", "simulate:flows:50", "--shards=3", *flags(cluster))
     answer = said("mute", "--entity=KORD", "--until=2030-01-01T13:00+01:00", *flags(cluster))
     assert answer == "Muted entity KORD until 2030-01-01 12:00:00 UTC\n"
     shards = [frames(cluster, partition=shard) for shard in range(3)]
     assert [shard.pop() for shard in shards] == [Mute(NOON, "KORD")] * 3
+    assert [shard.count(Pause()) for shard in shards] == [2] * 3
+    shards = [[frame for frame in shard if isinstance(frame, Records)] for shard in shards]
     stations = [{name for f in shard if f.feed == SENSORS for name in f.table["entity"]} for shard in shards]
     assert sum(map(len, stations)) == len(set.union(*stations)) == 12
     assert all(stations)
@@ -67,6 +75,7 @@ def test_stations_keep_to_their_shards_flows_to_one_and_a_mute_reaches_all(clust
 
 
 def test_labelled_flows_have_a_topic_and_a_position_of_their_own(cluster):
+    make_topics(cluster)
     for extra in ([], ["--labelled"]):
         said("produce", "simulate:flows:50", *extra, *flags(cluster))
     assert column(cluster, "class", suffix="labelled") == ["benign"] * 50
@@ -75,12 +84,45 @@ def test_labelled_flows_have_a_topic_and_a_position_of_their_own(cluster):
 def test_a_followed_log_is_sent_as_it_grows(cluster, tmp_path):
     path = tmp_path / "log.jsonl"
     path.write_text('{"a": 1.5}\n')
+    make_topics(cluster)
     with running("produce", "--follow", path, *flags(cluster)) as follower:
         wait_for(lambda: column(cluster, "a"))
         with path.open("a") as file:
             file.write('{"a": 2.5}\n')
         wait_for(lambda: column(cluster, "a") == [1.5, 2.5])
+        path.rename(old := tmp_path / "log.jsonl.1")
+        path.write_text('{"a": 3.5}\n')
+        wait_for(lambda: column(cluster, "a") == [1.5, 2.5, 3.5])
     assert follower.returncode == 0
+    (copy := tmp_path / "copy.gz").write_bytes(gzip.compress(path.read_bytes() + b'{"a": 4.5}\n'))
+    said("produce", old, copy, *flags(cluster))
+    assert column(cluster, "a") == [1.5, 2.5, 3.5, 4.5]
+
+
+def test_produce_waits_for_a_pipeline_that_is_starting_and_fails_without_one(cluster, monkeypatch):
+    monkeypatch.setattr(sender_module, "START_SECONDS", 0.5)
+    with pytest.raises(UserError, match=f"there is no pipeline named {cluster.pipeline}"):
+        sender_module.await_pipeline(cluster)
+    with running("produce", "simulate:flows:5", *flags(cluster)) as producer:
+        wait_for(lambda: "Waiting for a pipeline" in producer.said())
+        make_topics(cluster, shards=2)
+        assert producer.wait(60) == 0
+
+
+def test_records_of_another_kind_than_the_pipelines_are_not_sent(cluster):
+    layout = prepare_input(cluster, 1, TopicSettings())
+    with pytest.raises(UserError, match="is for sensors, not flows"):
+        SourceTask(simulation("simulate:flows:5", 1, 5), layout, Topic.RECORDS, feed=SENSORS).run()
+    assert frames(cluster) == []
+
+
+def test_the_summary_says_when_most_of_the_input_will_not_be_scored(cluster, tmp_path):
+    make_topics(cluster)
+    (path := tmp_path / "a.csv").write_text("station,a\nx,1.5\nx,2.5\nx,\nx,NA\n,3.5\n")
+    assert said("produce", path, *flags(cluster)).endswith(
+        "and rejected 1. Most of the input will not be scored: 2 of the records have no value to score; "
+        "the first reject's cause is: station is empty\n"
+    )
 
 
 def test_batches_are_cut_to_fit_and_a_record_that_cannot_is_rejected(cluster):
@@ -97,12 +139,12 @@ def test_a_newer_producer_displaces_an_older_and_gets_its_large_position(cluster
     layout, position = prepare_input(cluster, 1, TopicSettings()), bytes(2_000_000)
     with Sender(layout, Topic.RECORDS, "source", "") as older, Sender(layout, Topic.RECORDS, "source", "") as newer:
         assert older.claim() is None
-        older.send([Tick(NOON)], position)
+        older.send([Pause()], position)
         assert newer.claim() == position
         with pytest.raises(UserError, match="another producer has taken over"):
-            older.send([Tick(NOON)], b"stale")
+            older.send([Pause()], b"stale")
         newer.send([Mute(NOON)], b"next")
-    assert frames(cluster) == [Tick(NOON), Mute(NOON)]
+    assert frames(cluster) == [Pause(), Mute(NOON)]
 
 
 def test_a_commit_whose_answer_is_lost_is_not_repeated(cluster, monkeypatch):
@@ -116,8 +158,8 @@ def test_a_commit_whose_answer_is_lost_is_not_repeated(cluster, monkeypatch):
     with Sender(prepare_input(cluster, 1, TopicSettings()), Topic.RECORDS, "source", "") as sender:
         sender.claim()
         monkeypatch.setattr(Writer, "commit", unanswered)
-        sender.send([Tick(NOON)], b"")
-    assert frames(cluster) == [Tick(NOON)]
+        sender.send([Pause()], b"")
+    assert frames(cluster) == [Pause()]
 
 
 def test_tail_shows_json_to_programs_and_harmless_text_to_people(cluster):

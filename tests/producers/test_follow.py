@@ -12,36 +12,47 @@ from producers import follow, rotation
 from producers.follow import FollowedLog, FollowPosition
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records, Reject, Tick
+from stream_detector.core.records import Pause, Records, Reject
 from stream_detector.settings.reading import ReadSettings
+from tests.producers.pipeline import Pipeline
 
 
 @pytest.fixture(autouse=True)
-def tick_whenever_idle(monkeypatch):
-    monkeypatch.setattr(follow, "POLLS_A_TICK", 1)
+def pause_as_soon_as_idle(monkeypatch):
+    monkeypatch.setattr(follow, "POLLS_TO_PAUSE", 1)
 
 
 class Follower:
     """Commits each step as `produce` does, and can be restarted from the last commit."""
 
-    def __init__(self, path):
+    def __init__(self, path, known=()):
+        self.known, self.archive, self.polls = list(known), {}, 0
         self.path, self.committed, self.values, self.rejects, self.notes = path, None, [], [], []
         self.restart()
 
     def restart(self):
         position = self.committed and codec.decode(self.committed, FollowPosition)
-        self.steps = FollowedLog(self.path, ReadSettings(), self.notes.append, sleep=lambda _: None).steps(position)
+        self.steps = FollowedLog(self.path, ReadSettings(), self.notes.append, lambda _: self.known, self.sleep).steps(
+            position
+        )
+
+    def sleep(self, _):
+        self.polls += 1
 
     def step(self):
-        items, position = next(self.steps)
+        items, position, archive = next(self.steps)
+        self.archive |= archive
         self.committed = codec.encode(position)
         self.values += [int(value) for item in items if isinstance(item, Records) for value in item.table["level"]]
         self.rejects += [item for item in items if isinstance(item, Reject)]
         return items
 
     def catch_up(self):
-        while not any(isinstance(item, Tick) for item in self.step()):
-            pass
+        self.polls = 0
+        while self.polls < 3:  # One may be the wait for a renamed file's last lines.
+            before = self.committed
+            if any(not isinstance(item, Pause) for item in self.step()) or self.committed != before:
+                self.polls = 0
         return self.values
 
 
@@ -204,6 +215,36 @@ def test_a_bad_line_is_rejected_with_its_number(log):
     follower.restart()
     assert follower.catch_up() == [0, 1, 2]
     assert [(reject.place, reject.raw) for reject in follower.rejects] == [(f"{log} line 3", b"{broken")]
+
+
+def test_records_are_live_and_one_pause_follows_each_burst(log):
+    follower = Follower(log)
+    items = [item for _ in range(9) for item in follower.step()]
+    append(log, lines(2))
+    items += [item for _ in range(9) for item in follower.step()]
+    assert [item if isinstance(item, Pause) else item.live for item in items] == [True, Pause()] * 2
+
+
+def test_what_was_followed_is_not_sent_again_as_a_file_even_after_rotation(log):
+    follower = Follower(log)
+    follower.catch_up()
+    compress(log, old := log.with_name("probe.log.1.gz"))
+    append(log, lines(2, 3))
+    follower.catch_up()
+    append(log, lines(4))
+    pipeline = Pipeline(follower.archive)
+    pipeline.followed = codec.decode(follower.committed, FollowPosition).sent()
+    assert pipeline.produce(old, log) == [4]
+    append(log, lines(5))
+    follower.known = pipeline.known([])
+    follower.restart()
+    assert follower.catch_up() == [0, 1, 2, 3, 5]
+
+
+def test_a_follower_starts_after_what_was_sent_as_a_file(log):
+    (pipeline := Pipeline()).produce(log)
+    append(log, lines(2))
+    assert Follower(log, pipeline.known([])).catch_up() == [2]
 
 
 def test_a_missing_log_is_an_error(tmp_path):

@@ -5,7 +5,6 @@ Write a format version's folder until it is released, and never after.
 
 import functools
 import gzip
-import hashlib
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -18,7 +17,7 @@ from msgspec.structs import replace
 from consumers.classifier import classifier_spec
 from consumers.specs import stage_specs
 from consumers.trainer import trainer_spec
-from producers.files import FilesPosition, Fingerprint
+from producers.files import Files
 from producers.follow import FollowedLog
 from producers.noaa.position import PollPosition
 from producers.simulated_stations import SimulatedStations
@@ -101,12 +100,20 @@ def feed_samples(feed, model):
         yield from ((f"{feed}-{name}-frame-{number}", frame) for number, frame in enumerate(frames))
 
 
+def position_in_files():
+    """After the first row."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "table.csv")).write_bytes(SENT_FILE)
+        position = next(Files([path], ReadSettings(), print, step_rows=1).steps(None)).position
+    return replace(position, files=[replace(position.files[0], path="file:///table.csv", time=0)])
+
+
 def position_in_log():
     """After the first row, of a file that has since been moved."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "table.csv")).write_bytes(SENT_FILE[:8])
         position = next(FollowedLog(path, ReadSettings(), print).steps(None)).position
-    return replace(position, since=0, reached=replace(position.reached, inode=0))
+    return replace(position, since=0, path="file:///table.csv", time=0, reached=replace(position.reached, inode=0))
 
 
 def position_in_service():
@@ -115,14 +122,14 @@ def position_in_service():
 
 
 def make_samples():
-    model, sent = small_model(), Fingerprint("file:///table.csv", len(SENT_FILE), hashlib.sha256(SENT_FILE).digest())
+    model = small_model()
     samples = {name: data for feed in FEEDS for name, data in feed_samples(feed, model)}
     others = {
         "tick": Tick(START),
         "mute": Mute(START, "station", "pressure", "10.0.0.0/8", "port_scan"),
         "publication": Publication(model, START, "a sample"),
         "checkpoint": CheckpointCopy([(Lane(Topic.RECORDS), 7)], Progress(0, 0, 5, (2, 3), 1), ["topic id"]),
-        "place-in-files": SourceCommit("run", 1, codec.encode(FilesPosition([sent], records=1))),
+        "place-in-files": SourceCommit("run", 1, codec.encode(position_in_files())),
         "place-in-log": SourceCommit("run", 1, codec.encode(position_in_log())),
         "place-in-service": SourceCommit("run", 1, codec.encode(position_in_service())),
         "place-in-simulation": SourceCommit("run", 1, codec.encode(SimulationPosition(1, 2, 290))),

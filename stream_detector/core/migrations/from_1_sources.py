@@ -8,6 +8,8 @@ def migrate(value: Any) -> Any:
     match value:
         case {"run": run, "step": step, "place": position}:
             return {"run": run, "step": step, "position": position}
+        case {"files": _, "records": _, "rejects": _, "finished": _}:
+            return {"files": [], "counted": value}  # Only the files can turn the counts into lines.
         case {"since": since, "finished": finished, "mark": mark, "header": header}:
             if mark:
                 mark["digest"] = mark.pop("seal")

@@ -8,8 +8,8 @@ import msgspec
 import polars as pl
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import TIME, Records, Reject
-from stream_detector.formats.base import Format, LineBlock, Origin
+from stream_detector.core.records import TIME, Records
+from stream_detector.formats.base import Format, LineBlock, LineReject, Origin
 from stream_detector.formats.noaa.weather import observations
 
 
@@ -17,6 +17,7 @@ class DocumentFormat(Format):
     """A saved reply, or a log that holds a reply or an observation on each line."""
 
     schema: ClassVar[dict[str, Any]]
+    reorders = True
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
@@ -24,11 +25,11 @@ class DocumentFormat(Format):
 
     def read(self, block: LineBlock) -> Iterator[Records]:
         rows = []
-        for place, item in self._items_of_document(block) if self.whole else self._items_of_lines(block):
+        for line, place, item in self._items_of_document(block) if self.whole else self._items_of_lines(block):
             try:
                 rows.append(self._row(item))
             except ValueError as error:
-                self.origin.report(Reject(f"{self.origin.name} {place}", _cause(error), bytes(item)))
+                self.origin.report(LineReject(f"{self.origin.name} {place}", _cause(error), bytes(item), line))
         table = pl.DataFrame(rows, self.schema, orient="row")
         yield observations(self._convert(table).sort(TIME, maintain_order=True), self.origin.settings.ignore)
 
@@ -43,17 +44,17 @@ class DocumentFormat(Format):
     def _convert(self, table: pl.DataFrame) -> pl.DataFrame:
         return table
 
-    def _items_of_document(self, block: LineBlock) -> Iterator[tuple[str, msgspec.Raw]]:
+    def _items_of_document(self, block: LineBlock) -> Iterator[tuple[int, str, msgspec.Raw]]:
         try:
             items = self._items(block.data)
         except (ValueError, RecursionError) as error:
             raise UserError(f"not {self.name}: {_cause(error)}") from error
-        return ((f"observation {number}", item) for number, item in enumerate(items, 1))
+        return ((1, f"observation {number}", item) for number, item in enumerate(items, 1))
 
-    def _items_of_lines(self, block: LineBlock) -> Iterator[tuple[str, msgspec.Raw]]:
+    def _items_of_lines(self, block: LineBlock) -> Iterator[tuple[int, str, msgspec.Raw]]:
         for number, line in block.lines.iter_rows():
             try:
-                yield from [(f"line {number}", item) for item in self._items(line.encode())]
+                yield from [(number, f"line {number}", item) for item in self._items(line.encode())]
             except (ValueError, RecursionError) as error:
                 block.rejects[number] = _cause(error)
 

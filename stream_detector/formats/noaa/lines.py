@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 import polars as pl
+from msgspec.structs import replace
 
 from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
 from stream_detector.formats.base import LINE, TEXT, LineBlock, Origin
@@ -33,7 +34,8 @@ def finish(block: LineBlock, table: pl.DataFrame, origin: Origin) -> Records:
     """Make records of a table with line numbers, rejecting the lines that lack a station or a time."""
     table = block.reject(table, table[TIME].is_null(), "no valid date and time")
     table = block.reject(table, table[ENTITY].fill_null("") == "", "no station")
-    return observations(table, origin.settings.ignore)
+    records = observations(table, origin.settings.ignore)
+    return replace(records, table=records.table.with_columns(table[LINE]))
 
 
 def split_cells(

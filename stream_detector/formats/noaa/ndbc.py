@@ -47,7 +47,8 @@ class Ndbc(Format):
             raise UserError("no NDBC header was found")
         self._header = header
         self._first_line = origin.number_of(header)
-        self.whole = "PTDY" in _names(header)  # Only the live files have it, and they do not run oldest first.
+        # Only the live files have this column, and they do not run oldest first.
+        self.whole = self.reorders = "PTDY" in _names(header)
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from producers.noaa import live_sources
 from stream_detector.core import codec
-from stream_detector.core.records import Records, Reject, Tick
+from stream_detector.core.records import Pause, Records, Reject
 from stream_detector.settings.live import LiveSettings
 
 NOW = 1_780_002_000  # On the hour.
@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
 
 class Loopback(ThreadingHTTPServer):
-    """Serves `readings`. A request that `backoff` answers gets that answer instead."""
+    """Serves `readings`. A request that `trouble` answers gets that answer instead."""
 
     addresses: ClassVar[set] = set()
 
@@ -59,7 +59,7 @@ class Loopback(ThreadingHTTPServer):
         self.clock = clock
         self.readings = defaultdict(dict)  # Station, then time: air temperature and dew point.
         self.requests = []
-        self.backoff = lambda path, query: None
+        self.trouble = lambda path, query: None
         self.headers = ()
         self.page_size = 500
         self.address = f"127.0.0.1:{self.server_port}"
@@ -80,7 +80,7 @@ class Loopback(ThreadingHTTPServer):
 
     def fail(self, word, reply):
         """Give the reply to every request whose path or stations hold the word."""
-        self.backoff = lambda path, query: reply if word in path + query.get("ids", "") else None
+        self.trouble = lambda path, query: reply if word in path + query.get("ids", "") else None
 
     def answer(self, path, query):
         match path.strip("/").split("/"):
@@ -151,7 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
         query = dict(parse_qsl(url.query))
-        reply = server.backoff(url.path, query)
+        reply = server.trouble(url.path, query)
         if reply is None:
             reply = server.answer(url.path, query)
             tag = f'"{zlib.crc32(reply.body)}"'
@@ -181,8 +181,6 @@ class Producer:
         urls = dict.fromkeys(["ndbc_url", "nws_url", "metar_url"], self._server.url)
         (self.source,) = live_sources(arguments, LiveSettings(**urls, **settings), ignore, self._clock)
         self._steps = self.source.steps(self.position and codec.decode(self.position, self.source.position_type))
-        if self.position is None:
-            assert [type(item) for item in self.step()] == [Tick], "the clock must come before a first backfill"
         return self
 
     def stop(self):
@@ -196,9 +194,9 @@ class Producer:
         return step.items
 
     def poll(self):
-        """The readings sent up to the next tick: station, hour, air temperature and dew point."""
+        """The readings sent up to the next pause: station, hour, air temperature and dew point."""
         items = []
-        while not (items and isinstance(items[-1], Tick)):
+        while not (items and isinstance(items[-1], Pause)):
             items += self.step()
         return readings_of(items)
 

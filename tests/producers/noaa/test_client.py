@@ -81,7 +81,7 @@ def test_redirects_stay_on_the_services_host(noaa, clock, client):
             "/away": Reply(302, headers=(("Location", f"{elsewhere.url}/file"),)),
             "/file": Reply(200, b"data"),
         }
-        noaa.backoff = lambda path, query: replies[path]
+        noaa.trouble = lambda path, query: replies[path]
         assert fetch(client, "/moved") == b"data"
         assert "refused a redirect" in fetch(client, "/away")
     assert not elsewhere.requests
@@ -89,7 +89,7 @@ def test_redirects_stay_on_the_services_host(noaa, clock, client):
 
 def test_a_stalled_reply_times_out(noaa, clock, monkeypatch):
     monkeypatch.setattr(http, "TIMEOUT", 0.05)
-    noaa.backoff = lambda path, query: time.sleep(0.5) or Reply(0)
+    noaa.trouble = lambda path, query: time.sleep(0.5) or Reply(0)
     with closing(Client(noaa.url, "", clock)) as client:
         assert "timed out" in fetch(client)
 

@@ -3,12 +3,13 @@
 import time
 
 from producers.noaa.client import Clock
-from tests.kafka_support import flags, running, wait_for
+from tests.kafka_support import flags, make_topics, running, wait_for
 from tests.metrics.watching import metrics_url, scrape, total
 from tests.producers.noaa.loopback import HOUR, NOW, Loopback
 
 
 def test_freshness_is_served_on_the_producers_own_port(cluster, monkeypatch):
+    make_topics(cluster)
     with Loopback(Clock()) as noaa:
         noaa.observe("41002", int(time.time() - NOW) // HOUR - 1)
         with running("produce", "ndbc:41002", "--ndbc-url", noaa.url, "--metrics-port=0", *flags(cluster)) as process:

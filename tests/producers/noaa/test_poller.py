@@ -6,7 +6,7 @@ import pytest
 
 from producers.noaa import is_live, live_sources
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Tick
+from stream_detector.core.records import Pause
 from stream_detector.settings.live import LiveSettings
 from tests.producers.noaa.loopback import HOUR, HTML, NOW, Reply, readings_of
 
@@ -39,7 +39,7 @@ def test_first_start_backfills_all_stations_in_time_order(noaa, producer, servic
         ("KBBB", -1, 20, 5),
         ("KAAA", 0, 10, 5),
     ]
-    assert producer.steps[1][0].table["latitude", "longitude"].unique().rows() == [(31.76, -74.94)]
+    assert producer.steps[0][0].table["latitude", "longitude"].unique().rows() == [(31.76, -74.94)]
 
 
 @each_service
@@ -73,11 +73,11 @@ def test_adding_a_station_does_not_repeat_the_others(noaa, producer, service):
 
 
 @each_service
-@pytest.mark.parametrize("backoff", TROUBLES)
-def test_a_failing_station_stops_no_other_and_loses_nothing(noaa, producer, service, backoff):
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_a_failing_station_stops_no_other_and_loses_nothing(noaa, producer, service, trouble):
     for station in ("KAAA", "KBBB"):
         noaa.observe(station, -1)
-    noaa.fail("KAAA", TROUBLES[backoff])
+    noaa.fail("KAAA", TROUBLES[trouble])
     assert producer.start(f"{service}:KAAA,KBBB").poll() == [("KBBB", -1, 10, 5)]
     noaa.fail("KAAA", None)
     assert producer.poll() == [("KAAA", -1, 10, 5)]
@@ -120,12 +120,13 @@ def test_requests_are_named_spaced_and_conditional(noaa, producer, service):
 
 
 @each_service
-def test_no_tick_blames_the_stations_while_the_service_is_down(noaa, clock, producer, service):
+def test_nothing_is_sent_while_the_service_is_down(noaa, clock, producer, service):
     noaa.observe("KAAA", -1)
-    noaa.backoff = lambda path, query: Reply(502) if clock.time < NOW + HOUR else None
+    noaa.trouble = lambda path, query: Reply(502) if clock.time < NOW + HOUR else None
     items = producer.start(f"{service}:KAAA").step()
     assert readings_of(items) == [("KAAA", -1, 10, 5)]
-    assert NOW + HOUR <= items[-1].time.timestamp() < NOW + HOUR + 900
+    assert NOW + HOUR <= clock.time < NOW + HOUR + 900
+    assert (items[0].live, items[-1]) == (True, Pause())
     assert sum(request.status == 502 and "KAAA" in request.subject for request in noaa.requests) == 6
 
 
@@ -137,7 +138,7 @@ def test_what_was_fetched_is_sent_before_a_long_wait(noaa, clock, producer, serv
     items = producer.start(f"{service}:KAAA,KBBB,KCCC").step()
     assert readings_of(items) == [("KAAA", -1, 10, 5)]
     assert clock.time < NOW + 10
-    assert not any(isinstance(item, Tick) for item in items)
+    assert not any(isinstance(item, Pause) for item in items)
     assert producer.poll() == [("KCCC", -1, 10, 5)]
 
 

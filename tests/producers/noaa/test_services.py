@@ -59,7 +59,7 @@ def test_a_failing_page_is_tried_again_but_not_for_ever(noaa, producer, failures
     noaa.observe("KBFI", -3, -2, -1, 0)
     noaa.page_size = 2
     replies = iter([Reply(200, HTML)] * failures)
-    noaa.backoff = lambda path, query: next(replies, None) if "cursor" in query else None
+    noaa.trouble = lambda path, query: next(replies, None) if "cursor" in query else None
     assert hours_of(producer.start("nws:KBFI").poll()) == expected
 
 
