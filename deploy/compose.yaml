@@ -158,7 +158,7 @@ services:
 
   grafana:
     <<: *confined
-    image: grafana/grafana:13.3.3
+    image: grafana/grafana:13.3.2
     ports: [127.0.0.1:3000:3000]
     volumes:
       - ../grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro

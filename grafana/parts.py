@@ -13,6 +13,7 @@ from stream_detector.core.metrics.samples import Metric
 
 TAG = "stream-detector"
 _SOURCE = kinds.DataSourceRef("prometheus", "${datasource}")
+_MOST_TIMELINE_ROWS = 100  # On one page. The SDK's 20 would split a feature mask.
 
 Words = Mapping[Any, tuple[str, str]]  # A word and a colour for each value.
 
@@ -72,6 +73,7 @@ def timeline(title: str, about: str, queries: Mapping[str, str], words: Words, w
         .color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("gray"))
         .show_value(kinds.VisibilityMode.NEVER)
         .legend(_legend().show_legend(False))
+        .per_page(_MOST_TIMELINE_ROWS)
     )
 
 
@@ -148,7 +150,10 @@ def board(name: str, about: str, variables: Sequence[Any], rows: Mapping[str, Se
         built.with_row(dashboard.Row(title).id(next(numbers)))
         for panel in panels:
             built.with_panel(panel.id(next(numbers)))
-    return JSONEncoder(sort_keys=True, indent=1).encode(built.build()) + "\n"
+    model = built.build()
+    for link in model.links:
+        link.placement = None  # The SDK's default hides it in a menu.
+    return JSONEncoder(sort_keys=True, indent=1).encode(model) + "\n"
 
 
 def _begin(panel: Any, title: str, about: str, width: int, height: int) -> Any:

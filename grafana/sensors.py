@@ -47,7 +47,7 @@ def _map() -> Any:
         .thresholds(dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps))
         .basemap(common.MapLayerOptions().type("osm-standard").name("Map"))
         .layers([markers.config({"showLegend": False, "style": style})])
-        .view(geomap.MapViewConfig().id("fit").all_layers(True).zoom(7).padding(10))
+        .view(geomap.MapViewConfig().id("zero").zoom(1))  # "fit" would undo the viewer's zoom at each refresh.
         .controls(geomap.ControlsOptions().show_zoom(True).show_attribution(True))
         .tooltip(geomap.TooltipOptions().mode(TooltipMode.DETAILS))
     )

@@ -65,3 +65,11 @@ def test_panels_are_described_scoped_and_side_by_side(name):
         assert x + width <= 24
         cells += [(x + across, y + down) for across in range(width) for down in range(height)]
     assert len(cells) == len(set(cells))
+
+
+@pytest.mark.parametrize("name", DASHBOARDS)
+def test_no_default_of_the_sdk_hides_anything_or_moves_the_map(name):
+    assert [link.get("placement") for link in DASHBOARDS[name]["links"]] == [None]
+    for options in (panel.get("options", {}) for panel in panels(DASHBOARDS[name])):
+        assert options.get("perPage", 100) >= 100
+        assert options.get("view", {}).get("id") != "fit"
