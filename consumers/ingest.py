@@ -1,6 +1,7 @@
 """The first stage: parses records, computes their features, and decides what all mappers must agree on."""
 
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -22,6 +23,9 @@ from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
 
 _REMINDER_ROWS = 256  # The baseline is sent again this often, for a reducer that has lost its state.
+# A tick costs each stage a transaction, so they come less often the longer the input has been idle.
+_SHORTEST_TICK, _LONGEST_TICK = timedelta(seconds=1), timedelta(seconds=10)
+_TICK_SHARE = 0.1  # Of the idle time.
 
 
 class IngestState(Struct, frozen=True):
@@ -40,18 +44,29 @@ class Ingest(Stage):
         self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, groups
         self._position = BatchPosition(task.epoch, 0)
         self._begin(FIRST_FEED)
+        self._last_tick: datetime | None = None
+        self._idle_since: datetime | None = None  # The first tick after the latest input.
 
     def process(self, frame: Records | Tick | Pause | Mute | Messages) -> Iterator[Output]:
+        self._idle_since = None
         for item in read_messages(frame, self._reading) if isinstance(frame, Messages) else [frame]:
             if isinstance(item, Reject):
                 yield Output(Lane(Topic.REJECTED), item)
             elif not isinstance(item, Records):
-                yield Output(Lane(Topic.CONTEXT), item)
-                yield Output(Lane(Topic.FLOWS), item)
+                yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
             elif len(item) and self._carries(item.feed):
                 yield from self._distribute(self.extractor.extract(item))
             else:
                 yield from self._refuse(item)
+
+    def due(self, now: datetime) -> bool:
+        idle = abs(now - (self._idle_since or now))
+        interval = min(max(idle * _TICK_SHARE, _SHORTEST_TICK), _LONGEST_TICK)
+        return not self._last_tick or abs(now - self._last_tick) >= interval  # The system's clock may be set back.
+
+    def tick(self, now: datetime) -> Iterator[Output]:
+        self._last_tick, self._idle_since = now, self._idle_since or now
+        return self._announce(Tick(now))
 
     def snapshot(self) -> IngestState:
         return IngestState(self._position, self._preprocessor.state, self._feed, self.extractor.snapshot())
@@ -64,6 +79,11 @@ class Ingest(Stage):
     def _begin(self, feed: str) -> None:
         self._feed, self._preprocessor = feed, Preprocessor(self._detector)
         self.extractor = feed_named(feed).extractor(self._detector, self._alerts)
+
+    def _announce(self, frame: Tick | Pause | Mute) -> Iterator[Output]:
+        yield Output(Lane(Topic.CONTEXT), frame)
+        if isinstance(frame, Mute) or feed_named(self._feed).classified:
+            yield Output(Lane(Topic.FLOWS), frame)
 
     def _carries(self, feed: str) -> bool:
         """Say whether this shard takes a kind of feed. It takes only one, but a few plain messages settle nothing."""

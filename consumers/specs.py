@@ -32,6 +32,7 @@ def stage_specs(
             Records | Tick | Pause | Mute,
             IngestState,
             partial(Ingest, detector=detector, reading=reading, alerts=alerts, groups=pipeline.groups),
+            tick_changes_state=False,
             takes_messages=True,
             join=joined,
             check=check_frame,

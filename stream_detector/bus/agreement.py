@@ -17,7 +17,9 @@ from stream_detector.bus.layout import BETWEEN_STAGES, SETTINGS, Layout
 from stream_detector.bus.topics import count_shards, ensure_topics
 from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import open_writer
+from stream_detector.core import codec
 from stream_detector.core.errors import UserError
+from stream_detector.core.records import Mute, Pause, Tick
 from stream_detector.core.stage import StageSpec
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings, WorkerSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -128,4 +130,13 @@ def _has_backlog(layout: Layout, spec: StageSpec) -> bool:
     with open_consumer(layout.cluster, group_id=layout.name(spec.name)) as consumer:
         ends = consumer.end_offsets([partition.native for partition in partitions])
         spans = {at: (consumer.committed(at.native) or 0, ends[at.native]) for at in partitions}
-    return any(span[0] < span[1] and next(scan(layout.cluster, at, span), None) for at, span in spans.items())
+    unread = (message for at, span in spans.items() if span[0] < span[1] for message in scan(layout.cluster, at, span))
+    return not all(_suits_any_settings(message.value or b"") for message in unread)
+
+
+def _suits_any_settings(frame: bytes) -> bool:
+    try:
+        codec.decode(frame, Tick | Pause | Mute)  # type: ignore[arg-type]
+    except codec.DamagedError:
+        return False
+    return True

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
+from stream_detector.core.records import Tick
 from stream_detector.core.stage import Lane, Output, StageSpec, Task, Topic
 
 
@@ -17,12 +18,21 @@ class Driver:
         self._lanes: dict[Lane, deque[object]] = defaultdict(deque)
 
     def send(self, frame: object, topic: Topic = Topic.RECORDS) -> Iterator[Output]:
-        """Give a frame to the stage that reads the topic, and yield all that results and that no stage reads."""
-        self._lanes[Lane(topic)].append(frame)
-        for _, stage in self.tasks:  # Data flows one way, so one pass in order drains every lane.
+        """Give a frame to the stage that reads the topic, and yield all that results and that no stage reads.
+
+        A `Tick` stands for the runner's clock: that stage is made to tick.
+        """
+        if not isinstance(frame, Tick):
+            self._lanes[Lane(topic)].append(frame)
+        for spec, stage in self.tasks:  # Data flows one way, so one pass in order drains every lane.
+            if isinstance(frame, Tick) and topic in spec.reads:
+                yield from self._route(stage.tick(frame.time))
             while lane := self._lanes[stage.awaits]:
-                for output in stage.process(lane.popleft()):
-                    if output.lane.topic in self._read:
-                        self._lanes[output.lane].append(output.payload)
-                    else:
-                        yield output
+                yield from self._route(stage.process(lane.popleft()))
+
+    def _route(self, outputs: Iterable[Output]) -> Iterator[Output]:
+        for output in outputs:
+            if output.lane.topic in self._read:
+                self._lanes[output.lane].append(output.payload)
+            else:
+                yield output

@@ -31,7 +31,7 @@ class Inbox:
         self._takes_messages, self._joins = takes_messages, joins
         self._waiting: deque[Fetched] = deque()
         self.fetched = offset
-        self.held_up = False  # Whether the last poll brought nothing, though the partition holds more.
+        self.end = offset  # Of the partition as of the last fetch, open transactions included.
 
     @property
     def position(self) -> int:

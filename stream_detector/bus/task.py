@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 from polars.exceptions import PanicException
@@ -44,6 +44,13 @@ class StageCrashError(Exception):
     """The stage failed in a way that it did not foresee. Its state is in doubt."""
 
 
+class _Watermark(NamedTuple):
+    """A tick that waits for the input which had reached Kafka by its time."""
+
+    time: datetime
+    ends: Mapping[Lane, int]
+
+
 class TaskRun:
     def __init__(
         self, layout: Layout, spec: StageSpec, start: Start, ends: Mapping[Lane, int], quarantine: Quarantine
@@ -70,6 +77,7 @@ class TaskRun:
         self.interrupted = False  # Whether `advance` stopped for a commit, with messages left.
         self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
         self._durable: object = object()  # As last encoded. Nothing is yet.
+        self._watermark: _Watermark | None = None
         self._snapshot_time = time.monotonic()
         if start.loss:
             cause = f"a new warm-up begins (epoch {self.task.epoch}): {start.loss}"
@@ -87,7 +95,7 @@ class TaskRun:
     @property
     def caught_up(self) -> bool:
         """Whether it has consumed its backlog: all that was there when it began, or after its last stall."""
-        return not self.replaying and all(inbox.has_passed(self.ends[lane]) for lane, inbox in self.inboxes.items())
+        return not self.replaying and self._has_passed(self.ends)
 
     @property
     def due(self) -> bool:
@@ -105,8 +113,11 @@ class TaskRun:
         while not self.interrupted and (delivery := self._take(lane := self._next_lane())):
             self._consume(lane, delivery)
             self.interrupted |= self._outgoing_bytes > _TRANSACTION_BYTES
-        if not any(inbox.held_up for inbox in self.inboxes.values()) and self.due:
-            self._tick()
+        if not self._watermark and self.due:
+            self._watermark = _Watermark(datetime.now(UTC), {lane: inbox.end for lane, inbox in self.inboxes.items()})
+        if self._watermark and self._has_passed(self._watermark.ends):
+            now, self._watermark = self._watermark.time, None
+            self._tick(now)
 
     def snapshot_soon(self) -> None:
         self._must_snapshot |= self._replay_seconds > 0
@@ -162,6 +173,9 @@ class TaskRun:
         slow = self._replay_seconds > max(REPLAY_SECONDS, self._snapshot_seconds / _SNAPSHOT_SHARE)
         return self._must_snapshot or old or slow
 
+    def _has_passed(self, ends: Mapping[Lane, int]) -> bool:
+        return all(inbox.has_passed(ends[lane]) for lane, inbox in self.inboxes.items())
+
     def _offsets(self) -> dict[Lane, int]:
         return {lane: max(self.inboxes[lane].position, offset) for lane, offset in self.checkpoint.offsets.items()}
 
@@ -216,11 +230,11 @@ class TaskRun:
                 return LostStateError(f"its state makes one message after another crash it: {error!r}")
         return StageCrashError()
 
-    def _tick(self) -> None:
+    def _tick(self, now: datetime) -> None:
         """Run the stage's scheduled work. A crash is only reported: a restored stage would crash again."""
         self._must_snapshot |= self._spec.tick_changes_state
         try:
-            self._emit(list(self.stage.tick(datetime.now(UTC))), None)
+            self._emit(list(self.stage.tick(now)), None)
         except (Exception, PanicException) as error:
             _log.exception("%s crashed in its scheduled work", self)
             self._no_tick_until = time.monotonic() + _TICK_RETRY_SECONDS

@@ -25,7 +25,7 @@ _ROUND_SECONDS = 0.05  # Under a light load, input gathers for this long: a tran
 _BUSY_BYTES = 512 << 10  # A poll that brings more is a heavy load,
 _BUSY_SECONDS = 0.3  # under which one transaction takes the work of this long,
 _LULL_SECONDS = 0.03  # unless the input pauses.
-_IDLE_SECONDS = 2  # A poll returns as soon as there is anything, so this only sets how often an idle worker wakes.
+_IDLE_SECONDS = 1  # A poll returns as soon as there is anything, so this only sets how often an idle worker wakes.
 _STALL_SECONDS = 5  # After a longer gap between polls, what has come meanwhile counts as a backlog.
 _COLLECT_SECONDS = 5
 _AHEAD_BYTES = 16 << 20  # A lane that is this far ahead of the awaited one is paused.
@@ -169,7 +169,7 @@ class _Session:
         # While rebalancing, the consumer has no positions to give.
         position = self._member.position(inbox.partition) if self._member.identity else 0
         inbox.add(messages, max(position, messages[-1].offset + 1 if messages else 0))
-        inbox.held_up = not messages and self._member.end(inbox.partition) > inbox.fetched
+        inbox.end = self._member.end(inbox.partition)
         return inbox.size - held
 
     def _advance(self) -> None:

@@ -43,7 +43,7 @@ class Records(Struct, frozen=True, tag="records"):
 
 
 class Tick(Struct, frozen=True, tag="tick"):
-    """The pipeline's clock."""
+    """The pipeline's clock, which only ingest sets. All that had reached Kafka by this time comes before it."""
 
     time: datetime
 

@@ -92,8 +92,8 @@ class Stage(Protocol):
     def due(self, now: datetime) -> bool:
         """Say whether to call `tick`.
 
-        The Kafka runner asks after each poll, and so at least every 2 s. It does not tick while the task reads a
-        backlog from before its start or a stall, or while an open transaction holds its input up.
+        The Kafka runner asks after each poll, and so about once a second at least. The tick then waits for all the
+        input that had reached Kafka by `now`, so a backlog or an open transaction holds the clock back.
         """
         return False
 

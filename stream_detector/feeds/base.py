@@ -116,6 +116,7 @@ class Feed(Protocol):
     evidence_type: Any = NoneType
     scores_text: bool = False  # Whether an attribute may be text.
     has_floods: bool = False  # Whether a burst of outliers can fill the detector's window, and is then to be outwaited.
+    classified: bool = False  # Whether its extractor hands records to the classifier.
     presentation: Presentation = Presentation()
     metrics: type[FeedMetrics] = FeedMetrics
 

@@ -34,13 +34,23 @@ def test_no_tick_comes_amid_the_backlog(cluster):
         assert ticks(cluster, 1)[0] == 20
 
 
-def test_ticks_come_though_the_input_never_drains(cluster, monkeypatch):
+def test_a_tick_waits_for_the_input_that_came_before_its_time_and_no_longer(cluster, monkeypatch):
     monkeypatch.setattr(task, "_TRANSACTION_BYTES", 0)  # So that each message fills a transaction.
+    process, seen = Ticker.process, []
+
+    def never_drain(stage, frame):
+        if len(seen) < 30:
+            put(cluster, "records", [codec.encode(Number(1))])
+        seen.append(frame)
+        return process(stage, frame)
+
+    monkeypatch.setattr(Ticker, "process", never_drain)
     with working(prepare(cluster), TICKER):
         ticks(cluster, 1)
         put(cluster, "records", [codec.encode(Number(1))] * 10)
-        wait_for(lambda: 10 in ticks(cluster))
-    assert set(ticks(cluster)) == set(range(11))
+        wait_for(lambda: 40 in ticks(cluster))
+    amid = set(ticks(cluster)) - {0, 40}
+    assert 2 <= len(amid) <= 10
 
 
 def test_what_came_during_a_stall_is_a_backlog(cluster, monkeypatch):

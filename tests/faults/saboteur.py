@@ -9,6 +9,7 @@ import uuid
 
 from kafka import KafkaProducer
 
+from consumers.ingest import Ingest
 from stream_detector.bus import recovery, task, worker
 from stream_detector.bus.task import TaskRun
 from stream_detector.bus.writer import Writer
@@ -54,6 +55,8 @@ def _around(owner, name):
 
 
 def _lay_traps(trap):
+    Ingest.due = lambda stage, now: False  # Two runs would differ by their clocks.
+
     @_around(Writer, "send")
     def _(send, writer, messages):
         if not writer.in_transaction:

@@ -28,6 +28,7 @@ class FlowFeed(Feed):
     evidence_type = FlowFeatures
     scores_text = True
     has_floods = True
+    classified = True
     metrics = FlowMetrics
     presentation = Presentation(
         record_noun="flow",
