@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
+from stream_detector.cli._companions import companions
 from stream_detector.cli._options import as_environment
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
 from stream_detector.cli._stages import StageSettings, with_stage_settings
 from stream_detector.cli._supervisor import supervise
 from stream_detector.settings.cluster import BrokerSettings, UpSettings
 from stream_detector.settings.metrics import MetricsSettings
+from stream_detector.settings.notify import NotifySettings
 
 if TYPE_CHECKING:
     from stream_detector.core.stage import StageSpec
@@ -26,8 +28,10 @@ _log = logging.getLogger(__name__)
 
 
 @click.command("up")
-@with_stage_settings(up=UpSettings, broker=BrokerSettings, metrics=MetricsSettings)
-def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **given: Any) -> None:
+@with_stage_settings(up=UpSettings, broker=BrokerSettings, metrics=MetricsSettings, notify=NotifySettings)
+def command(
+    up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, notify: NotifySettings, **given: Any
+) -> None:
     """Run a whole pipeline on Kafka, until Ctrl-C.
 
     It creates the topics, runs every stage as a child process, and restarts any that dies. Without
@@ -42,6 +46,7 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
     if once := [spec.name for spec in specs if spec.once]:
         raise click.UsageError(f"--once is for `run {once[0]}`")
     workers = _workers(specs, up.mappers)
+    others = companions(notify)
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage="up"), ExitStack() as stack:
         node = None if settings.cluster.bootstrap_servers else stack.enter_context(local_broker(broker))
         if node:
@@ -63,10 +68,10 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
 
         relayed = replace(metrics, log_format="json" if logs_json(metrics.log_format) else "text")
         supervise(
-            {title: _command(*worker) for title, worker in workers.items()},
-            os.environ | settings.environment() | as_environment(relayed),
+            {title: _command(*worker) for title, worker in workers.items()} | others,
+            os.environ | settings.environment() | as_environment(relayed, notify),
             check_broker,
-            lambda title: host.count_restart(workers[title][0]),
+            lambda title: host.count_restart(title.split()[0]),
         )
 
 

@@ -88,6 +88,10 @@ MODEL_F = _metric("model_f_measure", "", "Its mean F-measure over the classes, o
 MODEL_CLASS_F = _metric("model_class_f_measure", "class", "Each class's F-measure, on held-out flows.")
 MODEL_MASK = _metric("model_mask", "feature", "1 for a feature that the search kept, and 0 for one that it dropped.")
 
+# The notifier.
+NOTIFICATIONS = _metric("notifications_total", "destination", "Messages that a destination took.")
+NOTIFY_FAILURES = _metric("notification_failures", "destination", "Tries in a row that it did not take.")
+
 # The trainer.
 TRAINED = _metric("trained_timestamp_seconds", "", "When a model was last trained, whether or not it won.")
 NEW_LABELS = _metric("new_labels", "", "Labelled flows and corrections that have come since.")
