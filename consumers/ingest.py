@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,9 +10,10 @@ import numpy as np
 from msgspec import Struct
 
 from consumers.frames import BatchPosition, BlockContext, ContextFrame, SubsetFrame
+from consumers.routing import routed
 from stream_detector.core.codec import typed
 from stream_detector.core.records import Mute, Pause, Records, Reject, Tick
-from stream_detector.core.stage import Lane, Messages, Output, Stage, Task, Topic
+from stream_detector.core.stage import Lane, Messages, Output, Routed, Stage, Task, Topic
 from stream_detector.feeds.base import Extraction
 from stream_detector.feeds.registry import FIRST_FEED, feed_named
 from stream_detector.fnrof.blocks import Block
@@ -20,6 +22,7 @@ from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
+from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 
 _REMINDER_ROWS = 256  # The baseline is sent again this often, for a reducer that has lost its state.
@@ -39,9 +42,15 @@ class Ingest(Stage):
     awaits = Lane(Topic.RECORDS)
 
     def __init__(
-        self, task: Task, detector: DetectorSettings, reading: ReadSettings, alerts: AlertSettings, groups: int
+        self,
+        task: Task,
+        detector: DetectorSettings,
+        reading: ReadSettings,
+        alerts: AlertSettings,
+        shape: PipelineSettings,
     ) -> None:
-        self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, groups
+        self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, shape.groups
+        self._routed = partial(routed, shard=task.shard, shards=shape.shards)
         self._position = BatchPosition(task.epoch, 0)
         self._begin(FIRST_FEED)
         self._last_tick: datetime | None = None
@@ -49,9 +58,11 @@ class Ingest(Stage):
 
     def process(self, frame: Records | Tick | Pause | Mute | Messages) -> Iterator[Output]:
         self._idle_since = None
-        for item in read_messages(frame, self._reading) if isinstance(frame, Messages) else [frame]:
+        for item in self._routed(read_messages(frame, self._reading)) if isinstance(frame, Messages) else [frame]:
             if isinstance(item, Reject):
                 yield Output(Lane(Topic.REJECTED), item)
+            elif isinstance(item, Routed):
+                yield Output(Lane(Topic.RECORDS), item)
             elif not isinstance(item, Records):
                 yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
             elif len(item) and self._carries(item.feed):

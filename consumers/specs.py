@@ -31,7 +31,7 @@ def stage_specs(
             (Topic.RECORDS,),
             Records | Tick | Pause | Mute,
             IngestState,
-            partial(Ingest, detector=detector, reading=reading, alerts=alerts, groups=pipeline.groups),
+            partial(Ingest, detector=detector, reading=reading, alerts=alerts, shape=pipeline),
             tick_changes_state=False,
             takes_messages=True,
             join=joined,

@@ -1,7 +1,7 @@
 """Intrusion alerts, and their message in Elastic Common Schema, as schemas/ids-alert.json describes it."""
 
 import contextlib
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -70,11 +70,16 @@ class IntrusionAlert(Alert, frozen=True):
         others = " and others" if self.many_targets else ""
         count = f" ({span.count:,} flows)" if span.count > 1 else ""
         times = _without_gaps({"start": _spelt(span.start), "end": _spelt(span.end)})
-        return fields | {
-            "message": fields["message"] + others + count,
-            "event": fields["event"] | {"id": self.id} | times,
-            "stream_detector": fields["stream_detector"] | {"count": span.count},
-        }
+        # The schema demands a time, so flows that have none get the time of sending.
+        return (
+            {"@timestamp": _spelt(datetime.now(UTC))}
+            | fields
+            | {
+                "message": fields["message"] + others + count,
+                "event": fields["event"] | {"id": self.id} | times,
+                "stream_detector": fields["stream_detector"] | {"count": span.count},
+            }
+        )
 
 
 def first_flow(flow: Flow, features: list[str], subject: Subject, finding: Finding) -> FirstFlow:
@@ -133,12 +138,16 @@ def _network(flow: Flow, transport: str | None, source: Flow, destination: Flow)
             ends = source["ip"], destination["ip"], *(ports if transport in _WITH_PORTS else ())
             community_id = _COMMUNITY.calc(communityid.FlowTuple(number, *ends))
     return {
-        "transport": transport,
+        "transport": _lower(transport),
         "iana_number": number and str(number),
-        "protocol": None if flow.get("service") in ("other", "-") else flow.get("service"),
+        "protocol": None if flow.get("service") in ("other", "-") else _lower(flow.get("service")),
         "type": source["ip"] and ("ipv6" if ":" in source["ip"] else "ipv4"),
         "community_id": community_id,
     }
+
+
+def _lower(name: object) -> str | None:
+    return None if name is None else str(name).lower()
 
 
 def _whole(value: object, limit: int) -> int | None:

@@ -11,7 +11,7 @@ from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.layout import Layout
 from stream_detector.core import codec
 from stream_detector.core.records import ENTITY, INPUT_SUFFIX, Reject
-from stream_detector.core.stage import Alert, Labels, Lane, Output, Topic
+from stream_detector.core.stage import Alert, Labels, Lane, Output, Routed, Topic
 
 MESSAGE_BYTES = 950_000  # Under every broker's default limit.
 _KEY_BYTES = 1000
@@ -71,6 +71,9 @@ def to_messages(layout: Layout, origin: str, shard: int, output: Output, sent: i
     payload, partition = output.payload, layout.partition(output.lane, shard)
     if isinstance(payload, Reject):
         yield Message(layout.partition(Lane(Topic.REJECTED)), _reject_json(payload, origin, shard))
+    elif isinstance(payload, Routed):
+        for each in range(layout.shards) if payload.shard is None else [payload.shard]:
+            yield from to_messages(layout, origin, each, Output(output.lane, payload.frame), sent)
     elif isinstance(payload, Labels | Alert):
         for key, body in (
             [(payload.id, payload.message())] if isinstance(payload, Alert) else _label_rows(payload, shard)

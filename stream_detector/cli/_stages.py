@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_detector.cli._options import as_environment, with_settings
 from stream_detector.settings.alerts import AlertSettings
@@ -33,12 +34,13 @@ class StageSettings:
     training: TrainingSettings
     refresh: RefreshSettings
 
-    def specs(self) -> dict[str, "StageSpec"]:
+    def specs(self, shards: int = 1) -> dict[str, "StageSpec"]:
+        """Describe the stages. The input topic may have more shards than the settings say."""
         from consumers.classifier import classifier_spec
         from consumers.specs import stage_specs
         from consumers.trainer import trainer_spec
 
-        detection = stage_specs(self.detector, self.reading, self.shape, self.alerts)
+        detection = stage_specs(self.detector, self.reading, replace(self.shape, shards=shards), self.alerts)
         return detection | {spec.name: spec for spec in (classifier_spec(), trainer_spec(self.training, self.refresh))}
 
     def prepare(self) -> "Layout":

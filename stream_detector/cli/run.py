@@ -42,7 +42,8 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
         meter, url = meter_of(stage), None
         if not metrics.no_metrics:  # First, so that probes get an answer while Kafka is awaited.
             url = stack.enter_context(publish(meter, settings.cluster, metrics, stage, name, guest=supervised))
-        worker = Worker(settings.prepare(), settings.specs()[stage], name, settings.worker.session_timeout)
+        layout = settings.prepare()
+        worker = Worker(layout, settings.specs(layout.shards)[stage], name, settings.worker.session_timeout)
         if url:
             worker.observer = meter
             if not supervised:

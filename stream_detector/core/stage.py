@@ -66,11 +66,18 @@ class Alert(Struct, frozen=True):
         raise NotImplementedError
 
 
+class Routed(NamedTuple):
+    """A frame for another shard than the task's own."""
+
+    frame: Struct
+    shard: int | None = None  # None sends it to every shard.
+
+
 class Output(NamedTuple):
     """A payload bound for a lane of the task's own shard. A struct other than `Reject` travels as a binary frame."""
 
     lane: Lane
-    payload: Struct | Labels | Alert | Reject
+    payload: Struct | Labels | Alert | Reject | Routed
 
 
 class Stage(Protocol):

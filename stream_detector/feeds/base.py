@@ -130,6 +130,10 @@ class Feed(Protocol):
         """Give the text that decides each record's shard, or None if all of a source's records share one."""
         return None
 
+    def origins(self, records: Records) -> pl.Series | None:
+        """Name each record's sender, if all that one sender sent must meet in one shard. Null leaves a record be."""
+        return None
+
     def fits(self, records: Records, evidence: Any) -> bool:
         """Say whether evidence that came over Kafka has the shapes that `judge` relies on."""
         return True

@@ -89,10 +89,13 @@ def test_what_is_unusable_is_left_out(alerts, change):
 
 
 def test_flows_with_no_addresses_or_times(alerts):
-    records = Records(FLOWS, pl.DataFrame({"protocol_type": ["tcp"] * 2}), (Attribute("protocol_type"),))
+    records = Records(
+        FLOWS, pl.DataFrame({"protocol_type": ["tcp"] * 2, "service": "IRC"}), (Attribute("protocol_type"),)
+    )
     bodies = raised_by(alerts, records, ["outlier"] * 2)
     ALERT_SCHEMA.validate(bodies[-1])
     assert counts(bodies) == [2]
+    assert bodies[-1]["network"] == {"transport": "tcp", "iana_number": "6", "protocol": "irc"}
 
 
 def test_a_flood_alerts_at_once_and_then_counts_under_one_id(alerts):
@@ -200,4 +203,5 @@ def test_cutting_and_restoring_change_nothing(changes, cut):
     first, second = new_alerter(), new_alerter()
     before = raised(first, *changes[:cut])
     second.restore(codec.decode(codec.encode(first.snapshot()), AlertGroupsState))
-    assert before + raised(second, *changes[cut:]) == raised(new_alerter(), *changes)
+    cut_up, whole = before + raised(second, *changes[cut:]), raised(new_alerter(), *changes)
+    assert [body | {"@timestamp": 0} for body in cut_up] == [body | {"@timestamp": 0} for body in whole]

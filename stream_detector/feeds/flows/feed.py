@@ -14,6 +14,7 @@ from stream_detector.feeds.flows.alerter import OutlierAlerter
 from stream_detector.feeds.flows.features import FlowEncoder, FlowEncoderState, FlowFeatures, scale_of
 from stream_detector.feeds.flows.metrics import FlowMetrics
 from stream_detector.feeds.flows.reasons import flow_reasons
+from stream_detector.feeds.flows.record import PROBE
 from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
 from stream_detector.feeds.presentation import FeatureAxis, Presentation
 from stream_detector.fnrof.batch import ScoredBatch
@@ -52,6 +53,9 @@ class FlowFeed(Feed):
 
     def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter:
         return OutlierAlerter(task, mutes)
+
+    def origins(self, records: Records) -> pl.Series | None:
+        return records.table[PROBE].cast(pl.String) if PROBE in records.table else None
 
     def fits(self, records: Records, evidence: FlowFeatures) -> bool:
         names = evidence.names

@@ -6,6 +6,7 @@ from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Attribute, Rec
 from stream_detector.feeds.flows import FLOWS
 
 CLASS = "class"
+PROBE = "probe"  # A carried column, where the shipper or the format names the probe.
 
 SCHEMA = pl.Schema(
     {

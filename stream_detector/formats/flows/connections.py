@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.feeds.flows.record import flow_records
+from stream_detector.feeds.flows.services import NO_SERVICE, SERVICE_OF_PORT, WITH_PORTS
 from stream_detector.formats.base import LineBlock, Origin
 from stream_detector.formats.roles import unignored
 from stream_detector.formats.times import parse_times
@@ -13,14 +14,7 @@ from stream_detector.formats.values import is_not
 _PROTOCOLS = {"1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "47": "gre", "58": "ipv6-icmp", "132": "sctp"}
 # Where Zeek and Suricata name a service differently.
 _SYNONYMS = {"ssl": "tls", "krb_tcp": "krb", "krb5": "krb", "dcerpc": "dce_rpc"}
-_NO_SERVICE = ("", "-", "failed", "unknown")
-_WELL_KNOWN = {
-    20: "ftp-data", 21: "ftp", 22: "ssh", 23: "telnet", 25: "smtp", 53: "dns", 67: "dhcp", 68: "dhcp", 69: "tftp",
-    80: "http", 88: "krb", 110: "pop3", 123: "ntp", 135: "dce_rpc", 137: "netbios", 138: "netbios", 139: "smb",
-    143: "imap", 161: "snmp", 389: "ldap", 443: "tls", 445: "smb", 514: "syslog", 587: "smtp", 993: "tls",
-    1433: "mssql", 1883: "mqtt", 1900: "ssdp", 3306: "mysql", 3389: "rdp", 5060: "sip", 5353: "dns", 5355: "dns",
-    5432: "postgresql", 5900: "rfb", 6667: "irc", 8080: "http",
-}  # fmt: skip
+_UNNAMED = ("", "-", "failed", "unknown")
 _PORTS = ("source_port", "destination_port")
 
 
@@ -51,11 +45,11 @@ def connection_records(block: LineBlock, table: pl.DataFrame, origin: Origin, be
     protocol = protocol_name(pl.col("protocol"))
     is_icmp6 = (protocol == "icmp") & pl.col(ENTITY).str.contains(":", literal=True)
     # A flow with no payload shows no service, so its port speaks for it, as in the KDD sets.
-    seen = pl.col("service").str.split_exact(",", 0).struct[0].replace(_SYNONYMS | dict.fromkeys(_NO_SERVICE))
-    usual = pl.col("destination_port").cast(pl.Int64).replace_strict(_WELL_KNOWN, default=None)
+    seen = pl.col("service").str.split_exact(",", 0).struct[0].replace(_SYNONYMS | dict.fromkeys(_UNNAMED))
+    usual = pl.when(protocol.is_in(WITH_PORTS).fill_null(True)).then(SERVICE_OF_PORT)
     table = table.with_columns(
         protocol=pl.when(is_icmp6).then(pl.lit("ipv6-icmp")).otherwise(protocol),
-        service=pl.coalesce(seen, usual, pl.lit("other")),
+        service=pl.coalesce(seen, usual, pl.lit(NO_SERVICE)),
     )
     records = flow_records(table, benign)
     return replace(records, attributes=unignored(records.attributes, origin.settings.ignore))

@@ -10,7 +10,7 @@ from msgspec import Struct
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.formats.base import LINE, Format, LineBlock, Origin
 from stream_detector.formats.flows.connections import connection_records, with_times
-from stream_detector.formats.flows.envelopes import columns_of, decode_entries, has_entries
+from stream_detector.formats.flows.envelopes import Entry, columns_of, decode_entries, has_entries
 from stream_detector.formats.times import parse_times
 
 _FIN, _SYN, _RST = 1, 2, 4
@@ -32,7 +32,7 @@ class _Tcp(Struct, gc=False, frozen=True):
     tcp_flags_tc: str | None = None
 
 
-class _Event(Struct, gc=False):
+class _Event(Entry, gc=False):
     event_type: str
     flow_id: int | str | None = None
     src_ip: str | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 import polars as pl
-from msgspec import Struct, field
+from msgspec import field
 
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME, Records
@@ -13,7 +13,8 @@ from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections, split_fields, split_header
 from stream_detector.formats.flows.classes import benign_spelling, is_benign, known_class
 from stream_detector.formats.flows.connections import connection_records, with_times
-from stream_detector.formats.flows.envelopes import columns_of, decode_entries, has_entries
+from stream_detector.formats.flows.envelopes import Entry, columns_of, decode_entries, has_entries
+from stream_detector.formats.flows.filebeat import ZEEK_MODULE
 from stream_detector.formats.values import parse_numbers
 
 _WORDS = {
@@ -110,7 +111,7 @@ def _find_header(origin: Origin) -> str | None:
     return header
 
 
-class _Connection(Struct, gc=False):
+class _Connection(Entry, gc=False):
     ts: float | str
     conn_state: str
     id_orig_h: str = field(name="id.orig_h")
@@ -132,7 +133,7 @@ class _Connection(Struct, gc=False):
 
 class ZeekJson(_ConnLog):
     name = "zeek-json"
-    message_pattern = r'["._]orig_h\\*"\s*:'
+    message_pattern = rf'["._]orig_h\\*"\s*:|{ZEEK_MODULE}'
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:

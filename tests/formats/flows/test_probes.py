@@ -54,11 +54,12 @@ ENVELOPES = {
     "filebeat": lambda entry: {
         "@timestamp": "2025-03-01T12:09:00Z",
         "log": {"offset": 9},
+        "agent": {"name": "edge"},
         "message": json.dumps(entry),
     },
-    "filebeat json": lambda entry: {"@timestamp": "2025-03-01T12:09:00Z", "json": entry},
-    "filebeat module": lambda entry: {"service": {"type": "probe"}, "event": {"original": json.dumps(entry)}},
-    "vector parsed": lambda entry: entry | {"timestamp": "2025-03-01T12:09:00Z", "host": "probe", "message": "seen"},
+    "filebeat json": lambda entry: {"@timestamp": "2025-03-01T12:09:00Z", "json": entry, "agent": {"name": "edge"}},
+    "filebeat module": lambda entry: {"agent": {"name": "edge"}, "event": {"original": json.dumps(entry)}},
+    "vector parsed": lambda entry: entry | {"timestamp": "2025-03-01T12:09:00Z", "host": "edge", "message": "seen"},
     "aws": lambda entry: {"firewall_name": "edge", "event": entry},
 }
 
@@ -103,7 +104,60 @@ def test_every_form_of_zeeks_log_gives_the_flow_record(lines):
 @pytest.mark.parametrize(("entry", "flow"), [(ZEEK, FLOW), (EVE, EVE_FLOW)], ids=["zeek", "suricata"])
 def test_a_shipped_line_is_the_same_flow_in_a_file_and_on_the_topic(wrap, entry, flow):
     (records,) = messages(wrap(entry))
-    assert records.table.to_dicts() == Reading(json.dumps(wrap(entry))).table.to_dicts() == [flow]
+    assert records.table.equals(Reading(json.dumps(wrap(entry))).table)
+    assert records.table.drop("probe", strict=False).to_dicts() == [flow]
+
+
+@pytest.mark.parametrize("wrap", ["filebeat", "filebeat json", "filebeat module", "vector parsed", "aws"])
+def test_the_shipper_names_the_probe(wrap):
+    (records,) = messages(ENVELOPES[wrap](EVE), EVE)
+    assert records.table["probe"].to_list() == ["edge", None]
+
+
+def zeek_module(log="connection", **moved):
+    """An event as Filebeat's Zeek module sends it to Kafka."""
+    return {
+        "@timestamp": "2025-03-01T12:09:00Z",
+        "agent": {"name": "edge", "type": "filebeat"},
+        "host": {"name": "edge"},
+        "log": {"offset": 9},
+        "zeek": {"session_id": "C77", log: {"ts": ZEEK["ts"], "state": "SF", "history": "ShADadFf"}},
+        "temp": {"duration": 1.5},
+        "source": {"address": "192.0.2.7", "port": 50123, "bytes": 900, "packets": 7},
+        "destination": {"address": "198.51.100.2", "port": 8443, "bytes": 4000, "packets": 6},
+        "network": {"transport": "tcp", "protocol": "ssl"},
+    } | moved
+
+
+def test_filebeats_zeek_module_gives_the_flow_record():
+    exported = {"@timestamp": "2025-03-01T12:00:00.25Z", "temp": {}, "event": {"duration": 1_500_000_000}}
+    exported["zeek"] = {"session_id": "C77", "connection": {"state": "SF"}}
+    records, reject = messages(zeek_module(), zeek_module(**exported), zeek_module("dns"))
+    assert records.table.to_dicts() == [FLOW | {"probe": "edge"}] * 2
+    assert "conn.log" in reject.cause
+    assert Reading(json.dumps(zeek_module())).table.to_dicts() == [FLOW | {"probe": "edge"}]
+
+
+def test_filebeats_zeek_module_moves_the_ports_of_icmp():
+    ping = zeek_module(source={"address": "192.0.2.7"}, destination={"address": "192.0.2.8"})
+    ping["network"], ping["zeek"]["connection"]["icmp"] = {"transport": "icmp"}, {"type": 8, "code": 0}
+    assert messages(ping)[0].table.select("source_port", "destination_port").rows() == [(8, 0)]
+
+
+def test_filebeats_suricata_module_gives_the_flow_record():
+    def shipped(entry):
+        parsed = without(entry, "src_ip", "src_port", "dest_ip", "dest_port", "proto", "timestamp")
+        ends = {"source": {"address": entry.get("src_ip")}, "destination": {"address": entry.get("dest_ip")}}
+        return {"agent": {"name": "edge"}, "event": {"original": json.dumps(entry)}, "suricata": {"eve": parsed}} | ends
+
+    (records,) = messages(shipped(STATS), shipped(EVE))
+    assert records.table.to_dicts() == [EVE_FLOW | {"probe": "edge"}]
+
+
+@pytest.mark.parametrize(("proto", "service"), [("icmp", "other"), ("gre", "other"), ("udp", "dce_rpc")])
+def test_only_a_port_names_a_service(proto, service):
+    discovery = without(ZEEK, "service") | {"proto": proto, "id.orig_p": 136, "id.resp_p": 135}
+    assert Reading(json.dumps(discovery)).table["service"][0] == service
 
 
 def test_joined_logs_may_change_their_fields():
