@@ -1,16 +1,18 @@
 """The classifier stage: applies the current model to flows, and raises their alerts."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from datetime import datetime
 
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 from consumers.shapes import check_frame
 from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.records import Mute, Pause, Records, Tick
-from stream_detector.core.stage import Lane, Output, Stage, StageSpec, Task, Topic
+from stream_detector.core.stage import Lane, Output, Remains, Stage, StageSpec, Task, Topic
 from stream_detector.feeds.flows.alert_groups import AlertGroups, AlertGroupsState
 from stream_detector.gasvm.model import ATTACK, BENIGN, Classifier, Publication
 
@@ -32,6 +34,7 @@ class FlowClassifier(Stage):
 
     def __init__(self, task: Task) -> None:
         self._task = task
+        self._durable: Mutes | None = None
         self.rejecting = False  # Whether this model refused the latest flows. It is for metrics, and is not stored.
         self.restore(ClassifierState(None, None, {}, Mutes(), AlertGroupsState()))
 
@@ -42,6 +45,7 @@ class FlowClassifier(Stage):
             self.rejecting = False
         elif isinstance(frame, Mute):
             self._mutes.add(frame)
+            self._durable = None
         elif isinstance(frame, Tick):
             self._mutes.tick(frame.time)
             alerts = self._groups.tick(frame.time)
@@ -61,6 +65,15 @@ class FlowClassifier(Stage):
         self._verdicts, self._mutes = state.verdicts, state.mutes
         self._groups = AlertGroups(self._task, state.mutes)
         self._groups.restore(state.alerts)
+
+    def durable(self) -> Mutes | None:
+        self._durable = self._durable or deepcopy(self._mutes) or None
+        return self._durable
+
+    def salvage(self, remains: Remains) -> list[Output]:
+        mutes = remains.durable or (remains.state.mutes if remains.state else self._mutes)
+        self.restore(replace(self.snapshot(), mutes=mutes))
+        return []
 
     def _classify(self, classifier: Classifier, records: Records) -> list[IntrusionAlert]:
         self.rejecting = True  # It stays so if the model raises.
@@ -85,5 +98,12 @@ class FlowClassifier(Stage):
 def classifier_spec() -> StageSpec:
     frames = Records | Tick | Pause | Mute | Publication
     return StageSpec(
-        "classifier", (Topic.FLOWS,), frames, ClassifierState, FlowClassifier, watches=Topic.MODELS, check=check_frame
+        "classifier",
+        (Topic.FLOWS,),
+        frames,
+        ClassifierState,
+        FlowClassifier,
+        watches=Topic.MODELS,
+        check=check_frame,
+        durable_type=Mutes,
     )

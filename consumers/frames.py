@@ -50,6 +50,7 @@ class ContextFrame(Struct, frozen=True, tag="context"):
     evidence: Any  # Of the feed's `evidence_type`.
     included: Bools  # Which of the records the blocks hold.
     blocks: list[BlockContext]
+    settled: bool = True  # Whether the shard takes no other kind of feed from here on.
 
     def __post_init__(self) -> None:
         force_setattr(self, "evidence", typed(self.evidence, feed_named(self.records.feed).evidence_type))

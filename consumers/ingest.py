@@ -1,23 +1,27 @@
 """The first stage: parses records, computes their features, and decides what all mappers must agree on."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from consumers.frames import BatchPosition, BlockContext, ContextFrame, SubsetFrame
 from consumers.routing import routed
 from stream_detector.core.codec import typed
-from stream_detector.core.records import Mute, Pause, Records, Reject, Tick
-from stream_detector.core.stage import Lane, Messages, Output, Routed, Stage, Task, Topic
-from stream_detector.feeds.base import Extraction
+from stream_detector.core.records import Carried, Mute, Pause, Records, Reject, Tick
+from stream_detector.core.stage import Lane, Messages, Output, Remains, Routed, Stage, Task, Topic
+from stream_detector.feeds.base import Extraction, Extractor
 from stream_detector.feeds.registry import FIRST_FEED, feed_named
 from stream_detector.fnrof.blocks import Block
 from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES, Preprocessor, PreprocessorState
+from stream_detector.fnrof.schedule import WARM_UP
 from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
 from stream_detector.settings.alerts import AlertSettings
@@ -36,9 +40,13 @@ class IngestState(Struct, frozen=True):
     preprocessor: PreprocessorState
     feed: str
     extractor: Any  # Of its `state_type`.
+    seen: dict[str, int] | None = None  # Records of each kind. If not known, all were of `feed`.
+    others: dict[str, tuple[PreprocessorState, Any]] = {}  # The other kinds' states, until one kind is settled.
 
 
 class Ingest(Stage):
+    """Takes every kind of feed until one has sent a warm-up's worth of records, and from then on only that one."""
+
     awaits = Lane(Topic.RECORDS)
 
     def __init__(
@@ -51,10 +59,12 @@ class Ingest(Stage):
     ) -> None:
         self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, shape.groups
         self._routed = partial(routed, shard=task.shard, shards=shape.shards)
-        self._position = BatchPosition(task.epoch, 0)
-        self._begin(FIRST_FEED)
+        self._position, self._seen = BatchPosition(task.epoch, 0), Counter[str]()
+        self._kinds: dict[str, tuple[Preprocessor, Extractor]] = {}
+        self._carried: Carried | None = None
         self._last_tick: datetime | None = None
         self._idle_since: datetime | None = None  # The first tick after the latest input.
+        self._turn_to(FIRST_FEED)
 
     def process(self, frame: Records | Tick | Pause | Mute | Messages) -> Iterator[Output]:
         self._idle_since = None
@@ -65,10 +75,8 @@ class Ingest(Stage):
                 yield Output(Lane(Topic.RECORDS), item)
             elif not isinstance(item, Records):
                 yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
-            elif len(item) and self._carries(item.feed):
-                yield from self._distribute(self.extractor.extract(item))
-            else:
-                yield from self._refuse(item)
+            elif len(item):
+                yield from self._take(item)
 
     def due(self, now: datetime) -> bool:
         idle = abs(now - (self._idle_since or now))
@@ -80,36 +88,69 @@ class Ingest(Stage):
         return self._announce(Tick(now))
 
     def snapshot(self) -> IngestState:
-        return IngestState(self._position, self._preprocessor.state, self._feed, self.extractor.snapshot())
+        states = {feed: (each.state, extractor.snapshot()) for feed, (each, extractor) in self._kinds.items()}
+        preprocessor, extractor = states.pop(self._feed)
+        return IngestState(self._position, preprocessor, self._feed, extractor, dict(self._seen), states)
 
     def restore(self, state: IngestState) -> None:
-        self._begin(state.feed)
-        self._position, self._preprocessor.state = state.position, state.preprocessor
-        self.extractor.restore(typed(state.extractor, self.extractor.state_type))
+        self._position, self._seen = state.position, Counter(state.seen or {state.feed: state.position.row})
+        for feed, (preprocessor, extractor) in (
+            *state.others.items(),
+            (state.feed, (state.preprocessor, state.extractor)),
+        ):
+            self._turn_to(feed)
+            self._preprocessor.state = preprocessor
+            self.extractor.restore(typed(extractor, self.extractor.state_type))
+        self._settle_if_due()
 
-    def _begin(self, feed: str) -> None:
-        self._feed, self._preprocessor = feed, Preprocessor(self._detector)
-        self.extractor = feed_named(feed).extractor(self._detector, self._alerts)
+    def durable(self) -> Carried | None:
+        return self._carried
+
+    def salvage(self, remains: Remains) -> Iterable[Output]:
+        if remains.durable:
+            self._turn_to(remains.durable.feed)
+            self._seen[self._feed] = WARM_UP
+            self._settle_if_due()
+        return ()
+
+    def _take(self, records: Records) -> Iterator[Output]:
+        if self._carried:
+            for run in [records] if records.feed == self._feed else feed_named(self._feed).adopt(records):
+                yield from self._distribute(run) if run.feed == self._feed else self._refuse(run)
+            return
+        self._turn_to(records.feed)
+        # The reducer drops the other kinds at the record that settles this one, wherever its batch ends.
+        before = WARM_UP - 1 - self._seen[self._feed]
+        cut = [before] if len(self._kinds) > 1 and 0 < before < len(records) else []
+        for start, end in pairwise([0, *cut, len(records)]):
+            self._seen[self._feed] = min(self._seen[self._feed] + end - start, WARM_UP)
+            self._settle_if_due()
+            yield from self._distribute(replace(records, table=records.table[start:end]))
+
+    def _turn_to(self, feed: str) -> None:
+        self._kinds = {name: kind for name, kind in self._kinds.items() if self._seen[name]}
+        if feed not in self._kinds:
+            self._kinds[feed] = Preprocessor(self._detector), feed_named(feed).extractor(self._detector, self._alerts)
+        self._feed, (self._preprocessor, self.extractor) = feed, self._kinds[feed]
+
+    def _settle_if_due(self) -> None:
+        if self._seen[self._feed] >= WARM_UP:
+            self._carried, self._kinds = Carried(self._feed), {self._feed: self._kinds[self._feed]}
 
     def _announce(self, frame: Tick | Pause | Mute) -> Iterator[Output]:
         yield Output(Lane(Topic.CONTEXT), frame)
         if isinstance(frame, Mute) or feed_named(self._feed).classified:
             yield Output(Lane(Topic.FLOWS), frame)
 
-    def _carries(self, feed: str) -> bool:
-        """Say whether this shard takes a kind of feed. It takes only one, but a few plain messages settle nothing."""
-        if feed != self._feed == FIRST_FEED and not self._preprocessor.baseline:
-            self._begin(feed)
-        return feed == self._feed
-
     def _refuse(self, records: Records) -> Iterator[Output]:
         ours, theirs = feed_named(self._feed).contents, feed_named(records.feed).contents
-        cause = f"this pipeline carries {ours}, not {theirs}; use another --pipeline"
+        cause = f"this pipeline carries {ours}, not {theirs}; use another --pipeline, or start anew with --rewarm"
         for row in records.table.iter_rows(named=True):
             raw = msgspec.json.encode({name: value for name, value in row.items() if value is not None})
             yield Output(Lane(Topic.REJECTED), Reject(f"before row {self._position.row}", cause, raw))
 
-    def _distribute(self, batch: Extraction) -> Iterator[Output]:
+    def _distribute(self, records: Records) -> Iterator[Output]:
+        batch = self.extractor.extract(records)
         yield from batch.outputs
         included = with_values(batch.values)
         if batch.withheld is not None:
@@ -123,7 +164,8 @@ class Ingest(Stage):
             contexts.append(BlockContext(len(block), view_scores, baseline))
         yield from self._report_unscored(batch)
         position, self._position = self._position, self._position._replace(row=self._position.row + len(included))
-        yield Output(Lane(Topic.CONTEXT), ContextFrame(position, batch.records, batch.evidence, included, contexts))
+        context = ContextFrame(position, batch.records, batch.evidence, included, contexts, bool(self._carried))
+        yield Output(Lane(Topic.CONTEXT), context)
         for group in range(self._groups):
             yield Output(Lane(Topic.SUBSETS, group), SubsetFrame(position, blocks))
 

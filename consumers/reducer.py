@@ -1,6 +1,9 @@
 """The reduce stage: joins every group's scores for a batch, labels its records, and raises the alerts."""
 
+import math
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,12 @@ from msgspec import Struct
 from consumers.frames import ContextFrame, ScoreFrame
 from consumers.join import Join
 from consumers.labels import label_table
+from stream_detector.alerts.abandoned import abandoned
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.codec import typed
 from stream_detector.core.records import Mute, Pause, Reject, Tick
-from stream_detector.core.stage import Alert, Labels, Lane, Output, Stage, Task, Topic
+from stream_detector.core.stage import Alert, Labels, Lane, Output, Remains, Stage, Task, Topic
+from stream_detector.feeds.base import Alerter
 from stream_detector.feeds.registry import FIRST_FEED, feed_named
 from stream_detector.fnrof.approximations import Merged, merge
 from stream_detector.fnrof.baseline import Baseline
@@ -28,6 +33,8 @@ class ReducerState(Struct, frozen=True):
     mutes: Mutes
     feed: str
     alerter: Any  # Of its `state_type`.
+    others: dict[str, Any] = {}  # The other kinds' alerters, until one kind is settled.
+    settings: AlertSettings | None = None
 
 
 class Reducer(Stage):
@@ -35,7 +42,10 @@ class Reducer(Stage):
         self, task: Task, detector: DetectorSettings, pipeline: PipelineSettings, alerts: AlertSettings, alerting: bool
     ) -> None:
         self._task, self._detector, self._pipeline = task, detector, pipeline
-        self._alerts, self._alerting = alerts, alerting
+        self._alerts = self._own_alerts = alerts  # A replay runs under those of its snapshot.
+        self._alerting = alerting
+        self._others: dict[str, Any] = {}
+        self._durable: Mutes | None = None
         self._join, self._mutes = Join(in_step=task.epoch == 0), Mutes()
         self._baseline: Baseline | None = None
         self._begin(FIRST_FEED)
@@ -52,25 +62,59 @@ class Reducer(Stage):
             yield from _raised(self.alerter.pause())
         elif isinstance(frame, Mute):
             self._mutes.add(frame)
+            self._durable = None
         else:
             for batch in self._join.add(frame, self._pipeline.groups):
                 yield from [Output(Lane(Topic.REJECTED), batch)] if isinstance(batch, Reject) else self._label(*batch)
 
     def snapshot(self) -> ReducerState:
-        return ReducerState(self._join, self._baseline, self._mutes, self.feed, self.alerter.snapshot())
+        alerter = self.alerter.snapshot()
+        return ReducerState(self._join, self._baseline, self._mutes, self.feed, alerter, self._others, self._alerts)
 
     def restore(self, state: ReducerState) -> None:
         self._join, self._baseline, self._mutes = state.join, state.baseline, state.mutes
-        self._begin(state.feed)
-        self.alerter.restore(typed(state.alerter, self.alerter.state_type))
+        self._others, self._alerts = state.others, state.settings or self._own_alerts
+        self._begin(state.feed, state.alerter)
 
-    def _begin(self, feed: str) -> None:
-        self.feed, self.alerter = feed, feed_named(feed).alerter(self._task, self._alerts, self._mutes)
+    def reconfigure(self) -> bool:
+        if changed := self._alerts != self._own_alerts:
+            self._alerts = self._own_alerts
+            self._begin(self.feed, self.alerter.snapshot())
+        return changed
+
+    def durable(self) -> Mutes | None:
+        self._durable = self._durable or deepcopy(self._mutes) or None
+        return self._durable
+
+    def salvage(self, remains: Remains) -> Iterator[Output]:
+        state: ReducerState | None = remains.state
+        self._mutes = remains.durable or (state.mutes if state else self._mutes)
+        self._begin(self.feed)
+        known = self._alerter(state.feed, state.alerter).open_alerts() if state else ()
+        return _raised(abandoned(self._task.shard, known, remains.alerts, remains.time))
+
+    def _begin(self, feed: str, state: Any = None) -> None:
+        self.feed, self.alerter = feed, self._alerter(feed, state)
+
+    def _alerter(self, feed: str, state: Any) -> Alerter:
+        alerter = feed_named(feed).alerter(self._task, self._alerts, self._mutes)
+        if state is not None:
+            alerter.restore(typed(state, alerter.state_type))
+        return alerter
+
+    def _close_kind(self, feed: str, state: Any) -> Iterable[Alert]:
+        """Close the incidents of a kind of feed of which no more will come."""
+        alerter, clock = self._alerter(feed, state), self._mutes.clock
+        now = datetime.fromtimestamp(clock / 1e6, UTC) if math.isfinite(clock) else None
+        return abandoned(self._task.shard, alerter.open_alerts(), (), now)
 
     def _label(self, context: ContextFrame, groups: list[ScoreFrame]) -> Iterator[Output]:
         first_row, records = context.position.row, context.records
         if records.feed != self.feed:
-            self._begin(records.feed)
+            self._others[self.feed] = self.alerter.snapshot()
+            self._begin(records.feed, self._others.pop(records.feed, None))
+        while context.settled and self._others:
+            yield from _raised(self._close_kind(*self._others.popitem()))
         judgement = feed_named(self.feed).judge(records, context.evidence, self._merge(context, groups))
         ranges = judgement.usual_ranges() if self._alerts.usual_ranges else {}
         table = label_table(first_row, records, judgement.verdicts, judgement.reasons, ranges)

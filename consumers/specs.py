@@ -7,7 +7,8 @@ from consumers.ingest import Ingest, IngestState
 from consumers.mapper import Mapper, MapperState
 from consumers.reducer import Reducer, ReducerState
 from consumers.shapes import check_frame
-from stream_detector.core.records import Mute, Pause, Records, Tick, joined
+from stream_detector.alerts.mutes import Mutes
+from stream_detector.core.records import Carried, Mute, Pause, Records, Tick, joined
 from stream_detector.core.stage import StageSpec, Topic
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -32,6 +33,8 @@ def stage_specs(
             Records | Tick | Pause | Mute,
             IngestState,
             partial(Ingest, detector=detector, reading=reading, alerts=alerts, shape=pipeline),
+            durable_type=Carried,
+            rewarm_keeps_durable=False,
             tick_changes_state=False,
             takes_messages=True,
             join=joined,
@@ -52,6 +55,7 @@ def stage_specs(
             ContextFrame | ScoreFrame | Tick | Pause | Mute,
             ReducerState,
             partial(Reducer, detector=detector, pipeline=pipeline, alerts=alerts, alerting=alerting),
+            durable_type=Mutes,
             check=check_frame,
         ),
     )

@@ -17,6 +17,7 @@ from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
 from stream_detector.core.stage import Topic
+from stream_detector.feeds.registry import feed_named
 
 _FINISH_SECONDS = 5
 
@@ -63,9 +64,14 @@ class SourceTask:
     def _check_feed(self, items: Sequence[Item]) -> None:
         """Raise `UserError` for records of another kind than the pipeline's, before any of them is sent."""
         for item in items:
-            if self.feed and isinstance(item, Records) and item.feed != self.feed:
+            if not self.feed or not isinstance(item, Records) or item.feed == self.feed:
+                continue
+            if any(run.feed != self.feed for run in feed_named(self.feed).adopt(item)):
                 name = self.layout.cluster.pipeline
-                raise UserError(f"the pipeline {name} is for {self.feed}, not {item.feed}; use another --pipeline")
+                raise UserError(
+                    f"the pipeline {name} is for {self.feed}, not {item.feed}; use another --pipeline, "
+                    "or start it anew with --rewarm"
+                )
 
 
 def run_tasks(tasks: Sequence[SourceTask]) -> None:

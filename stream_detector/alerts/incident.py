@@ -37,6 +37,7 @@ class Outcome(StrEnum):
     BASELINE_CHANGED = "baseline changed"
     NO_MORE_VALUES = "no more values"
     EVICTED = "evicted"
+    NEW_WARM_UP = "new warm-up"
 
 
 class AttributeFault(Struct, frozen=True):

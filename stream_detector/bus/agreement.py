@@ -10,17 +10,20 @@ from typing import Any
 
 import msgspec
 from kafka import errors
+from kafka.admin import OffsetSpec
 from msgspec import Struct
 
 from stream_detector.bus.client import Partition, explained, open_admin, open_consumer, scan, through_failover
-from stream_detector.bus.layout import BETWEEN_STAGES, SETTINGS, Layout
-from stream_detector.bus.topics import count_shards, ensure_topics
+from stream_detector.bus.durable import durable_messages
+from stream_detector.bus.layout import BETWEEN_STAGES, SETTINGS, SNAPSHOTS, Layout
+from stream_detector.bus.topics import count_shards, ensure_topics, partition_count
 from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import open_writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute, Pause, Tick
 from stream_detector.core.stage import StageSpec
+from stream_detector.settings import fixed_values
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings, WorkerSettings
 from stream_detector.settings.pipeline import PipelineSettings
 
@@ -32,6 +35,7 @@ class Agreement(Struct, frozen=True):
 
     revision: int
     settings: dict[str, Any]
+    snapshots_end: int = 0  # When it was made. Every commit moves that on.
 
     def __post_init__(self) -> None:
         if not all(isinstance(self.settings.get(name), int) for name in ("shards", "groups")):
@@ -46,18 +50,21 @@ def prepare_pipeline(
     specs: Callable[[], Iterable[StageSpec]],
     topics: TopicSettings,
     worker: WorkerSettings,
+    *,
+    whole: bool = True,
 ) -> Layout:
-    """Make the topics, and record the shape and the `shared` settings or check them against the record."""
+    """Make the topics, and record the shape and the `shared` settings or check them against the record.
+
+    `whole` says that the caller is about to start all of the pipeline, and not one worker of it.
+    """
     with explained(cluster), open_admin(cluster) as admin:
         layout = Layout(cluster, count_shards(admin, Layout(cluster), pipeline.shards), pipeline.groups)
-        named = {name: value for struct in shared for name, value in msgspec.structs.asdict(struct).items()}
+        named = {name: value for struct in shared for name, value in fixed_values(struct).items()}
         ours = msgspec.json.decode(msgspec.json.encode(named | {"shards": layout.shards, "groups": layout.groups}))
         ensure_topics(admin, layout, topics, [SETTINGS])
         agreed = read_agreement(cluster) or _propose(layout, Agreement(0, ours))
-        if worker.rewarm and _differences(ours, agreed):
-            _require_stopped(admin, agreed_layout(cluster, agreed), list(specs()), worker.session_timeout)
-            _log.warning("Changing the pipeline's settings: %s", _differences(ours, agreed))
-            agreed = _propose(layout, Agreement(agreed.revision + 1, ours))
+        if worker.rewarm:
+            agreed = _rewarm(admin, agreed_layout(cluster, agreed), agreed, ours, list(specs()), worker, whole=whole)
         if differences := _differences(ours, agreed):
             raise UserError(
                 f"the pipeline {cluster.pipeline} has other settings: {differences}. "
@@ -79,11 +86,56 @@ def agreed_layout(cluster: ClusterSettings, agreed: Agreement) -> Layout:
     return Layout(cluster, agreed.settings["shards"], agreed.settings["groups"], agreed.revision)
 
 
-def _propose(layout: Layout, proposal: Agreement) -> Agreement:
+def _rewarm(
+    admin: Any,
+    old: Layout,
+    agreed: Agreement,
+    ours: dict[str, Any],
+    specs: list[StageSpec],
+    worker: WorkerSettings,
+    *,
+    whole: bool,
+) -> Agreement:
+    """Begin a new revision. Workers that start together begin one, and one that restarts among others begins none."""
+    changes = _differences(ours, agreed)
+    if not changes and _snapshots_end(admin, old) == agreed.snapshots_end:
+        return agreed  # Nothing has been learned under it.
+    if busy := _await_stop(admin, old, specs, worker.session_timeout):
+        if changes or whole:
+            raise UserError(f"stop the running workers before --rewarm: {', '.join(busy)}")
+        _log.warning("There is no new warm-up, as the pipeline is running; for one, stop every worker before --rewarm")
+        return agreed
+    if (latest := read_agreement(old.cluster)) and latest.revision > agreed.revision:
+        return latest  # Another worker has made the change.
+    for spec in specs:
+        if changes and spec.reads[0] in BETWEEN_STAGES and _has_backlog(old, spec):
+            raise UserError(
+                f"the {spec.name} has records left from the old settings: run with those until it catches up, "
+                "or use another --pipeline"
+            )
+    _log.warning("A new warm-up begins%s. Leave --rewarm off the next start", changes and f", and {changes}")
+    forgotten = [
+        message
+        for spec in specs
+        if not spec.rewarm_keeps_durable
+        for task in old.tasks(spec)
+        for message in durable_messages(old, spec.name, task, b"")
+    ]
+    return _propose(old, Agreement(agreed.revision + 1, ours, _snapshots_end(admin, old)), forgotten)
+
+
+def _snapshots_end(admin: Any, layout: Layout) -> int:
+    name = layout.name(SNAPSHOTS)
+    latest = {Partition(name, number).native: OffsetSpec.LATEST for number in range(partition_count(admin, name))}
+    return sum(end.offset for end in admin.list_partition_offsets(latest).values()) if latest else 0
+
+
+def _propose(layout: Layout, proposal: Agreement, others: Sequence[Message] = ()) -> Agreement:
     """Write a proposal, and give the agreement that holds. Workers that start together all read the same one."""
     key = uuid.uuid4().hex  # So that compaction keeps the first.
     with open_writer(layout.cluster, layout.name(f"{SETTINGS}.{key}")) as writer:
-        writer.send([Message(Partition(layout.name(SETTINGS), 0), msgspec.json.encode(proposal), key.encode())])
+        own = Message(Partition(layout.name(SETTINGS), 0), msgspec.json.encode(proposal), key.encode())
+        writer.send([own, *others])
         writer.commit()
     return read_agreement(layout.cluster) or proposal
 
@@ -101,21 +153,16 @@ def _shown(value: object) -> str:
     return "unset" if value in (None, []) else str(value)
 
 
-def _require_stopped(admin: Any, old: Layout, specs: list[StageSpec], session_seconds: float) -> None:
-    """Refuse a new revision while a worker still runs, or frames made under the old settings are unread."""
+def _await_stop(admin: Any, old: Layout, specs: list[StageSpec], session_seconds: float) -> list[str]:
+    """Wait for the workers of the old revision to be gone, and give the groups in which some still run."""
     deadline = time.monotonic() + session_seconds + 3  # A named worker stays in its group for a while after it stops.
     while busy := _busy_groups(admin, [old.name(spec.name) for spec in specs]):
         if (latest := read_agreement(old.cluster)) and latest.revision > old.revision:
-            return  # Another worker has made the change.
+            return []
         if time.monotonic() > deadline:
-            raise UserError(f"stop the running workers before --rewarm: {', '.join(busy)}")
+            break
         time.sleep(0.5)
-    for spec in specs:
-        if spec.reads[0] in BETWEEN_STAGES and _has_backlog(old, spec):
-            raise UserError(
-                f"the {spec.name} has records left from the old settings: run with those until it catches up, "
-                "or use another --pipeline"
-            )
+    return busy
 
 
 def _busy_groups(admin: Any, groups: list[str]) -> list[str]:

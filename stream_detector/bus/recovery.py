@@ -5,6 +5,7 @@ import logging
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -18,7 +19,7 @@ from stream_detector.bus.patches import NO_TOPIC_ID
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.bus.wire import Message
 from stream_detector.core import codec
-from stream_detector.core.stage import Lane, Output, Stage, StageSpec, Task, Topic
+from stream_detector.core.stage import Lane, Output, Remains, Stage, StageSpec, Task, Topic
 
 _NEW_TOPIC = "its input is a new topic"
 
@@ -216,7 +217,7 @@ def _salvage(layout: Layout, spec: StageSpec, task: Task, last: Progress | None)
         alerts = (message.value or b"" for message in scan(layout.cluster, layout.partition(Lane(Topic.ALERTS))))
         try:
             with contextlib.closing(alerts), _blamed_on("its salvage crashes"):
-                return stage, list(stage.salvage(durable, offered, alerts))
+                return stage, list(stage.salvage(Remains(durable, offered, alerts, datetime.now(UTC))))
         except LostStateError:
             _log.exception("The %s of shard %d could not take over what was left of its state", spec.name, task.shard)
     return spec.build(task), []

@@ -77,6 +77,7 @@ class TaskRun:
         self.interrupted = False  # Whether `advance` stopped for a commit, with messages left.
         self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
         self._durable: object = object()  # As last encoded. Nothing is yet.
+        self._reconfigured = False
         self._watermark: _Watermark | None = None
         self._snapshot_time = time.monotonic()
         if start.loss:
@@ -110,8 +111,10 @@ class TaskRun:
     def advance(self) -> None:
         """Process all that can be."""
         self.interrupted = False
+        self._reconfigure()
         while not self.interrupted and (delivery := self._take(lane := self._next_lane())):
             self._consume(lane, delivery)
+            self._reconfigure()
             self.interrupted |= self._outgoing_bytes > _TRANSACTION_BYTES
         if not self._watermark and self.due:
             self._watermark = _Watermark(datetime.now(UTC), {lane: inbox.end for lane, inbox in self.inboxes.items()})
@@ -172,6 +175,13 @@ class TaskRun:
         old = self._replay_seconds > 0 and time.monotonic() - self._snapshot_time > _SNAPSHOT_AGE
         slow = self._replay_seconds > max(REPLAY_SECONDS, self._snapshot_seconds / _SNAPSHOT_SHARE)
         return self._must_snapshot or old or slow
+
+    def _reconfigure(self) -> None:
+        if not (self._reconfigured or self.replaying):
+            self._reconfigured = True
+            if self.stage.reconfigure():
+                _log.info("The %s goes on with its new alert settings", self)
+                self._must_snapshot = True  # So that no replay crosses the change.
 
     def _has_passed(self, ends: Mapping[Lane, int]) -> bool:
         return all(inbox.has_passed(ends[lane]) for lane, inbox in self.inboxes.items())

@@ -43,13 +43,13 @@ class StageSettings:
         detection = stage_specs(self.detector, self.reading, replace(self.shape, shards=shards), self.alerts)
         return detection | {spec.name: spec for spec in (classifier_spec(), trainer_spec(self.training, self.refresh))}
 
-    def prepare(self) -> "Layout":
+    def prepare(self, *, whole: bool = True) -> "Layout":
         """Make the topics, and check that the pipeline was not made with other settings."""
         from stream_detector.bus.agreement import prepare_pipeline
 
         shared = [self.reading, self.detector, self.alerts]
         return prepare_pipeline(
-            self.cluster, self.shape, shared, lambda: self.specs().values(), self.topics, self.worker
+            self.cluster, self.shape, shared, lambda: self.specs().values(), self.topics, self.worker, whole=whole
         )
 
     def environment(self) -> dict[str, str]:

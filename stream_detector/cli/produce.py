@@ -108,10 +108,13 @@ def _open_pipeline(
     cluster: ClusterSettings, how: ProduceSettings, topics: TopicSettings
 ) -> tuple["Layout", str | None]:
     """Wait for the pipeline. Give its layout, and the kind of feed that it carries if that is known."""
+    from stream_detector.bus.durable import read_durable
     from stream_detector.bus.sender import await_pipeline, prepare_input
+    from stream_detector.core.records import Carried
 
     await_pipeline(cluster)
-    return prepare_input(cluster, how.shards, topics), None
+    feeds = {carried.feed for carried in read_durable(cluster, "ingest", Carried).values()}
+    return prepare_input(cluster, how.shards, topics), feeds.pop() if len(feeds) == 1 else None
 
 
 def _default_rate(source: "Source") -> float:

@@ -42,7 +42,7 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
         meter, url = meter_of(stage), None
         if not metrics.no_metrics:  # First, so that probes get an answer while Kafka is awaited.
             url = stack.enter_context(publish(meter, settings.cluster, metrics, stage, name, guest=supervised))
-        layout = settings.prepare()
+        layout = settings.prepare(whole=False)
         worker = Worker(layout, settings.specs(layout.shards)[stage], name, settings.worker.session_timeout)
         if url:
             worker.observer = meter

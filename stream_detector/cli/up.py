@@ -54,6 +54,7 @@ def command(
         host = Host(settings.cluster, list(workers.values()))
         where = "" if metrics.no_metrics else f"; metrics at {stack.enter_context(host.serve(metrics))}/metrics"
         layout = settings.prepare()
+        settings = dataclasses.replace(settings, worker=replace(settings.worker, rewarm=False))
         _log.info(
             "Pipeline %s is up at %s: %s in, %s and %s out%s",
             settings.cluster.pipeline,

@@ -62,6 +62,12 @@ class Mute(Struct, frozen=True, tag="mute"):
     attack_class: str | None = None
 
 
+class Carried(Struct, frozen=True):
+    """The kind of feed that a shard has settled on."""
+
+    feed: str
+
+
 class Reject(Struct, frozen=True):
     """A line or message that could not be read."""
 

@@ -80,6 +80,15 @@ class Output(NamedTuple):
     payload: Struct | Labels | Alert | Reject | Routed
 
 
+class Remains(NamedTuple):
+    """What is left of a task whose state was lost. What cannot be read is None."""
+
+    durable: Any
+    state: Any  # Of the last snapshot, which may be older.
+    alerts: Iterable[bytes]  # Fetches the messages on the alerts topic, of every shard and stage, oldest first.
+    time: datetime  # Now.
+
+
 class Stage(Protocol):
     """Frames in, frames out. State and output are a pure function of the frames, however they are cut."""
 
@@ -96,6 +105,13 @@ class Stage(Protocol):
     def restore(self, state: Any) -> None:
         """Continue from a snapshot."""
 
+    def reconfigure(self) -> bool:
+        """Change from the settings that were restored to its own, and say whether any differ.
+
+        The runner calls it once the replay is over, so that a replay runs under the settings that it first ran under.
+        """
+        return False
+
     def due(self, now: datetime) -> bool:
         """Say whether to call `tick`.
 
@@ -109,16 +125,11 @@ class Stage(Protocol):
         return ()
 
     def durable(self) -> Struct | None:
-        """Give a small frozen value that outlives a new warm-up. It is stored whenever another object is returned."""
+        """Give a small frozen value that outlives lost state. It is stored whenever another object is returned."""
         return None
 
-    def salvage(self, durable: Any, state: Any, alerts: Iterable[bytes]) -> Iterable[Output]:
-        """Take over what is left of a task whose state was lost. It is called once, on the new stage, before any frame.
-
-        `durable` is the last durable value, and `state` that of the last snapshot, which may be older. Either is None
-        if it cannot be read. `alerts` fetches, if iterated, the JSON messages on the alerts topic, of every shard and
-        stage, oldest first.
-        """
+    def salvage(self, remains: Remains) -> Iterable[Output]:
+        """Take over what is left of a task whose state was lost. A new stage is asked once, before any frame."""
         return ()
 
 
@@ -134,6 +145,7 @@ class StageSpec:
     sharded: bool = True  # Whether it has a task for each shard, or one for the whole pipeline.
     grouped: bool = False  # Whether each shard has a task for each group of attribute subsets.
     durable_type: Any = None  # Of what `Stage.durable` gives, if anything.
+    rewarm_keeps_durable: bool = True  # Whether that outlives a new warm-up that was asked for, too.
     tick_changes_state: bool = True  # Whether a tick changes what `Stage.snapshot` gives.
     once: bool = False  # Whether its worker stops when it has caught up, and no scheduled work is due.
     takes_messages: bool = False  # Whether other clients may write to its input.

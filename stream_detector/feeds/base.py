@@ -126,6 +126,10 @@ class Feed(Protocol):
 
     def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter: ...
 
+    def adopt(self, records: Records) -> Iterable[Records]:
+        """Take records that were read as another kind. Give them back in order, with those that suit as this kind."""
+        return [records]
+
     def shard_keys(self, records: Records) -> pl.Series | None:
         """Give the text that decides each record's shard, or None if all of a source's records share one."""
         return None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_detector.alerts.abandoned import Abandoned
 from stream_detector.bus.observer import Work
 from stream_detector.core.arrays import Floats, Ints
 from stream_detector.core.metrics import catalogue
@@ -27,14 +28,16 @@ class ReducerMetrics(StageMetrics):
     def count(self, work: Work) -> None:
         shard = work.task.shard
         reducer: Any = work.stage
+        feed = reducer.feed
         for _, payload in work.outputs:
             if isinstance(payload, Labels):
                 judgement: Judgement = payload.judgement
                 self._count_labels(judgement.verdicts.label, judgement.verdicts.score)
                 self._note_warming(shard, judgement)
-                self._of_feed[judgement.records.feed].count_batch(shard, judgement)
-            elif isinstance(payload, Alert):
-                self._of_feed[reducer.feed].count_alert(payload)
+                feed = judgement.records.feed
+                self._of_feed[feed].count_batch(shard, judgement)
+            elif isinstance(payload, Alert) and not isinstance(payload, Abandoned):
+                self._of_feed[feed].count_alert(payload)
 
     def gauges(self, stages: Mapping[int, Stage]) -> Iterator[Sample]:
         states = {shard: stage.snapshot() for shard, stage in stages.items()}

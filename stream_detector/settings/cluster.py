@@ -61,7 +61,7 @@ class TopicSettings(Struct, frozen=True):
 class WorkerSettings(Struct, frozen=True):
     """How workers join a pipeline."""
 
-    rewarm: Annotated[bool, setting("Accept changed settings or partitions, and start a new warm-up.")] = False
+    rewarm: Annotated[bool, setting("Drop what was learned, and start a new warm-up with these settings.")] = False
     session_timeout: Annotated[
         float, setting("Seconds of silence before a worker's share goes to others.", ge=1, le=1800)
     ] = 6

@@ -14,6 +14,7 @@ from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Reject
 from stream_detector.core.stage import Topic
+from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.cluster import ClusterSettings
 from stream_detector.settings.detector import DetectorSettings
 from tests.bus.toys import INNER, Number, Summer, prepare, working
@@ -137,7 +138,32 @@ def test_other_settings_are_refused_by_name_until_a_new_warm_up_is_asked_for(clu
     sum_two(layout)
     layout = prepare(cluster, shared=changed, rewarm=True)
     assert carry_on(layout) == ((1, 10), "the pipeline was started with --rewarm")
-    assert prepare(cluster, shared=changed, rewarm=True) == layout
+
+
+def test_a_new_warm_up_needs_no_changed_setting_and_a_worker_that_restarts_repeats_none(cluster, caplog):
+    sum_two(prepare(cluster))
+    layout = prepare(cluster, rewarm=True, whole=False)
+    assert prepare(cluster, rewarm=True, whole=False) == layout  # A second worker that starts with the first.
+    assert carry_on(layout) == ((1, 10), "the pipeline was started with --rewarm")
+    with working(layout) as running:
+        wait_for(lambda: running.observer.share)
+        assert prepare(cluster, rewarm=True, whole=False) == layout
+    assert "There is no new warm-up" in caplog.text
+
+
+def test_a_replay_runs_under_its_first_settings_and_the_new_ones_follow(cluster, monkeypatch):
+    def multiply_by_ten(stage):
+        changed, stage.state.factor = stage.state.factor != 10, 10
+        return changed
+
+    layout = prepare(cluster, shared=[AlertSettings()])
+    sum_two(layout, crash=True)
+    assert prepare(cluster, shared=[AlertSettings(rises_only=("rh",), usual_ranges=True)]) == layout
+    monkeypatch.setattr(Summer, "reconfigure", multiply_by_ten)
+    for count, total in (3, 13), (4, 23):
+        put(cluster, "records", [1])
+        with working(layout, crash=True):
+            assert reports(cluster, count)[-1] == (0, total)
 
 
 def test_frames_from_old_settings_never_meet_new_ones(cluster):

@@ -71,7 +71,7 @@ def test_the_snapshot_is_found_though_the_offsets_were_reset(cluster, layout):
 
 def test_a_state_that_crashes_the_salvage_is_left_out(cluster, layout, monkeypatch):
     salvage = Keeper.salvage
-    monkeypatch.setattr(Keeper, "salvage", lambda *given: 1 / 0 if given[2] else salvage(*given))
+    monkeypatch.setattr(Keeper, "salvage", lambda *given: 1 / 0 if given[1].state else salvage(*given))
     assert carry_on(rewarmed(cluster)) == (10, [{"factor": 10, "total": None, "alerts": 3}])
 
 

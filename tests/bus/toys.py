@@ -107,7 +107,8 @@ class Keeper(Summer):
             self.kept = Kept(self.state.factor)
         return self.kept
 
-    def salvage(self, durable, state, alerts):
+    def salvage(self, remains):
+        durable, state, alerts, _ = remains
         self.state.factor = durable.factor if durable else 1
         offered = {"factor": durable and durable.factor, "total": state and state.total, "alerts": len(list(alerts))}
         return [Output(Lane(Topic.LABELS), Note("", offered))]
@@ -160,10 +161,10 @@ class Recorder(Observer):
         self.lags = {partition: ends[partition] - position for partition, position in positions.items()}
 
 
-def prepare(cluster, shards=1, shared=(), specs=(SUMMER,), rewarm=False, **topics):
+def prepare(cluster, shards=1, shared=(), specs=(SUMMER,), rewarm=False, whole=True, **topics):
     worker = WorkerSettings(rewarm=rewarm, session_timeout=1)
     return prepare_pipeline(
-        cluster, PipelineSettings(shards, 1), shared, lambda: specs, TopicSettings(**topics), worker
+        cluster, PipelineSettings(shards, 1), shared, lambda: specs, TopicSettings(**topics), worker, whole=whole
     )
 
 

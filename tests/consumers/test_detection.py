@@ -86,17 +86,6 @@ def test_one_wide_message_does_not_widen_the_frames_after_it(entity):
     assert sum(len(encode(frame)) for frame in sent) < 5000 * 500  # Also once its attributes are in the baseline.
 
 
-def test_records_of_another_kind_of_feed_are_rejected_one_by_one():
-    def send(*messages):
-        return [payload for _, payload in pipeline.send(Messages(list(messages), [""] * len(messages)))]
-
-    pipeline, reading = driver(), b'{"station": "weir", "level": 2}'
-    assert not any(isinstance(each, Reject) for each in send(b'{"test": 1}', reading))
-    (reject,) = (each for each in send(b'{"level": 3}', reading) if isinstance(each, Reject))
-    assert reject.raw == b'{"level":3.0}'
-    assert "carries records that name a sensor, not records with no entity" in reject.cause
-
-
 @pytest.mark.parametrize("lost", [0, 2, 5], ids=["ingest", "mapper", "reducer"])
 def test_a_stage_that_lost_its_state_warms_up_anew_and_then_labels_again(lost):
     values, pipeline = np.random.default_rng(0).normal(size=(6000, 3)), driver()

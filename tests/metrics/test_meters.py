@@ -43,7 +43,8 @@ class Metered:
         waiting = [Output(Lane(Topic.RECORDS), frame)]
         for lane, payload in waiting:
             if name := self.readers.get(lane.topic):
-                outputs = list(self.stages[name].process(payload))
+                stage, clock = self.stages[name], isinstance(payload, Tick) and name == "ingest"
+                outputs = list(stage.tick(frame.time) if clock else stage.process(payload))
                 self.meters[name].committed(Work(Task(), self.stages[name], outputs))
                 self.meters[name].polled({}, {})
                 waiting += outputs

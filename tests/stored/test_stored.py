@@ -71,10 +71,15 @@ def test_the_trainer_keeps_its_flows(samples):
     assert sum(len(stage.snapshot().archive.rows(holdout=holdout)) for holdout in (False, True)) == 2 * AFTER
 
 
-@pytest.mark.parametrize("name", ["tick", "mute"])
-def test_ticks_and_mutes_are_passed_on(samples, name):
-    outputs = take("ingest", restored("ingest", samples["sensors-ingest-snapshot"]), samples[name])
-    assert [type(output.payload).__name__.lower() for output in outputs] == [name] * 2
+@pytest.mark.parametrize(("name", "passed"), [("tick", "Pause"), ("mute", "Mute")])
+def test_ticks_and_mutes_are_passed_on(samples, name, passed):
+    outputs = take("ingest", restored("ingest", samples["flows-ingest-snapshot"]), samples[name])
+    assert [type(output.payload).__name__ for output in outputs] == [passed] * 2
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_a_pipeline_keeps_its_kind(samples, feed):
+    assert restored("ingest", samples[f"{feed}-ingest-snapshot"]).durable().feed == feed
 
 
 def test_a_checkpoint_opens_as_a_copy_and_as_an_offsets_note(samples):

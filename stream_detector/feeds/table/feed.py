@@ -1,19 +1,23 @@
 """The feed of plain tables."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.arrays import Floats
-from stream_detector.core.records import Records
+from stream_detector.core.records import ENTITY, Records
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Extraction, Extractor, Feed, Judgement, Ranges
 from stream_detector.feeds.incidents.metrics import IncidentMetrics
 from stream_detector.feeds.incidents.tracker import IncidentTracker
 from stream_detector.feeds.presentation import Presentation
 from stream_detector.feeds.reasons import reasons
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
 from stream_detector.feeds.table.reasons import explain
 from stream_detector.fnrof.batch import ScoredBatch
 from stream_detector.settings.alerts import AlertSettings
@@ -41,6 +45,20 @@ class TableFeed(Feed):
 
     def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter:
         return IncidentTracker(task, settings, mutes)
+
+    def adopt(self, records: Records) -> Iterator[Records]:
+        """Adopt the readings that name no sensor."""
+        if records.feed != SENSORS:
+            yield records
+            return
+        start, names = 0, records.table.get_column(ENTITY, default=pl.Series().clear(len(records)))
+        for length, named in names.is_not_null().rle().struct.unnest().rows():
+            run, start = records.table.slice(start, length), start + length
+            yield (
+                replace(records, table=run)
+                if named
+                else replace(records, feed=TABLE, table=run.drop(ENTITY, strict=False))
+            )
 
 
 class TableExtractor(Extractor):
