@@ -6,11 +6,11 @@ from grafana_foundation_sdk.builders import common, dashboard, geomap
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.common import FrameGeometrySourceMode
 from grafana_foundation_sdk.models.geomap import TooltipMode
-from stream_detector.feeds.station_metrics import STATES
 
 from grafana import parts
 from grafana.parts import Column, lines, number, rate, series
 from stream_detector.core.metrics import catalogue
+from stream_detector.feeds.incidents.station_metrics import STATES
 
 _COLOURS = ("gray", "green", "blue", "orange", "red", "purple")
 _STATES = {value: (word, colour) for (value, word), colour in zip(STATES.items(), _COLOURS, strict=True)}
