@@ -16,12 +16,13 @@ from stream_detector.feeds.incidents.metrics import IncidentMetrics
 from stream_detector.feeds.incidents.tracker import IncidentTracker
 from stream_detector.feeds.presentation import Presentation
 from stream_detector.feeds.reasons import reasons
-from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.feeds.table.reasons import explain
 from stream_detector.fnrof.batch import ScoredBatch
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
+
+_ADOPTED = "sensors"
 
 
 class TableFeed(Feed):
@@ -48,16 +49,17 @@ class TableFeed(Feed):
 
     def adopt(self, records: Records) -> Iterator[Records]:
         """Adopt the readings that name no sensor."""
-        if records.feed != SENSORS:
+        if records.feed != _ADOPTED:
             yield records
             return
+        numeric = tuple(each for each in records.attributes if records.table[each.name].dtype == pl.Float64)
         start, names = 0, records.table.get_column(ENTITY, default=pl.Series().clear(len(records)))
         for length, named in names.is_not_null().rle().struct.unnest().rows():
             run, start = records.table.slice(start, length), start + length
             yield (
                 replace(records, table=run)
                 if named
-                else replace(records, feed=TABLE, table=run.drop(ENTITY, strict=False))
+                else replace(records, feed=TABLE, attributes=numeric, table=run.drop(ENTITY, strict=False))
             )
 
 
