@@ -68,7 +68,7 @@ class Ingest(Stage):
 
     def process(self, frame: Records | Tick | Pause | Mute | Messages) -> Iterator[Output]:
         self._idle_since = None
-        for item in self._routed(read_messages(frame, self._reading)) if isinstance(frame, Messages) else [frame]:
+        for item in self._routed(self._read(frame)) if isinstance(frame, Messages) else [frame]:
             if isinstance(item, Reject):
                 yield Output(Lane(Topic.REJECTED), item)
             elif isinstance(item, Routed):
@@ -113,6 +113,25 @@ class Ingest(Stage):
             self._settle_if_due()
         return ()
 
+    def _read(self, messages: Messages) -> Iterator[Records | Reject]:
+        """Read messages. That depends on whether the kind is settled, so they are cut at the one that settles it."""
+        if self._carried:
+            yield from read_messages(messages, self._reading, self._refusal)
+            return
+        items = list(read_messages(messages, self._reading))
+        count = sum(len(item) for item in items if isinstance(item, Records))
+        if (half := len(messages.values) // 2) and count + max(self._seen.values(), default=0) >= WARM_UP:
+            yield from self._read(messages.part(0, half))
+            yield from self._read(messages.part(half, None))
+        else:
+            yield from items
+
+    def _refusal(self, feed: str) -> str | None:
+        if feed == self._feed:
+            return None
+        ours, theirs = feed_named(self._feed).contents, feed_named(feed).contents
+        return f"this pipeline carries {ours}, not {theirs}; use another --pipeline, or start anew with --rewarm"
+
     def _take(self, records: Records) -> Iterator[Output]:
         if self._carried:
             for run in [records] if records.feed == self._feed else feed_named(self._feed).adopt(records):
@@ -143,8 +162,7 @@ class Ingest(Stage):
             yield Output(Lane(Topic.FLOWS), frame)
 
     def _refuse(self, records: Records) -> Iterator[Output]:
-        ours, theirs = feed_named(self._feed).contents, feed_named(records.feed).contents
-        cause = f"this pipeline carries {ours}, not {theirs}; use another --pipeline, or start anew with --rewarm"
+        cause = self._refusal(records.feed) or ""
         for row in records.table.iter_rows(named=True):
             raw = msgspec.json.encode({name: value for name, value in row.items() if value is not None})
             yield Output(Lane(Topic.REJECTED), Reject(f"before row {self._position.row}", cause, raw))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from stream_detector.core.arrays import Floats
-from stream_detector.core.records import INPUT_SUFFIX, Records
+from stream_detector.core.records import INPUT_SUFFIX, Records, own_name
 from stream_detector.fnrof.approximations import Label, Verdicts
 
 RESULT_COLUMNS = ("row", "shard", "score", "lower", "upper", "label", "cluster", "reason")
@@ -35,7 +35,7 @@ def label_table(
 
 
 def _own_name(name: str, ours: set[str], records: Records) -> str:
-    if name in ours:
-        while name in records.table:
-            name += INPUT_SUFFIX
-    return name
+    own = given = own_name(name)
+    while own in ours or (own != given and own in records.table):
+        own += INPUT_SUFFIX
+    return own + name[len(given) :]

@@ -101,7 +101,7 @@ class Trainer(Stage):
 
     def _correct(self, messages: Messages) -> Iterator[Output]:
         archive = self._state.archive
-        for value, place in zip(*messages, strict=True):
+        for value, place in zip(messages.values, messages.places, strict=True):
             try:
                 correction = read_correction(value)
                 true_class = self._spelling(correction.true_class)

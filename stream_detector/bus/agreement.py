@@ -40,6 +40,8 @@ class Agreement(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not all(isinstance(self.settings.get(name), int) for name in ("shards", "groups")):
             raise ValueError("the pipeline's shape is missing")
+        if not isinstance(entity := self.settings.get("entity", []), list):  # Format version 1 had one at most.
+            self.settings["entity"] = [entity] if entity else []
 
 
 @through_failover

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from stream_detector.bus.client import Fetched, Partition
@@ -55,9 +55,11 @@ class Inbox:
         self.size += _size(messages)
         self.fetched = max(self.fetched, fetched)
 
-    def take(self, before: float) -> Delivery | None:
-        """Take the next delivery, if it is all here. A run stops short of the offset `before`."""
+    def take(self, before: float, is_usable: Callable[[Delivery], bool] = lambda _: True) -> Delivery | None:
+        """Take the next delivery, if it is all here and usable by now. A run stops short of the offset `before`."""
         if delivery := self._next(before):
+            if not is_usable(delivery):
+                return None
             self.size -= delivery.size
             for _ in delivery.messages:
                 self._waiting.popleft()

@@ -26,6 +26,7 @@ from stream_detector.bus.writer import Writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Reject
+from stream_detector.core.schemas import Schema
 from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Topic
 
 REPLAY_SECONDS = 1.0  # A snapshot is due when a replay would take this long,
@@ -75,6 +76,8 @@ class TaskRun:
         self._sent: int | None = None
         self._must_snapshot = self._fresh = start.fresh
         self.interrupted = False  # Whether `advance` stopped for a commit, with messages left.
+        self.awaits_schemas = False
+        self._schemas: Mapping[int, Schema] = {}
         self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
         self._durable: object = object()  # As last encoded. Nothing is yet.
         self._reconfigured = False
@@ -203,7 +206,14 @@ class TaskRun:
             if inbox.position >= self.checkpoint.offsets[lane]:
                 raise LostStateError(f"messages that its replay needs are gone from {inbox.partition}")
             before = min(before, self.checkpoint.offsets[lane])
-        return inbox.take(before)
+        return inbox.take(before, self._has_schemas)
+
+    def _has_schemas(self, delivery: Delivery) -> bool:
+        """Have the schemas at hand that a delivery names, since a stage does no I/O. False means to wait for them."""
+        if self._spec.schemas and delivery.frame is None:
+            found = self._spec.schemas(each for message in delivery.messages for each in (message.value, message.key))
+            self.awaits_schemas, self._schemas = found is None, found or {}
+        return not self.awaits_schemas
 
     def _consume(self, lane: Lane, delivery: Delivery) -> None:
         partition, first, began = self.inboxes[lane].partition, delivery.messages[0], time.thread_time()
@@ -273,7 +283,7 @@ class TaskRun:
         if self._spec.join and (messages[0].value or b"").startswith(codec.MAGIC):
             frames = [self._decode(message, message.value or b"") for message in messages]
             return self._spec.join(frames) if len(frames) > 1 else frames[0]
-        return _foreign(partition, messages)
+        return _foreign(partition, messages, self._schemas)
 
     def _decode(self, first: Fetched, frame: bytes) -> Any:
         if cause := dict(first.headers).get(UNREADABLE):
@@ -292,9 +302,10 @@ class TaskRun:
             self._sent = sent
 
 
-def _foreign(partition: Partition, messages: list[Fetched]) -> Messages:
+def _foreign(partition: Partition, messages: list[Fetched], schemas: Mapping[int, Schema]) -> Messages:
     name = str(partition)
-    return Messages([message.value or b"" for message in messages], [f"{name}@{m.offset}" for m in messages])
+    values, places = [message.value or b"" for message in messages], [f"{name}@{m.offset}" for m in messages]
+    return Messages(values, places, [m.key for m in messages], [m.timestamp for m in messages], schemas)
 
 
 def _reject(partition: Partition, message: Fetched, cause: str) -> Output:

@@ -10,7 +10,7 @@ import msgspec
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.layout import Layout
 from stream_detector.core import codec
-from stream_detector.core.records import ENTITY, INPUT_SUFFIX, Reject
+from stream_detector.core.records import ENTITY, INPUT_SUFFIX, Reject, own_name
 from stream_detector.core.stage import Alert, Labels, Lane, Output, Routed, Topic
 
 MESSAGE_BYTES = 950_000  # Under every broker's default limit.
@@ -97,7 +97,7 @@ def _label_rows(labels: Labels, shard: int) -> Iterator[tuple[str, dict[str, Any
         table = table.rename({"shard": name})
     for row in table.iter_rows(named=True):
         # Which empty columns a record has depends on its batch, so they are left out.
-        body = {name: value for name, value in row.items() if value is not None or name in _VERDICT}
+        body = {own_name(name): value for name, value in row.items() if value is not None or name in _VERDICT}
         yield row.get(ENTITY) or "", {"shard": shard, **body}
 
 

@@ -188,7 +188,7 @@ class _Session:
                 for run in self._runs.values()
                 for lane, inbox in run.inboxes.items()
                 if inbox.size > _AHEAD_BYTES
-                and (run.interrupted or lane != run.stage.awaits)
+                and (run.interrupted or run.awaits_schemas or lane != run.stage.awaits)
                 and lane.topic != self._spec.watches
             }
         )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from stream_detector.cli._reading import read_with_progress, report
 from stream_detector.core.records import Records, Reject
 from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.feeds.table import TABLE
 from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.settings.reading import ReadSettings
 
@@ -24,5 +25,6 @@ def read_flows(files: Sequence[Path], reading: ReadSettings, label: str | None) 
             case _:
                 report(news)
 
+    reading = replace(reading, feed=reading.feed or TABLE)  # No column of a plain table is a sensor's.
     reading = replace(reading, ignore=(*reading.ignore, label)) if label else reading
     return map(TrafficWindows().enrich, read_with_progress(files, reading, tell))

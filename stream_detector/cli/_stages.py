@@ -1,5 +1,6 @@
 """The settings that `up` and `run` share, and the stages that they make."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, get_type_hints
@@ -13,6 +14,7 @@ from stream_detector.settings.cluster import ClusterSettings, TopicSettings, Wor
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
+from stream_detector.settings.registry import RegistrySettings
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ class StageSettings:
     worker: WorkerSettings
     topics: TopicSettings
     reading: ReadSettings
+    registry: RegistrySettings
     detector: DetectorSettings
     alerts: AlertSettings
     training: TrainingSettings
@@ -41,6 +44,10 @@ class StageSettings:
         from consumers.trainer import trainer_spec
 
         detection = stage_specs(self.detector, self.reading, replace(self.shape, shards=shards), self.alerts)
+        if self.registry.schema_registry:
+            from stream_detector.bus.registry import Registry
+
+            detection["ingest"] = dataclasses.replace(detection["ingest"], schemas=Registry(self.registry).schemas)
         return detection | {spec.name: spec for spec in (classifier_spec(), trainer_spec(self.training, self.refresh))}
 
     def prepare(self, *, whole: bool = True) -> "Layout":

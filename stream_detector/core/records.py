@@ -11,6 +11,9 @@ ENTITY = "entity"
 TIME = "time"
 TIME_TYPE = pl.Datetime("us", "UTC")
 INPUT_SUFFIX = "_input"  # Added to an input column that is named like one of ours.
+LATITUDE, LONGITUDE, ELEVATION = POSITION = ("latitude", "longitude", "elevation")  # Float64: degrees, and metres.
+QUALITY_SUFFIX = "_quality"  # After an attribute's name, for the flag that its provider gave each value.
+WORDS_SUFFIX = " "  # Marks the words that some messages have where others of the batch have numbers. See `own_name`.
 _MOST_JOINED = 2**17  # Records.
 
 
@@ -74,6 +77,11 @@ class Reject(Struct, frozen=True):
     place: str
     cause: str
     raw: bytes
+
+
+def own_name(column: str) -> str:
+    """Give the name that a column had in its messages. No input's name ends in a space, since all are stripped."""
+    return column.removesuffix(WORDS_SUFFIX)
 
 
 def joined(frames: Sequence[Records | Tick | Mute]) -> Records | None:

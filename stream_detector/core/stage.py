@@ -1,6 +1,6 @@
 """The contract between a stage and whatever drives it: the Kafka runner or the in-process driver."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -10,6 +10,7 @@ import polars as pl
 from msgspec import Struct
 
 from stream_detector.core.records import Reject
+from stream_detector.core.schemas import Schema
 
 
 class Topic(StrEnum):
@@ -47,6 +48,13 @@ class Messages(NamedTuple):
 
     values: list[bytes]
     places: list[str]
+    keys: Sequence[bytes | None] = ()
+    timestamps: Sequence[int] = ()  # In milliseconds of Unix time.
+    schemas: Mapping[int, Schema] = {}  # Those that the messages name, by their ids in a schema registry.
+
+    def part(self, start: int, end: int | None) -> "Messages":
+        span = slice(start, end)
+        return Messages(self.values[span], self.places[span], self.keys[span], self.timestamps[span], self.schemas)
 
 
 class Labels(NamedTuple):
@@ -152,3 +160,5 @@ class StageSpec:
     watches: Topic | None = None  # A one-partition topic whose every frame goes to every task, whenever it comes.
     check: Callable[[Any], None] = lambda frame: None  # Raises `UserError` for a decoded frame that is unsafe to use.
     join: Callable[[list[Any]], Any] | None = None  # Makes one frame of several that are waiting, or gives None.
+    # Looks up, for the runner, the schemas that keys and values name. It gives None while they must be waited for.
+    schemas: Callable[[Iterable[bytes | None]], Mapping[int, Schema] | None] | None = None

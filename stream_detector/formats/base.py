@@ -18,8 +18,11 @@ LINE = " line"
 TEXT = " text"
 ROW = " row"  # From 1 in a block whose records were put in another order, with LINE the line before it. Else 0.
 FILE = " file"  # The index of a record's file.
+KEY = " key"  # Of a message.
+STAMP = " timestamp"  # Of a message, in milliseconds.
 
 Reporter = Callable[[Reject | Note], None]
+Refusal = Callable[[str], str | None]  # Gives the cause for refusing a kind of feed, if there is one.
 
 
 class LineReject(Reject, frozen=True):
@@ -37,6 +40,9 @@ class Origin:
     settings: ReadSettings
     report: Reporter
     preview: Callable[[], Iterable[bytes]] = tuple  # The content from its start, if it can be read twice.
+    stem: str = ""  # What `--file-as-entity` calls the file.
+    envelopes: pl.DataFrame | None = None  # Only for messages: the KEY and STAMP of each line, from line 0.
+    refusal: Refusal = lambda _: None
 
     @cached_property
     def head(self) -> str:

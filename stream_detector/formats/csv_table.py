@@ -12,7 +12,7 @@ from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import split_fields, split_tidy
 from stream_detector.formats.layout import SPACES, CsvLayout, find_layout
 from stream_detector.formats.notes import NoteKind
-from stream_detector.formats.table import Table
+from stream_detector.formats.table import Known, Table
 
 _MARKUP = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|<[!?]|<html)', re.IGNORECASE)
 _TOTAL = re.compile(r'\W*(grand )?totals?[":]*[,;|\t]', re.IGNORECASE)
@@ -32,7 +32,7 @@ class CsvTable(Format):
         if layout is None:
             raise UserError("no table was found in the first lines")
         self._layout = layout
-        self._table = Table(origin, likely_decimal="," if layout.separator == ";" else None)
+        self._table = Table(origin, Known(decimal="," if layout.separator == ";" else None))
         if any(line.strip(" \r,;\t") for line in origin.head.split("\n")[: layout.first_line - 1]):
             origin.note(NoteKind.TITLE, f"the table starts at line {layout.first_line}")
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,7 @@ from stream_detector.core.arrays import Ints
 from stream_detector.core.errors import UserError
 from stream_detector.formats.base import LINE, TEXT, LineBlock
 from stream_detector.formats.content import occurrences
-from stream_detector.formats.limits import MAX_COLUMNS
+from stream_detector.formats.limits import MAX_COLUMNS, MAX_NAMES
 from stream_detector.formats.values import finite
 
 WRONG_WIDTH = "expected {} fields, found {}"
@@ -45,8 +46,9 @@ def column_names(cells: Iterable[str]) -> list[str]:
     return list(names)
 
 
+@lru_cache(MAX_NAMES)
 def column_name(text: str) -> str:
-    name = text.strip().replace("\0", "\N{REPLACEMENT CHARACTER}") or "unnamed"
+    name = text.replace("\0", "").replace("\N{NO-BREAK SPACE}", " ").strip() or "unnamed"
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))  # To polars.
     return f"_{name}" if is_pattern else name
 

@@ -2,24 +2,28 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, groupby
 from operator import attrgetter
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from stream_detector.formats.base import LINE, LineBlock
 from stream_detector.formats.delimited import column_name
 from stream_detector.formats.limits import MAX_COLUMNS, MAX_NESTING
+from stream_detector.formats.sparse import Cells, spread
 
 _T = TypeVar("_T")
 _Object = dict[str, Any]
 _Shape = tuple[tuple[str, "_Shape | bool"], ...]
-_MAX_CELLS = 2**21  # Objects with few keys in common would make a huge, empty table.
+_WIDE = 64  # Tables with fewer columns are joined to their like.
+_TOO_WIDE = f"more than {MAX_COLUMNS:,} values"
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 _SLICE_BYTES = 2**19  # Few enough objects at a time to stay in the processor's cache.
 _LEAST_SLICE = 256
@@ -28,8 +32,12 @@ _NUMBER: Any = float | None
 _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = lru_cache(_CACHED_TYPES)(msgspec.json.Decoder)
 
 
-class _TooLargeError(Exception):
-    """The objects do not fit in one table."""
+class _Leaf(NamedTuple):
+    """The values that some rows have under one key, and their types."""
+
+    rows: Sequence[int]
+    values: list[Any]
+    kinds: set[type]
 
 
 def decode_lines(block: LineBlock, expected: type[_T]) -> tuple[list[int], list[_T]]:
@@ -73,41 +81,52 @@ def json_tables(block: LineBlock, as_text: Callable[[str], bool] = lambda _: Fal
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
     step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES // (len(block.data) + 1))
     slices = (block.part(start, min(start + step, len(lines))) for start in range(0, len(lines), step))
-    tables = (table for part in slices for table in _tables(part, as_text))
-    for _, alike in groupby(tables, lambda table: (table.columns, table.dtypes)):
+    tables = (table for part in slices for table in object_tables(part, *_decoded(part, as_text), as_text))
+    for _, alike in groupby(tables, lambda table: (table.columns, table.dtypes) if table.width < _WIDE else object()):
         first, *rest = alike
         yield pl.concat([first, *rest], rechunk=True) if rest else first
 
 
-def _tables(block: LineBlock, as_text: Callable[[str], bool]) -> Iterator[pl.DataFrame]:
+def _decoded(block: LineBlock, as_text: Callable[[str], bool]) -> tuple[Sequence[int], list[Any]]:
     try:
         # Most often all lines have the first one's keys and types, and decoding to a struct is twice as fast.
         decode = _decoder(_row_type(_shape(_decoder(dict).decode(block.raw_lines[0]), as_text))).decode
-        numbers = range(block.first_line, block.first_line + len(block.raw_lines))
-        pending: list[tuple[Sequence[int], list[Any]]] = [(numbers, list(map(decode, block.raw_lines)))]
-    except (ValueError, RecursionError, _TooLargeError):
-        pending = [decode_lines(block, dict)]
-    while pending:
-        lines, objects = pending.pop()
-        columns: dict[str, pl.Series] = {}
-        try:
-            for name, values, kinds in _flatten(objects) if objects else ():
-                column = _column(name, values, kinds, as_text(name))
-                columns[name] = _either(columns[name], column) if name in columns else column
-                _check_size(len(columns), len(objects))
-        except _TooLargeError as error:
-            if half := len(objects) // 2:
-                pending += [(lines[half:], objects[half:]), (lines[:half], objects[:half])]
-            else:
-                block.rejects[lines[0]] = str(error)
-            continue
-        if lines:
-            yield pl.DataFrame([pl.Series(LINE, lines, pl.Int64), *columns.values()])
+        return range(block.first_line, block.first_line + len(block.raw_lines)), list(map(decode, block.raw_lines))
+    except (ValueError, RecursionError):
+        return decode_lines(block, dict)
+
+
+def object_tables(
+    block: LineBlock, lines: Sequence[int], objects: list[Any], as_text: Callable[[str], bool]
+) -> Iterator[pl.DataFrame]:
+    """Flatten decoded objects as `json_tables` does. The work follows their values, however their keys differ."""
+    if not objects:
+        return
+    leaves: dict[str, _Leaf] = {}
+    refused: dict[int, str] = {}
+    for name, leaf in _flatten(_Leaf(range(len(objects)), objects, set()), refused):
+        leaves[name] = _either(leaves[name], leaf) if name in leaves else leaf
+    base = pl.Series(LINE, lines, pl.Int64).to_frame()
+    texts = [as_text(name) or not leaf.kinds <= {float, int, NoneType} for name, leaf in leaves.items()]
+    is_full = all(leaf.rows == range(len(objects)) for leaf in leaves.values())
+    if is_full and not refused and len(leaves) <= MAX_COLUMNS:
+        yield base.hstack([_column(leaf, text).alias(n) for (n, leaf), text in zip(leaves.items(), texts, strict=True)])
+        return
+    parts = [_cells(list(leaves.values()), texts, is_text) for is_text in (False, True)]
+    widths = np.bincount(np.concatenate([part.rows for part in parts]), minlength=len(objects))
+    refused |= dict.fromkeys(np.flatnonzero(widths > MAX_COLUMNS).tolist(), _TOO_WIDE)
+    if refused:
+        block.rejects.update((lines[row], cause) for row, cause in refused.items())
+        if kept := [row for row in range(len(objects)) if row not in refused]:
+            yield from object_tables(block, [lines[row] for row in kept], [objects[row] for row in kept], as_text)
+        return
+    yield from spread(base, list(leaves), parts)
 
 
 def _shape(example: _Object, as_text: Callable[[str], bool], prefix: str = "") -> _Shape:
     """Describe an object: each key with its value's shape, or with whether it is a number."""
-    _check_size(len(example), 1)
+    if len(example) > MAX_COLUMNS:
+        raise ValueError(_TOO_WIDE)
     shape: list[tuple[str, _Shape | bool]] = []
     for key, value in example.items():
         name = column_name(prefix + key)
@@ -128,26 +147,22 @@ def _row_type(shape: _Shape) -> type:
     return msgspec.defstruct("Row", fields, rename=keys, kw_only=True, forbid_unknown_fields=True, gc=False)
 
 
-def _check_size(columns: int, rows: int) -> None:
-    if columns > MAX_COLUMNS or columns * rows > _MAX_CELLS:
-        raise _TooLargeError(f"more than {MAX_COLUMNS:,} values")
-
-
-def _flatten(objects: list[Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, list[Any], set[type]]]:
+def _flatten(node: _Leaf, refused: dict[int, str], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, _Leaf]]:
+    """Yield each dotted key of some objects with its plain values. `refused` gains the rows that pass a limit."""
     if depth > MAX_NESTING:
-        raise _TooLargeError(_TOO_DEEP)
-    for key, values, kinds in _transpose(objects):
+        refused.update(dict.fromkeys(node.rows, _TOO_DEEP))
+        return
+    for key, leaf in _transpose(node, refused):
         name = column_name(f"{prefix}{key}")
-        if isinstance(values[0], msgspec.Struct):
-            yield from _flatten(values, f"{name}.", depth + 1)
-            continue
-        if kinds & {dict, list}:
-            yield from _flatten(values if kinds == {dict} else list(map(_members, values)), f"{name}.", depth + 1)
-            kinds -= {dict, list}
-            if kinds <= {NoneType}:
-                continue
-            values = [None if isinstance(value, dict | list) else value for value in values]
-        yield name, values, kinds
+        if leaf.kinds == {dict} or isinstance(leaf.values[0], msgspec.Struct):
+            yield from _flatten(leaf, refused, f"{name}.", depth + 1)
+        elif leaf.kinds & {dict, list}:
+            yield from _flatten(leaf._replace(values=list(map(_members, leaf.values))), refused, f"{name}.", depth + 1)
+            if (kinds := leaf.kinds - {dict, list}) - {NoneType}:
+                values = [None if isinstance(value, dict | list) else value for value in leaf.values]
+                yield name, _Leaf(leaf.rows, values, kinds | {NoneType})
+        else:
+            yield name, leaf
 
 
 def _members(value: object) -> dict[Any, Any]:
@@ -156,28 +171,55 @@ def _members(value: object) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _transpose(objects: list[Any]) -> Iterator[tuple[str, list[Any], set[type]]]:
-    """Yield each key with its values and their types."""
-    if isinstance(row := objects[0], msgspec.Struct):
+def _transpose(node: _Leaf, refused: dict[int, str]) -> Iterator[tuple[str, _Leaf]]:
+    """Yield each key with the rows that have it, and their values."""
+    if isinstance(row := node.values[0], msgspec.Struct):
         for field, key in zip(row.__struct_fields__, row.__struct_encode_fields__, strict=True):
-            values = list(map(attrgetter(field), objects))
-            yield key, values, {float} if row.__annotations__[field] is _NUMBER else set(map(type, values))
+            values = list(map(attrgetter(field), node.values))
+            kinds: set[type] = {float} if row.__annotations__[field] is _NUMBER else set(map(type, values))
+            yield key, _Leaf(node.rows, values, kinds)
         return
-    keys = dict.fromkeys(chain.from_iterable(objects))
-    _check_size(len(keys), len(objects))
-    for key in keys:
-        values = [each.get(key) for each in objects]
-        yield key, values, set(map(type, values))
+    shapes: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for index, keys in enumerate(map(tuple, node.values)):
+        shapes[keys].append(index)
+    found: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for keys, indexes in shapes.items():
+        rows = [node.rows[index] for index in indexes]
+        if len(keys) > MAX_COLUMNS:
+            refused.update(dict.fromkeys(rows, _TOO_WIDE))
+            continue
+        columns = zip(*[node.values[index].values() for index in indexes], strict=True)
+        for key, column in zip(keys, columns, strict=True):
+            found[key][0].extend(rows)
+            found[key][1].extend(column)
+    for key, (rows, values) in found.items():
+        yield key, _Leaf(node.rows if len(shapes) == 1 else rows, values, set(map(type, values)))
 
 
-def _column(name: str, values: list[Any], kinds: set[type], as_text: bool) -> pl.Series:
-    if not as_text and kinds <= {float, int, NoneType}:
-        return pl.Series(name, values, pl.Float64, strict=False)
-    if not kinds <= {str, NoneType}:
-        values = [value if value is None or type(value) is str else str(value).lower() for value in values]
-    return pl.Series(name, values, pl.String)
+def _cells(leaves: list[_Leaf], texts: list[bool], is_text: bool) -> Cells:
+    """Gather the cells of the text columns, or of the others."""
+    indexes = [index for index, text in enumerate(texts) if text == is_text]
+    chosen = [leaves[index] for index in indexes]
+    lengths = [len(leaf.rows) for leaf in chosen]
+    rows = np.fromiter(chain.from_iterable(leaf.rows for leaf in chosen), np.int64, sum(lengths))
+    values = [value for leaf in chosen for value in (_as_text(leaf) if is_text else leaf.values)]
+    return Cells(rows, np.repeat(np.array(indexes, np.int64), lengths), _column(_Leaf((), values, {str}), is_text))
 
 
-def _either(first: pl.Series, second: pl.Series) -> pl.Series:
-    """Join the columns of `{"a.b": 1}` and `{"a": {"b": 1}}`."""
-    return pl.select(pl.coalesce(first, second)).to_series()
+def _column(leaf: _Leaf, is_text: bool) -> pl.Series:
+    if is_text:
+        return pl.Series(_as_text(leaf), dtype=pl.String)
+    return pl.Series(leaf.values, dtype=pl.Float64, strict=False)
+
+
+def _as_text(leaf: _Leaf) -> list[Any]:
+    if leaf.kinds <= {str, NoneType}:
+        return leaf.values
+    return [value if value is None or type(value) is str else str(value).lower() for value in leaf.values]
+
+
+def _either(first: _Leaf, second: _Leaf) -> _Leaf:
+    """Join the values of `{"a.b": 1}` and `{"a": {"b": 1}}`. Where a row has both, the greater as text counts."""
+    cells = [*zip(first.rows, first.values, strict=True), *zip(second.rows, second.values, strict=True)]
+    values = dict(sorted(cells, key=lambda cell: (cell[1] is not None, str(cell[1]))))
+    return _Leaf(list(values), list(values.values()), first.kinds | second.kinds)

@@ -11,7 +11,7 @@ from stream_detector.formats.base import Format, LineBlock, Origin
 from stream_detector.formats.json_lines import json_tables
 from stream_detector.formats.limits import MAX_LINE_BYTES
 from stream_detector.formats.roles import is_carried
-from stream_detector.formats.table import Table
+from stream_detector.formats.table import Known, open_table
 
 _ROWS_KEY = rb'"(?:data|records|rows|items|results|readings|observations|measurements)"'
 _OPENING = re.compile(
@@ -27,7 +27,7 @@ class JsonLinesTable(Format):
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._table = Table(origin, likely_decimal=".")
+        self._table = open_table(origin, Known(decimal=".", is_ordered=False))
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:

@@ -7,6 +7,7 @@ MERGED_AT_ONCE = 32  # More files are merged in groups first, through temporary 
 
 MAX_LINE_BYTES = 2**20  # Also of a message.
 MAX_DOCUMENT_BYTES = 32 * 2**20  # Of a format that must be held whole, decompressed.
-MAX_EXPANSION = 500  # Of gzip, once past the size of a document. Logs reach about 30, and a bomb 1,000.
+MAX_EXPANSION = 500  # Of compressed data, once past the size of a document. Logs reach about 30, and a bomb 1,000.
 MAX_NESTING = 32
-MAX_COLUMNS = 2048
+MAX_COLUMNS = 2048  # Of a record, and of a batch.
+MAX_NAMES = 2**16  # Of all the columns in a file whose records differ in theirs.

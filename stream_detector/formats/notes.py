@@ -8,7 +8,11 @@ from msgspec import Struct
 class NoteKind(Enum):
     """What a note is about."""
 
-    ROLES = auto()  # Which columns are the entity and the time, and which are scored.
+    ROLES = auto()  # The kind of feed, and each column's role. The note's column is the entity's.
+    NOT_A_TIME = auto()
+    ENCODING = auto()
+    SKIPPED = auto()  # A file of a folder, an archive or a workbook is left out.
+    FILE_AS_ENTITY = auto()
     NO_SUCH_COLUMN = auto()  # A flag names a column that the input lacks.
     LATE_COLUMNS = auto()
     MIXED_COLUMN = auto()

@@ -11,8 +11,9 @@ from stream_detector.formats.base import LINE, LineBlock, LineReject, Origin
 from stream_detector.formats.content import Content, held_whole
 from stream_detector.formats.delimited import column_names
 from stream_detector.formats.limits import MAX_NESTING
+from stream_detector.formats.overrides import overruled
 from stream_detector.formats.roles import is_carried
-from stream_detector.formats.table import Table
+from stream_detector.formats.table import Known, Table
 
 MAGIC = b"PAR1"
 _BATCH_CELLS = 2**18
@@ -31,13 +32,14 @@ def read(
         frame, unread = pl.scan_parquet(stored.resolve(), glob=False), stored.stat().st_size - content.bytes_read
     else:
         frame, unread = pl.scan_parquet(held_whole(chunks)), 0
-    table, done, total = Table(origin), 0, frame.select(pl.len()).collect().item()
+    table, done, total = Table(origin, Known()), 0, frame.select(pl.len()).collect().item()
     for batch in _batches(frame, total):
         columns = [leaf for column in batch for leaf in _leaves(column)]
         names = column_names(column.name for column in columns)
         cells = [_cells(column.alias(name), origin) for name, column in zip(names, columns, strict=True)]
         block, rows = LineBlock(b""), pl.int_range(done + 1, done + len(batch) + 1, eager=True).alias(LINE)
-        yield from filter(len, table.records(block, pl.DataFrame([rows, *cells])))
+        for records in filter(len, table.records(block, pl.DataFrame([rows, *cells]))):
+            yield overruled(records, origin.settings)
         for row, cause in sorted(block.rejects.items()):
             origin.report(LineReject(f"{origin.name} row {row}", cause, repr(batch.row(row - done - 1)).encode(), row))
         if progress:

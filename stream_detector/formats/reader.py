@@ -14,6 +14,7 @@ from stream_detector.formats.base import LINE, Format, LineBlock, LineReject, Or
 from stream_detector.formats.csv_table import CsvTable
 from stream_detector.formats.json_table import JsonArrayTable, JsonLinesTable
 from stream_detector.formats.limits import MAX_LINE_BYTES
+from stream_detector.formats.overrides import overruled
 
 FORMATS: tuple[type[Format], ...] = (*noaa.FORMATS, *flows.FORMATS, JsonArrayTable, JsonLinesTable, CsvTable)
 TOO_LONG = f"longer than {MAX_LINE_BYTES // 2**20} MiB"
@@ -44,7 +45,7 @@ class Reader:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
             block = LineBlock.of([b"" if len(line) > MAX_LINE_BYTES else line for line in lines], first_line, rejects)
         with naming(self.origin.name):
-            batches = [records for records in self.format.read(block) if len(records)]
+            batches = [overruled(each, self.origin.settings) for each in self.format.read(block) if len(each)]
         for number, cause in sorted(block.rejects.items()):
             raw = b"".join((lines or block.raw_lines)[number - first_line : number - first_line + 1])
             place = f"{self.origin.name} {self.format.unit} {number}"

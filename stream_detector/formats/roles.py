@@ -7,12 +7,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Attribute
-from stream_detector.formats.limits import MAX_COLUMNS
+from stream_detector.core.records import ELEVATION, LATITUDE, LONGITUDE, Attribute
+from stream_detector.feeds.sensors import SENSORS
+from stream_detector.feeds.table import TABLE
+from stream_detector.formats.limits import MAX_NAMES
+from stream_detector.formats.units import unit_in_name
 from stream_detector.settings.reading import ReadSettings
 
 _THING = "(station|stn|sensor|device|site|buoy|host|machine|node|meter|asset|probe)"
 _ZONE = "(_(utc|gmt|z|iso|s|ms|us|ns))?"
+_NAMED = "(_?(id|name|code|key|type))?"
 # In each, a name that matches an earlier pattern wins.
 _ENTITIES = (
     "entity(_?id)?",
@@ -21,6 +25,10 @@ _ENTITIES = (
     f"{_THING}_?(name|code|no|number)|icao(_?id)?",
     "location(_?(id|name))?",
 )
+_TIMED_ENTITIES = (  # These name a sensor only beside a time.
+    "(series|logger|room|well|turbine|inverter|vehicle|unit_id|hostname|instance|topic)(_?(id|name))?",
+    "serial|mac(_?address)?|imei|dev_?eui|mmsi",
+)
 _TIMES = (
     f"(time_?stamp|date_?time){_ZONE}",
     f"time{_ZONE}",
@@ -28,6 +36,23 @@ _TIMES = (
     f"(observed|measured|recorded|created)_?at{_ZONE}",
     f"date{_ZONE}",
 )
+_TIME_WORD = r"(.*_)?(time|timestamp|date|datetime|ts|dt|t|epoch|unix|utc|at|seen|updated|received|sent)(_.*)?"
+_ZONES = r"tz(_cd)?|time_?zone|(utc|gmt|tz)_?offset"
+_METRICS = (
+    f"(metric|variable|parameter|param|field|measurand|quantity|pollutant|observed_?property|characteristic){_NAMED}",
+    f"(measurement|measure|attribute|property|element|signal|channel|tag|(sensor|data|reading|value)_?type){_NAMED}",
+    f"(sensor|probe|series){_NAMED}",
+    "key|type|kind",
+    "name",
+)
+_VALUES = ("value|val|(metric|measurement|reading|sensor|data|obs|numeric)_?value", "reading|result|measurement")
+_UNITS = r"units?(_(code|name|of_measure(ment)?))?|uom"
+_POSITIONS = {
+    LATITUDE: r"(.*_)?(lat|latitude)(_(deg|degrees|dd|n|north|degrees_north|wgs84))?",
+    LONGITUDE: r"(.*_)?(lon|lng|long|longitude)(_(deg|degrees|dd|e|east|degrees_east|wgs84))?",
+    ELEVATION: r"((gps|geo|location|position|station|site|coords?|coordinates)_)?(alt|altitude|elev|elevation)(_m)?",
+}
+_PLAINLY_POSITION = "latitude|longitude|elevation|altitude"  # Alone, `lat` may be a latency and `alt` an altimeter.
 _ENVELOPE = r"^(meta|metadata|tags|header|properties|data|payload|fields)\."  # Where JSON nests its keys.
 _CALENDAR = ("year|yyyy", "month", "day", "hour", "minute", "second")
 _COUNTER = (
@@ -37,30 +62,110 @@ _COUNTER = (
 _SHORT_COUNTERS = ("i", "n", "No", "No.")  # In capitals these are a current and two gases.
 _LABEL = r"(.*_)?label|class|target|ground_truth|(is_?)?(anomaly|anomalous|outlier|attack|fault|fraud)"
 _ANGLE = r"(.*_)?(wind_?dir|direction|heading|bearing|azimuth|wd|wdir|mwd)(_(deg|degrees|true))?"
+_ANY_ROLE = "|".join(
+    [*_ENTITIES, *_TIMED_ENTITIES, *_TIMES, *_CALENDAR, _ZONES, *_METRICS, *_VALUES, "state", *_POSITIONS.values()]
+)
 
 
 class Roles(NamedTuple):
-    """The columns that say whose record it is, and when."""
+    """The columns that say whose record it is, when, where and of what."""
 
-    entity: str | None = None
+    entity: tuple[str, ...] = ()
     time: tuple[str, ...] = ()  # One column; a date and a time of day; or year, month, day and so on.
+    zone: str | None = None
+    metric: str | None = None  # In a long table, it names the attribute that a row's value belongs to.
+    value: str | None = None
+    position: tuple[tuple[str, str], ...] = ()  # Each column, and our name for it.
+
+    def feed(self, settings: ReadSettings) -> str:
+        if settings.feed not in (None, SENSORS, TABLE):
+            raise UserError(f"this is in no format of {settings.feed} that is known; name one with --format")
+        return settings.feed or (SENSORS if self.entity or self.time else TABLE)
+
+    @property
+    def columns(self) -> list[str]:
+        named = (*self.entity, *self.time, self.zone, self.metric, self.value, *(name for name, _ in self.position))
+        return [name for name in named if name]
 
 
-def choose_roles(names: Sequence[str], settings: ReadSettings) -> Roles:
-    """Choose the entity and time columns, from the settings or else from their names."""
-    free = [name for name in names if not is_among(name, settings.ignore + settings.score_columns)]
-    entity = find(settings.entity, names, "--entity") if settings.entity else _best(_ENTITIES, free, "--entity")
-    free = [name for name in free if name != entity]
+def choose_time(names: Sequence[str], settings: ReadSettings) -> tuple[str, ...]:
+    """Choose the time's columns, from the settings or else from their names."""
+    free = _free(names, settings)
     time = find(settings.time, names, "--time") if settings.time else _best(_TIMES, free, "--time")
-    if time is not None and time == entity:
-        raise UserError(f"{time} cannot be both the entity and the time")
     if time is None:
         parts: list[str] = []
         while len(parts) < len(_CALENDAR) and (part := _matching(_CALENDAR[len(parts)], free)):
             parts.append(part[0])
-        return Roles(entity, tuple(parts) if len(parts) >= 3 else ())
+        return tuple(parts) if len(parts) >= 3 else ()
+    if is_among(time, settings.entity):
+        raise UserError(f"{time} cannot be both the entity and the time")
     dates, clocks = _matching(_TIMES[-1], [time, *free]), _matching(_TIMES[1], [time, *free])
-    return Roles(entity, (dates[0], clocks[0]) if dates and clocks and time in dates + clocks else (time,))
+    return (dates[0], clocks[0]) if dates and clocks and time in dates + clocks else (time,)
+
+
+def choose_roles(
+    names: Sequence[str], time: tuple[str, ...], settings: ReadSettings, entity: tuple[str, ...] = ()
+) -> Roles:
+    """Choose the other roles, once the time is known. `entity` is given where no column is to name it."""
+    free = [name for name in _free(names, settings) if name not in time]
+    zone = next(iter(_matching(_ZONES, free)), None) if time else None
+    metric = find(settings.metric, names, "--metric") if settings.metric else None
+    value = find(settings.value, names, "--value") if settings.value else None
+    if settings.feed == TABLE:
+        return Roles((), time, zone, *_long_columns(free, metric, value, is_guessed=False))
+    value_at_hand = value or _first(_VALUES, free)
+    entity = entity or tuple(find(name, names, "--entity") for name in settings.entity)
+    entity = entity or _choose_entity([name for name in free if name != metric], bool(time), bool(value_at_hand))
+    free = [name for name in free if name not in entity]
+    if not (entity or time or settings.feed):
+        return Roles((), (), None, *_long_columns(free, metric, value, is_guessed=False))
+    metric, value = _long_columns(free, metric, value, is_guessed=True)
+    if not value and any(_is("entity_id", name) for name in entity):  # Home Assistant's: a number, or a word.
+        value = _first(["state"], free)
+    return Roles(entity, time, zone, metric, value, _positions([name for name in free if name not in (metric, value)]))
+
+
+def _choose_entity(names: list[str], has_time: bool, has_value: bool) -> tuple[str, ...]:
+    if has_value and _first(_ENTITIES, others := [name for name in names if not _is(_METRICS[2], name)]):
+        names = others  # A station's sensors are its metrics.
+    entity = _best(_ENTITIES, names, "--entity") or (_first(_TIMED_ENTITIES, names) if has_time else None)
+    return (entity,) if entity else ()
+
+
+def _long_columns(
+    names: list[str], metric: str | None, value: str | None, is_guessed: bool
+) -> tuple[str | None, str | None]:
+    """Find a long table's metric and value, of which the settings may have named one or both."""
+    if not (is_guessed or metric or value):
+        return None, None
+    found_value = value or _first(_VALUES, [name for name in names if name != metric])
+    found_metric = metric or _first(_METRICS, [name for name in names if name != found_value])
+    if metric and not found_value:
+        raise UserError(f"no column plainly holds the values of {metric}; name it with --value")
+    if found_metric and found_metric == found_value:
+        raise UserError(f"{found_metric} cannot be both the metric and the value")
+    return (found_metric, found_value) if found_metric and found_value else (None, value)
+
+
+def _positions(names: list[str]) -> tuple[tuple[str, str], ...]:
+    found = {}
+    for ours, pattern in _POSITIONS.items():
+        matching = _matching(ours, names) or _matching(pattern, names)
+        if len(matching) == 1:
+            found[ours] = matching[0]
+    is_pair = LATITUDE in found and LONGITUDE in found
+    return tuple((name, ours) for ours, name in found.items() if is_pair or _is(_PLAINLY_POSITION, name))
+
+
+def position_named(metric: str) -> str | None:
+    """Give our name for the metric of a long table, if that is part of a position."""
+    return next((ours for ours in (LATITUDE, LONGITUDE) if _is(_POSITIONS[ours], metric)), None) or (
+        ELEVATION if _is("elevation|altitude", metric) else None
+    )
+
+
+def unit_column(names: Sequence[str]) -> str | None:
+    return _first([_UNITS], names)
 
 
 def find(wanted: str, names: Sequence[str], flag: str) -> str:
@@ -72,28 +177,36 @@ def find(wanted: str, names: Sequence[str], flag: str) -> str:
     return found[0]
 
 
-@lru_cache(2 * MAX_COLUMNS)
+@lru_cache(MAX_NAMES)
 def may_have_role(name: str, settings: ReadSettings) -> bool:
-    named = [each for each in (settings.entity, settings.time) if each]
-    return is_among(name, named) or _is("|".join(_ENTITIES + _TIMES), name)
+    named = [each for each in (*settings.entity, settings.time, settings.metric, settings.value) if each]
+    return is_among(name, named) or _is(_ANY_ROLE, name)
 
 
-@lru_cache(2 * MAX_COLUMNS)
+@lru_cache(MAX_NAMES)
 def is_carried(name: str, settings: ReadSettings) -> bool:
     """Whether the column stays text whatever it holds: an id, a class label, a time, or ignored."""
-    if is_among(name, settings.score_columns):
+    if is_among(name, settings.score_columns) or is_among(name, [settings.value or ""]):
         return False
-    plainly = name in _SHORT_COUNTERS or may_have_role(name, settings) or _is(f"{_COUNTER}|{_LABEL}", name)
-    return plainly or is_among(name, settings.ignore)
+    patterns = [*_ENTITIES, *_TIMES, _COUNTER, _LABEL, *([] if settings.feed == TABLE else [_ZONES, *_TIMED_ENTITIES])]
+    named = [each for each in (*settings.entity, settings.time, settings.metric, *settings.ignore) if each]
+    return name in _SHORT_COUNTERS or is_among(name, named) or _is("|".join(patterns), name)
 
 
-def is_calendar(name: str) -> bool:
-    return _is("|".join(_CALENDAR), name)
+def has_time_word(name: str) -> bool:
+    """Whether a number of the right size, under this name, is a Unix time."""
+    return _is(_TIME_WORD, name)
 
 
-@lru_cache(2 * MAX_COLUMNS)
-def attribute(name: str) -> Attribute:
-    return Attribute(name, circular=_is(_ANGLE, name))
+def is_value(name: str) -> bool:
+    return _is("|".join([*_VALUES, "state"]), name)
+
+
+@lru_cache(MAX_NAMES)
+def attribute(name: str, unit: str | None = None) -> Attribute:
+    """Describe a scored column. Without a unit, it has the one in its name."""
+    stem, named_unit = unit_in_name(name)
+    return Attribute(name, named_unit if unit is None else unit, circular=_is(_ANGLE, name) or _is(_ANGLE, stem))
 
 
 def unignored(attributes: Iterable[Attribute], ignore: Sequence[str]) -> tuple[Attribute, ...]:
@@ -104,26 +217,36 @@ def is_among(name: str, wanted: Sequence[str]) -> bool:
     return any(_words(name) == _words(each) for each in wanted)
 
 
+def _free(names: Sequence[str], settings: ReadSettings) -> list[str]:
+    return [name for name in names if not is_among(name, settings.ignore + settings.score_columns)]
+
+
 def _best(patterns: Sequence[str], names: Sequence[str], flag: str) -> str | None:
     for pattern in patterns:
         found = _matching(pattern, names)
         if len(found) > 1:
-            raise UserError(f"{' or '.join(found[:4])} could be the {flag[2:]}; choose one with {flag}")
+            several = ", or repeat that to join them" if flag == "--entity" else ""
+            raise UserError(f"{' or '.join(found[:4])} could be the {flag[2:]}; choose one with {flag}{several}")
         if found:
             return found[0]
     return None
+
+
+def _first(patterns: Iterable[str], names: Sequence[str]) -> str | None:
+    """Find the best match. Of equals it is the first by name, since the keys of messages have no order."""
+    return next((min(found) for pattern in patterns if (found := _matching(pattern, names))), None)
 
 
 def _matching(pattern: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if _is(pattern, name)]
 
 
-@lru_cache(16 * MAX_COLUMNS)
+@lru_cache(4 * MAX_NAMES)
 def _is(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, _words(re.sub(_ENVELOPE, "", name))) is not None
 
 
-@lru_cache(2 * MAX_COLUMNS)
+@lru_cache(MAX_NAMES)
 def _words(name: str) -> str:
     """Normalise a name: `Station ID`, `stationId` and `station.id` all become `station_id`."""
     return "_".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower())) or name

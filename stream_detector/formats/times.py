@@ -9,6 +9,7 @@ from stream_detector.core.records import TIME_TYPE
 _EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_370_764_800 * 10**6  # The years 1000 and 9999.
 
 _END_OF_DAY = r"([T ])24:00(:00|$|[^:])"
+_YEAR_AFTER_CLOCK = r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) ([\d:]+(?: UTC| GMT| [-+]\d{4})?) (\d{4})$"  # As C writes it.
 _YEAR_LAST = r"\d\d?(?P<gap>[-/.])\d\d?(?P=gap)(?P<year>\d{4}|\d\d)"
 _SPELLING = re.compile(
     rf"""(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
@@ -27,6 +28,8 @@ _SPELLING = re.compile(
 )
 # A date whose first two numbers could be day and month in either order. With dots, the day always leads.
 UNORDERED_DATE = r"\b(\d\d?)[-/](\d\d?)[-/](?:\d{4}|\d\d)(?:\b|T)"
+# Up to the day, hour, minute or second. As Unix seconds, ten such digits would lie in 2030 or later.
+DATE_DIGITS = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:(?:[01]\d|2[0-3])(?:[0-5]\d){0,2})?(?:\.0)?$"
 
 
 def parse_times(values: pl.Series, day_first: bool | None = None) -> pl.Series:
@@ -38,15 +41,19 @@ def parse_times(values: pl.Series, day_first: bool | None = None) -> pl.Series:
         return times
     rest = pl.DataFrame({"text": text}).with_row_index().filter(times.is_null() & text.is_not_null())
     cell = pl.col("text")
-    rest = rest.with_columns(
-        cell.str.replace(_END_OF_DAY, "${1}00:00$2"), days=cell.str.contains(_END_OF_DAY).cast(int)
-    )
+    respelt = cell.str.replace(_END_OF_DAY, "${1}00:00$2").str.replace(_YEAR_AFTER_CLOCK, "$2 $1 $4 $3")
+    rest = rest.with_columns(respelt.str.replace_all(r"\s+", " "), days=cell.str.contains(_END_OF_DAY).cast(int))
     shape = cell.str.replace_all(r"\d", "0").str.replace_all(r"[A-Za-z]{3,}", "a")
     for _, alike in rest.group_by(shape.alias("shape")):
         if _is_number(example := alike["text"][0]) or _SPELLING.fullmatch(example):
             parsed = _parse_like(example, alike["text"], day_first)
             times.scatter(alike["index"], alike.select(pl.lit(parsed) + pl.duration(days="days")).to_series())
     return times
+
+
+def from_unix(values: pl.Series) -> pl.Series:
+    """Read counts since 1970, even those whose digits could be a date."""
+    return values.to_frame().select(_from_count(pl.first())).to_series()
 
 
 def _is_number(text: str) -> bool:
@@ -79,12 +86,17 @@ def _in_range(microseconds: pl.Expr) -> pl.Expr:
 
 
 def _from_number(text: pl.Expr) -> pl.Expr:
-    """Parse digits such as 202401311200, or else a count since 1970, whose size tells its unit."""
-    value = text.cast(pl.Float64, strict=False)
+    """Parse digits such as 202401311200, or else a count since 1970."""
+    digits = pl.when(text.str.contains(DATE_DIGITS)).then(text.str.strip_suffix(".0").str.pad_end(14, "0"))
+    return pl.coalesce(_strptime(digits, "%Y%m%d%H%M%S"), _from_count(text))
+
+
+def _from_count(count: pl.Expr) -> pl.Expr:
+    """Read a count since 1970, whose size tells its unit."""
+    value = count.cast(pl.Float64, strict=False)
     size = value.abs()
     scale = pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).when(size < 1e17).then(1.0).otherwise(1e-3)
-    digits = pl.when(text.str.contains(r"^(19|20)\d{6}(\d{4}|\d{6})?$")).then(text.str.pad_end(14, "0"))
-    return pl.coalesce(_strptime(digits, "%Y%m%d%H%M%S"), _in_range((value * scale).round().cast(int, strict=False)))
+    return _in_range((value * scale).round().cast(int, strict=False))
 
 
 def _pattern(spelling: re.Match[str], day_first: bool) -> str:

@@ -12,10 +12,16 @@ MISSING = (
     *("na", "n/a", "n.a.", "<na>", "nat", "null", "none", "nil", "missing", "mm"),
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 )
+# Among numbers these stand for a missing one. Among other words they are states, such as a machine's.
+NO_READING = (
+    *("unavailable", "unknown", "undefined", "invalid", "offline", "disconnected", "timeout", "bad", "fault"),
+    *("err", "error", "no data", "nodata", "no value", "not available", "m", "***", "****", "----"),
+)
+DECIMAL = {"point": ".", "comma": ",", None: None}
 _GAPS = r"\s'\u2019"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{}" + _GAPS + r"]\d{{3}})+({}\d*)?$"
 _THOUSANDS = r"^([-+]?[1-9]\d{{0,2}}){}(\d{{3}})$"  # Or a fraction of three places.
-_MAY_BE_NUMBER = rf"^[-+\u2212\d.,eE%{_GAPS}]*\d[%.\s]*$|(?i)^\s*[-+]?(nan|inf|infinity)\s*$"
+_MAY_BE_NUMBER = rf"^[-+\u2212\u2013\d.,eE%{_GAPS}]*\d[%.\s]*$|(?i)^\s*[-+]?(nan|inf|infinity)\s*$"
 AMBIGUOUS_NUMBER = _THOUSANDS.format(",")
 _SHOWN_CHARACTERS = 40
 
@@ -31,6 +37,22 @@ def finite(value: pl.Expr) -> pl.Expr:
 
 def is_missing(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def is_one_of(text: pl.Series, words: Iterable[str]) -> pl.Series:
+    """Compare text with lower-case words."""
+    return text.str.strip_chars().str.to_lowercase().is_in(list(words)).fill_null(False)
+
+
+def clean_names(names: pl.Series) -> pl.Series:
+    """Spell alike the names that look alike. The numbers 101 and 101.0 are one name, too."""
+    names = names.cast(pl.String)
+    if not names.str.contains(r"[^!-~ ]|^ | $|  |\.0+$").any():
+        return names
+    name = pl.first().str.normalize("NFC").str.replace_all(r"\s+", " ").str.replace_all(r"[\p{Cc}\p{Cf}]", "")
+    distinct = names.unique().drop_nulls()
+    cleaned = distinct.to_frame().select(name.str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "$1")).to_series()
+    return names if cleaned.equals(distinct) else names.replace(distinct, cleaned)
 
 
 def is_not(name: str, expected: str) -> pl.Expr:
@@ -67,7 +89,7 @@ def split_numbers(text: pl.DataFrame, decimal: str | None = None) -> tuple[pl.Da
 @cache
 def _untidy_number(decimal: str | None) -> tuple[pl.Expr, pl.Expr]:
     """The value of a padded, grouped or localised number, and whether the cell is a word instead."""
-    cell = pl.first().str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True).str.replace(r"\s*%$", "")
+    cell = pl.first().str.strip_chars().str.replace(r"^[-\u2212\u2013]\s*", "-").str.replace_all(r"^\+\s*|\s*%$", "")
     as_point = pl.when(cell.str.contains(_GROUPED.format(",", r"\."))).then(cell.str.replace_all(f"[,{_GAPS}]", ""))
     as_comma = pl.when(cell.str.contains(_GROUPED.format(r"\.", ","))).then(cell.str.replace_all(f"[.{_GAPS}]", ""))
     point = as_point.otherwise(cell).cast(pl.Float64, strict=False)

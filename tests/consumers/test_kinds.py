@@ -80,7 +80,7 @@ def test_once_settled_another_kind_is_rejected_record_by_record():
     stopped = driver()
     labels(stopped, stations(1))
     (reject,) = sent(pipeline := driver(stopped), Reject, Messages([b'{"level": 3}'], [""]))
-    assert reject.raw == b'{"level":3.0}'
+    assert reject.raw == b'{"level": 3}'
     assert "carries records that name a sensor, not records with no entity" in reject.cause
     assert sent(pipeline, Reject, stations(1)) == []
 

@@ -123,7 +123,7 @@ def test_files_merge_by_time_and_then_by_their_order(tmp_path, files, rows):
 def test_merging_keeps_each_files_own_order_and_columns(tmp_path):
     (tmp_path / "a").write_text("time,a,b\n1,1,x\n5,2,x\n2,3,x\n")
     (tmp_path / "b").write_text("time,a,b\n3,4,9\n6,5,9\n")
-    read = read_paths(tmp_path / "a", tmp_path / "b")
+    read = read_paths(tmp_path / "a", tmp_path / "b", time="time")
     assert read.table["a"].to_list() == [1, 4, 2, 3, 5]
     assert read.table["b"].to_list() == [None, 9, None, None, 9]
     assert read.table["b_input"].to_list() == ["x", None, "x", "x", None]

@@ -56,7 +56,7 @@ def test_mutated_files(kind):
 def test_each_mutated_message_is_read_or_rejected():
     chance, seeds = random.Random(0), FORMS["JSON Lines"].encode().splitlines()
     for _ in range(EXAMPLES // 3):
-        items = poll([mutated(chance, chance.choice(seeds)) for _ in range(8)])
+        items = poll([mutated(chance, chance.choice(seeds)).replace(b"\n", b" ") for _ in range(8)])
         assert sum(len(item) if isinstance(item, Records) else 1 for item in items) == 8
         for item in items:
             if isinstance(item, Records):

@@ -126,7 +126,8 @@ def test_ids_labels_and_counters_are_carried_and_the_choice_is_said(tmp_path):
     read = read_content(tmp_path, "step,order_id,Label,device,Wind Direction,site_note\n" + rows)
     assert [(each.name, each.circular) for each in read.batches[0].attributes] == [("Wind Direction", True)]
     assert read.notes == [
-        f"{tmp_path}/input: entity device; scoring Wind Direction; not scoring step, order_id, Label, site_note"
+        f"{tmp_path}/input: a sensor feed; entity device; scoring Wind Direction; "
+        "not scoring step, order_id, Label, site_note"
     ]
 
 

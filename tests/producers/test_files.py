@@ -118,7 +118,7 @@ def test_a_half_sent_file_carries_on_in_other_company(tmp_path):
 @pytest.mark.parametrize("steps", [None, 3])
 def test_a_line_goes_once_though_later_lines_change_how_it_is_read(tmp_path, steps):
     def content(rows):
-        return "a,b\n" + "".join(f"{n * 7},{'ERR' if n % 4 == 1 else 0.5}\n" for n in range(rows))
+        return "a,b\n" + "".join(f"{n * 7},{'E17' if n % 4 == 1 else 0.5}\n" for n in range(rows))
 
     pipeline = Pipeline()
     sent = pipeline.produce(write(tmp_path / "a.csv", content(20)), steps=steps)

@@ -14,8 +14,7 @@ from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import column_names, split_fields, split_line
 from stream_detector.formats.flows.classes import benign_spelling, known_class
 from stream_detector.formats.roles import unignored
-from stream_detector.formats.table import DECIMAL
-from stream_detector.formats.values import decimal_mark, reject_words, split_numbers
+from stream_detector.formats.values import DECIMAL, decimal_mark, reject_words, split_numbers
 
 _SAMPLE_LINES = 80  # Enough to pass an ARFF file's declarations.
 

@@ -11,7 +11,7 @@ from stream_detector.core.records import TIME, Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import column_names, sections, split_fields, split_line
 from stream_detector.formats.noaa.lines import OPENING_LINES, finish
-from stream_detector.formats.table import DAY_FIRST
+from stream_detector.formats.time_column import DAY_FIRST
 from stream_detector.formats.times import UNORDERED_DATE, parse_times
 from stream_detector.formats.values import parse_numbers
 

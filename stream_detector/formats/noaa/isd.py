@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from stream_detector.core.records import ENTITY, Records
+from stream_detector.core.records import ENTITY, POSITION, QUALITY_SUFFIX, Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.noaa.headed import HeadedFormat
 from stream_detector.formats.noaa.lines import OPENING_LINES, calendar_time, finish, unless
-from stream_detector.formats.noaa.weather import COORDINATES
+from stream_detector.formats.noaa.weather import QUALITY
 
 _MANDATORY_LENGTH = 105
 _OPENING = re.compile(r"\d{4}\w{11}[12]\d{11}.[-+]\d{5}[-+]\d{6}")
@@ -44,6 +44,7 @@ _OPTIONAL_GROUPS = {
 }
 _FIELDS = _MANDATORY | _OPTIONAL
 _MEASUREMENTS = [(unless(pl.col(name), field.missing) / field.divisor).alias(name) for name, field in _FIELDS.items()]
+_FLAGGED = {name + QUALITY_SUFFIX: field for name, field in _FIELDS.items() if name + QUALITY_SUFFIX in QUALITY}
 
 
 def _integer(text: pl.Expr, start: int = 0, width: int | None = None) -> pl.Expr:
@@ -69,6 +70,8 @@ class Isd(Format):
             calendar_time(_integer(text, 15, 4), *(_integer(text, start, 2) for start in (19, 21, 23, 25))),
             *(_integer(text, field.start, field.width).alias(name) for name, field in _MANDATORY.items()),
             *(_integer(pl.col(field.group), field.start, field.width).alias(name) for name, field in _OPTIONAL.items()),
+            *(_code_after(field).alias(name) for name, field in _FLAGGED.items()),
+            elevation=_integer(text, 46, 5).cast(pl.Float64),
             latitude=_integer(text, 28, 6) / 1000,
             longitude=_integer(text, 34, 7) / 1000,
             length=text.str.len_bytes(),
@@ -83,7 +86,7 @@ class IsdCsv(HeadedFormat):
     name = "isd-csv"
     required = frozenset({"station", "date", "tmp"})
     texts = ("station", "date", *dict.fromkeys(field.group for field in _FIELDS.values()))
-    numbers = COORDINATES
+    numbers = POSITION
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:
@@ -97,6 +100,7 @@ class IsdCsv(HeadedFormat):
             pl.concat_str(station.str.head(6), station.str.slice(6), separator="-").alias(ENTITY),
             self._times(fields["date"]),
             *(_integer(_item(field)).alias(name) for name, field in _FIELDS.items()),
+            *(_item(field._replace(item=field.item + 1)).alias(name) for name, field in _FLAGGED.items()),
         )
         for name, field in _MANDATORY.items():
             unread = table[name].is_null() & table[field.group].is_not_null()
@@ -106,3 +110,8 @@ class IsdCsv(HeadedFormat):
 
 def _item(field: _Field) -> pl.Expr:
     return pl.col(field.group).str.split_exact(",", field.item).struct[field.item].str.strip_chars()
+
+
+def _code_after(field: _Field) -> pl.Expr:
+    """The quality code, which follows each value of a fixed-width line."""
+    return pl.col(field.group if field.group in _OPTIONAL_GROUPS else TEXT).str.slice(field.start + field.width, 1)

@@ -29,6 +29,7 @@ _NUMBERS = {
     "precipitation": ("precip", "precip_in"),
     "latitude": ("lat", "latitude"),
     "longitude": ("lon", "longitude"),
+    "elevation": ("elev", "elevation_m"),
 }
 _TEXTS = {"wind_direction": ("wdir", "wind_dir_degrees"), "visibility": ("visib", "visibility_statute_mi")}
 

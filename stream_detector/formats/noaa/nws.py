@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import polars as pl
 
-from stream_detector.core.records import ENTITY, TIME, TIME_TYPE
+from stream_detector.core.records import ELEVATION, ENTITY, QUALITY_SUFFIX, TIME, TIME_TYPE
 from stream_detector.formats.base import Origin
 from stream_detector.formats.noaa.documents import DocumentFormat
 from stream_detector.formats.noaa.weather import CARRIED, METRES_A_SECOND_PER_KNOT, SCORED
@@ -41,6 +41,7 @@ _UNITS = {attribute.name: attribute.unit for attribute in SCORED + CARRIED}
 class _Quantity(msgspec.Struct, rename="camel", gc=False):
     value: float | None = None
     unit_code: str = ""
+    quality_control: str | None = None
 
 
 _Properties: Any = msgspec.defstruct(
@@ -48,6 +49,7 @@ _Properties: Any = msgspec.defstruct(
     [
         ("timestamp", Annotated[datetime, msgspec.Meta(tz=True)]),
         ("station", Annotated[str, msgspec.Meta(pattern="[^/]$")]),  # An address that ends in the id.
+        (ELEVATION, _Quantity | None, None),
         *((key, _Quantity | None, None) for key in _KEYS.values()),
     ],
     gc=False,
@@ -72,7 +74,8 @@ class Nws(DocumentFormat):
     schema: ClassVar = {
         ENTITY: pl.String,
         TIME: TIME_TYPE,
-        **dict.fromkeys(["longitude", "latitude", *_KEYS], pl.Float64),
+        **dict.fromkeys(["longitude", "latitude", ELEVATION, *_KEYS], pl.Float64),
+        **{name + QUALITY_SUFFIX: pl.String for name in _KEYS},
     }
 
     @classmethod
@@ -87,9 +90,11 @@ class Nws(DocumentFormat):
 
     def _row(self, item: msgspec.Raw) -> tuple[Any, ...]:
         feature = msgspec.json.decode(item, type=_Feature)
-        time, station, *quantities = msgspec.structs.astuple(feature.properties)
+        time, station, height, *quantities = msgspec.structs.astuple(feature.properties)
         longitude, latitude, *_ = (*(feature.geometry or _Point()).coordinates, None, None)
-        return station.rpartition("/")[2], time, longitude, latitude, *map(_converted, _KEYS, quantities)
+        position = longitude, latitude, height.value if height and height.unit_code.endswith(":m") else None
+        codes = [each and each.quality_control and each.quality_control.removeprefix("qc:") for each in quantities]
+        return station.rpartition("/")[2], time, *position, *map(_converted, _KEYS, quantities), *codes
 
 
 def _converted(name: str, quantity: _Quantity | None) -> float | None:

@@ -5,7 +5,17 @@ from functools import cache
 
 import polars as pl
 
-from stream_detector.core.records import ENTITY, TIME, Attribute, Records
+from stream_detector.core.records import (
+    ELEVATION,
+    ENTITY,
+    LATITUDE,
+    LONGITUDE,
+    POSITION,
+    QUALITY_SUFFIX,
+    TIME,
+    Attribute,
+    Records,
+)
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.formats.roles import unignored
 
@@ -36,7 +46,8 @@ CARRIED = (
 )
 
 MEASUREMENTS = tuple(attribute.name for attribute in SCORED + CARRIED)
-COORDINATES = ("latitude", "longitude")
+COORDINATES = (LATITUDE, LONGITUDE)
+QUALITY = tuple(attribute.name + QUALITY_SUFFIX for attribute in SCORED)  # NOAA's own codes, as it spells them.
 
 METRES_PER_FOOT = 0.3048
 METRES_PER_MILE = 1609.344
@@ -48,7 +59,7 @@ HECTOPASCALS_PER_INCH_OF_MERCURY = 33.8639
 
 def observations(table: pl.DataFrame, ignore: Sequence[str] = ()) -> Records:
     """Finish a table of `entity`, `time` and Float64 columns that have the catalogue's names and units."""
-    names = tuple(name for name in MEASUREMENTS + COORDINATES if name in table)
+    names = tuple(name for name in MEASUREMENTS + POSITION + QUALITY if name in table)
     attributes = unignored((attribute for attribute in SCORED if attribute.name in names), ignore)
     return Records(SENSORS, table.select(ENTITY, TIME, *map(_tidied, names)), attributes)
 
@@ -59,6 +70,11 @@ def _tidied(name: str) -> pl.Expr:
     if name in COORDINATES:  # An unknown one is spelt as nines, or as zero and zero.
         latitude, longitude = (pl.col(each).abs() for each in COORDINATES)
         return pl.when(latitude <= 90, longitude <= 180, latitude + longitude > 0).then(value.round(5))
+    if name == ELEVATION:
+        return pl.when(value.abs() < 9000, value > -999).then(value.round(1))
+    if name in QUALITY:  # Of a value that is there.
+        code = value.str.strip_chars()
+        return pl.when(_tidied(name.removesuffix(QUALITY_SUFFIX)).is_not_null(), code != "").then(code).alias(name)
     known = value.is_finite()
     if name == "wind_direction":  # A calm has none.
         known &= pl.col("wind_speed").ne_missing(0)

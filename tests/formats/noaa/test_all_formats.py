@@ -14,7 +14,7 @@ from stream_detector.formats import Origin, read_bytes, read_files
 from stream_detector.formats.noaa import FORMATS
 from stream_detector.formats.reader import POLARS_ERRORS, recognise
 from stream_detector.settings.reading import ReadSettings
-from tests.formats.noaa.samples import FILES, WEATHER, WHEN, only_row, read
+from tests.formats.noaa.samples import FILES, ISD_CSV, WEATHER, WHEN, collection, ghcnh, isd, metar, nws, only_row, read
 from tests.support import PUBLIC_DATA, needs_public_data
 
 RESAVED = {
@@ -45,7 +45,7 @@ def test_only_sound_series_are_scored(kind):
     assert records.feed == SENSORS
     assert set(WEATHER) <= scored
     assert not scored & {"latitude", "longitude", "visibility", "precipitation", "wind_gust"}
-    assert set(records.table.drop("entity", "time").dtypes) == {pl.Float64}
+    assert set(records.table.drop("entity", "time", pl.selectors.ends_with("_quality")).dtypes) == {pl.Float64}
 
 
 @pytest.mark.parametrize("typed", ["Wind_Direction", "wind direction"])
@@ -97,7 +97,7 @@ def test_damage_gives_records_rejects_or_a_clear_error(kind, share, length, dama
         return
     for records in batches:
         assert records.table["entity", "time"].null_count().row(0) == (0, 0)
-        assert all(column.is_finite().all() for column in records.table.drop("entity", "time"))
+        assert all(column.is_finite().all() for column in records.table.select(pl.col(pl.Float64)))
 
 
 def format_of(text):
@@ -114,3 +114,20 @@ def test_real_files_match_an_independent_reading():
             assert [len(table), *span] == [facts["rows"], facts["first_utc"], facts["last_utc"]], name
             air, expected = table["air_temperature"], facts["air_temperature_c"]
             assert {key: getattr(air, key)() for key in expected} == pytest.approx(expected, abs=0.001), name
+
+
+def test_elevations_and_quality_codes_are_carried():
+    observation = nws()
+    observation["properties"]["elevation"] = {"value": 205, "unitCode": "wmoUnit:m"}
+    observation["properties"]["temperature"]["qualityControl"] = "qc:X"
+    texts = {
+        "3": [isd(), ISD_CSV.replace('"NAME"', '"ELEVATION"').replace("LAKE, US", "205.0")],
+        "7": [ghcnh(Elevation=205)],
+        "X": [collection(observation)],
+        None: [json.dumps([metar(elev=205)])],
+    }
+    for code, text in [(key, each) for key, found in texts.items() for each in found]:
+        row = only_row(text)
+        assert (row["elevation"], row.get("air_temperature_quality")) == (205, code)
+    assert "elevation" not in only_row(isd().replace("FM-15+0205", "FM-15+9999"))
+    assert "air_temperature_quality" not in only_row(isd(air="+99999"))

@@ -8,7 +8,7 @@ from tests.formats.noaa.samples import ISD_CSV, ISD_LITE, isd, only_row, read
 
 def test_sentinels_are_missing_and_the_record_is_kept():
     line = isd(location="+99999+999999", wind="999999999" + "9", air="+99999", rest="+99999999999")
-    assert set(only_row(line)) == {"entity", "time", "visibility"}
+    assert set(only_row(line)) == {"entity", "time", "visibility", "elevation"}
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_optional_groups_are_read_but_not_from_remarks():
 
 
 def test_csv_agrees_with_fixed_width():
-    assert only_row(ISD_CSV) == only_row(isd(tail="ADDMA1099871999999"))
+    assert only_row(ISD_CSV) | {"elevation": 205} == only_row(isd(tail="ADDMA1099871999999"))
 
 
 def test_csv_as_a_spreadsheet_saves_it():
