@@ -18,6 +18,7 @@ from stream_detector.core.codec import typed
 from stream_detector.core.records import Mute, Pause, Reject, Tick
 from stream_detector.core.stage import Alert, Labels, Lane, Output, Remains, Stage, Task, Topic
 from stream_detector.feeds.base import Alerter
+from stream_detector.feeds.readings import readings_of
 from stream_detector.feeds.registry import FIRST_FEED, feed_named
 from stream_detector.fnrof.approximations import Merged, merge
 from stream_detector.fnrof.baseline import Baseline
@@ -39,11 +40,17 @@ class ReducerState(Struct, frozen=True):
 
 class Reducer(Stage):
     def __init__(
-        self, task: Task, detector: DetectorSettings, pipeline: PipelineSettings, alerts: AlertSettings, alerting: bool
+        self,
+        task: Task,
+        detector: DetectorSettings,
+        pipeline: PipelineSettings,
+        alerts: AlertSettings,
+        alerting: bool,
+        charting: bool = False,
     ) -> None:
         self._task, self._detector, self._pipeline = task, detector, pipeline
         self._alerts = self._own_alerts = alerts  # A replay runs under those of its snapshot.
-        self._alerting = alerting
+        self._alerting, self._charting = alerting, charting
         self._others: dict[str, Any] = {}
         self._durable: Mutes | None = None
         self._join, self._mutes = Join(in_step=task.epoch == 0), Mutes()
@@ -120,6 +127,10 @@ class Reducer(Stage):
         table = label_table(first_row, records, judgement.verdicts, judgement.reasons, ranges)
         shown = table if self._pipeline.label_normal else table.filter(judgement.verdicts.flagged)
         yield Output(Lane(Topic.LABELS), Labels(shown, judgement))
+        if self._charting:
+            style = feed_named(self.feed).presentation
+            if len((readings := readings_of(first_row, judgement, style, style.live_stride)).records):
+                yield Output(Lane(Topic.READINGS), readings)
         if self._alerting:
             yield from _raised(self.alerter.process(first_row, judgement))
 

@@ -23,8 +23,12 @@ def stage_specs(
     alerts: AlertSettings | None = None,
     *,
     alerting: bool = True,
+    charting: bool = False,
 ) -> dict[str, StageSpec]:
-    """Describe ingest, the mappers and the reducer. Without `alerting`, no incidents or alerts are worked out."""
+    """Describe ingest, the mappers and the reducer.
+
+    Without `alerting`, no incidents or alerts are worked out. With `charting`, readings are sent for the console.
+    """
     alerts = alerts or AlertSettings()
     specs = (
         StageSpec(
@@ -54,7 +58,7 @@ def stage_specs(
             (Topic.CONTEXT, Topic.SCORES),
             ContextFrame | ScoreFrame | Tick | Pause | Mute,
             ReducerState,
-            partial(Reducer, detector=detector, pipeline=pipeline, alerts=alerts, alerting=alerting),
+            partial(Reducer, detector=detector, pipeline=pipeline, alerts=alerts, alerting=alerting, charting=charting),
             durable_type=Mutes,
             check=check_frame,
         ),

@@ -15,12 +15,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _no_inherited_settings():
+def _no_inherited_settings(tmp_path_factory):
     """A developer's own variables must not point a test at their cluster."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith("STREAM_DETECTOR_") and name != "STREAM_DETECTOR_MAVEN_REPOSITORY":
                 patch.delenv(name)
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))  # For the histories.
         yield
 
 

@@ -1,7 +1,7 @@
 """How each stage stands, as Kafka itself sees it. This needs no worker to be running."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kafka.admin import OffsetSpec
 
@@ -29,14 +29,23 @@ def read_standings(cluster: ClusterSettings, specs: Iterable[StageSpec]) -> dict
         for spec in specs:
             group = layout.name(spec.name)
             inputs = [at.native for task in layout.tasks(spec) for at in layout.inputs(spec, task).values()]
-            committed = admin.list_group_offsets(group)[group]
-            inputs += committed.keys() - inputs  # A topic given with --input-topic.
-            inputs = [at for at in inputs if at in committed or partition_count(admin, at.topic)]
-            starts, ends = (
-                admin.list_partition_offsets(dict.fromkeys(inputs, end))
-                for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-            )
-            done = {at: max(starts[at].offset, committed[at].offset if at in committed else 0) for at in inputs}
-            lag = sum(max(ends[at].offset - done[at], 0) for at in inputs)
-            standings[spec.name] = Standing(len(admin.describe_groups([group])[group]["members"]), lag, bool(committed))
+            standings[spec.name] = _standing(admin, group, inputs)
         return standings
+
+
+def read_group_standings(cluster: ClusterSettings, stages: Iterable[str]) -> dict[str, Standing]:
+    """Read them without loading the stages' code. The lag leaves out lanes of which nothing was ever consumed."""
+    with explained(cluster), open_admin(cluster) as admin:
+        return {stage: _standing(admin, Layout(cluster).name(stage), []) for stage in stages}
+
+
+def _standing(admin: Any, group: str, inputs: list[Any]) -> Standing:
+    committed = admin.list_group_offsets(group)[group]
+    inputs += committed.keys() - inputs  # A topic given with --input-topic.
+    inputs = [at for at in inputs if at in committed or partition_count(admin, at.topic)]
+    starts, ends = (
+        admin.list_partition_offsets(dict.fromkeys(inputs, end)) for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+    )
+    done = {at: max(starts[at].offset, committed[at].offset if at in committed else 0) for at in inputs}
+    lag = sum(max(ends[at].offset - done[at], 0) for at in inputs)
+    return Standing(len(admin.describe_groups([group])[group]["members"]), lag, bool(committed))

@@ -8,7 +8,7 @@ from stream_detector.settings.cluster import ClusterSettings
 
 SNAPSHOTS, SETTINGS = "snapshots", "settings"
 POSITIONS = "places"  # Of the sources. Existing pipelines have the topic under this name.
-BETWEEN_STAGES = (Topic.SUBSETS, Topic.SCORES, Topic.CONTEXT, Topic.FLOWS)
+BETWEEN_STAGES = (Topic.SUBSETS, Topic.SCORES, Topic.CONTEXT, Topic.FLOWS, Topic.READINGS)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class _Commands(click.Group):
         except click.UsageError as error:
             error.ctx = None  # One line, without the usage text.
             raise
-        except ModuleNotFoundError as error:  # The container image leaves out the local broker and the report.
+        except ModuleNotFoundError as error:  # The container image leaves out the local broker.
             raise click.ClickException(f"this needs {error.name}, which is not installed") from error
         except BrokenPipeError:
             raise  # A reader such as `head` has had enough, and click exits quietly.

@@ -43,7 +43,8 @@ class StageSettings:
         from consumers.specs import stage_specs
         from consumers.trainer import trainer_spec
 
-        detection = stage_specs(self.detector, self.reading, replace(self.shape, shards=shards), self.alerts)
+        shape = replace(self.shape, shards=shards)
+        detection = stage_specs(self.detector, self.reading, shape, self.alerts, charting=not shape.no_console)
         if self.registry.schema_registry:
             from stream_detector.bus.registry import Registry
 

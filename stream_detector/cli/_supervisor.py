@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from types import MappingProxyType
 
 from stream_detector.core.errors import UserError
 
@@ -18,8 +19,10 @@ _log = logging.getLogger(__name__)
 
 
 class _Child:
-    def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self.name, self._command, self._environment = name, command, environment
+    def __init__(
+        self, name: str, command: Sequence[str], environment: Mapping[str, str], descriptors: Sequence[int]
+    ) -> None:
+        self.name, self._command, self._environment, self._descriptors = name, command, environment, descriptors
         self.process: subprocess.Popen[bytes] | None = None
         self._deaths: list[float] = []
         self._last_line = ""
@@ -27,7 +30,11 @@ class _Child:
     def start(self, on_exit: Callable[["_Child"], None]) -> None:
         self._last_line = ""
         self.process = process = subprocess.Popen(
-            self._command, env=self._environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
+            self._command,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=self._descriptors,
         )
 
         def relay() -> None:
@@ -57,9 +64,14 @@ def supervise(
     environment: Mapping[str, str],
     check: Callable[[], None],
     on_restart: Callable[[str], None] = lambda name: None,
+    optional: Mapping[str, Sequence[int]] = MappingProxyType({}),
 ) -> None:
-    """Run until interrupted, until a child keeps dying, or until `check`, called every second, raises."""
-    children = [_Child(name, command, environment) for name, command in commands.items()]
+    """Run until interrupted, until a child keeps dying, or until `check`, called every second, raises.
+
+    `optional` names the children that the others do not need, each with the descriptors that it inherits. One that
+    keeps dying is tried again later.
+    """
+    children = [_Child(name, command, environment, optional.get(name, ())) for name, command in commands.items()]
     exits: queue.SimpleQueue[_Child] = queue.SimpleQueue()
     try:
         for child in children:
@@ -68,7 +80,16 @@ def supervise(
             check()
             with suppress(queue.Empty):
                 child = exits.get(timeout=1)
-                child.count_exit()
+                try:
+                    child.count_exit()
+                except UserError as error:
+                    if child.name not in optional:
+                        raise
+                    _log.error("%s. The rest goes on, and it is tried again in %d s", error, _WITHIN_SECONDS)
+                    later = threading.Timer(_WITHIN_SECONDS, exits.put, [child])
+                    later.daemon = True
+                    later.start()
+                    continue
                 on_restart(child.name)
                 child.start(exits.put)
     finally:

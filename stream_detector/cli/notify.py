@@ -11,6 +11,7 @@ from stream_detector.cli._service import until_stopped
 from stream_detector.cli._terminal import say
 from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
+from stream_detector.settings.console import LinkSettings
 from stream_detector.settings.metrics import MetricsSettings
 from stream_detector.settings.notify import NotifySettings
 
@@ -25,9 +26,14 @@ _log = logging.getLogger(__name__)
 @click.command("notify")
 @click.option("--test", is_flag=True, help="Send one test message to each destination, and exit. It needs no Kafka.")
 @click.option("--supervised", is_flag=True, hidden=True, help="Leave it to `up` to serve the metrics.")
-@with_settings(notify=NotifySettings, cluster=ClusterSettings, metrics=MetricsSettings)
+@with_settings(notify=NotifySettings, link=LinkSettings, cluster=ClusterSettings, metrics=MetricsSettings)
 def command(
-    test: bool, supervised: bool, notify: NotifySettings, cluster: ClusterSettings, metrics: MetricsSettings
+    test: bool,
+    supervised: bool,
+    notify: NotifySettings,
+    link: LinkSettings,
+    cluster: ClusterSettings,
+    metrics: MetricsSettings,
 ) -> None:
     """Tell people of a pipeline's alerts, until Ctrl-C.
 
@@ -45,7 +51,7 @@ def command(
         from stream_detector.metrics.publishing import publish
         from stream_detector.notifier.worker import Notifier
 
-        notifier = Notifier(cluster, notify, destinations)
+        notifier = Notifier(cluster, destinations, notify.stale_hours, link.console_url)
         if not metrics.no_metrics:
             stack.enter_context(publish(notifier, cluster, metrics, STAGE, None, guest=supervised))
         _log.info("Alerts go to destination %s", ", ".join(each.name for each in destinations))

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
-from stream_detector.cli._companions import companions
+from stream_detector.cli._companions import COMPANION_SETTINGS, companions
 from stream_detector.cli._options import as_environment
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
 from stream_detector.cli._stages import StageSettings, with_stage_settings
 from stream_detector.cli._supervisor import supervise
 from stream_detector.settings.cluster import BrokerSettings, UpSettings
 from stream_detector.settings.metrics import MetricsSettings
-from stream_detector.settings.notify import NotifySettings
 
 if TYPE_CHECKING:
     from stream_detector.core.stage import StageSpec
@@ -28,26 +27,25 @@ _log = logging.getLogger(__name__)
 
 
 @click.command("up")
-@with_stage_settings(up=UpSettings, broker=BrokerSettings, metrics=MetricsSettings, notify=NotifySettings)
-def command(
-    up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, notify: NotifySettings, **given: Any
-) -> None:
+@with_stage_settings(up=UpSettings, broker=BrokerSettings, metrics=MetricsSettings, **COMPANION_SETTINGS)
+def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **given: Any) -> None:
     """Run a whole pipeline on Kafka, until Ctrl-C.
 
     It creates the topics, runs every stage as a child process, and restarts any that dies. Without
-    --bootstrap-servers it starts the local broker too. Then feed it with `produce`, and watch it with `tail`,
-    `status` or Prometheus.
+    --bootstrap-servers it starts the local broker too. Then feed it with `produce`, and watch it in the console,
+    whose address it prints. With STREAM_DETECTOR_NOTIFY set, it tells people of alerts.
     """
     from stream_detector.core.stage import Topic
     from stream_detector.metrics.publishing import Host
 
+    theirs = {name: given.pop(name) for name in COMPANION_SETTINGS}
     settings = StageSettings(**given)
     specs = settings.specs().values()
     if once := [spec.name for spec in specs if spec.once]:
         raise click.UsageError(f"--once is for `run {once[0]}`")
     workers = _workers(specs, up.mappers)
-    others = companions(notify)
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage="up"), ExitStack() as stack:
+        others = stack.enter_context(companions(**theirs, no_console=settings.shape.no_console))
         node = None if settings.cluster.bootstrap_servers else stack.enter_context(local_broker(broker))
         if node:
             settings = dataclasses.replace(settings, cluster=replace(settings.cluster, bootstrap_servers=node.address))
@@ -60,7 +58,7 @@ def command(
             settings.cluster.pipeline,
             settings.cluster.servers,
             *map(layout.name, (Topic.RECORDS, Topic.LABELS, Topic.ALERTS)),
-            where,
+            where + (f"; the console is at {others.console_url}" if others.console_url else ""),
         )
 
         def check_broker() -> None:
@@ -69,10 +67,11 @@ def command(
 
         relayed = replace(metrics, log_format="json" if logs_json(metrics.log_format) else "text")
         supervise(
-            {title: _command(*worker) for title, worker in workers.items()} | others,
-            os.environ | settings.environment() | as_environment(relayed, notify),
+            {title: _command(*worker) for title, worker in workers.items()} | others.commands,
+            os.environ | settings.environment() | as_environment(relayed) | others.environment,
             check_broker,
             lambda title: host.count_restart(title.split()[0]),
+            others.descriptors,
         )
 
 

@@ -21,6 +21,7 @@ class Topic(StrEnum):
     SCORES = "scores"  # The mappers to the reducer, one lane a group.
     CONTEXT = "context"  # Ingest to the reducer: the records themselves.
     FLOWS = "flows"  # Ingest to the classifier.
+    READINGS = "readings"  # The reducer to the console: values with their usual ranges.
     LABELS = "labels"
     ALERTS = "alerts"
     REJECTED = "rejected"

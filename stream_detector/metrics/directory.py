@@ -11,7 +11,7 @@ import msgspec
 import platformdirs
 from msgspec import Struct
 
-from stream_detector.settings.cluster import LOOPBACK, ClusterSettings
+from stream_detector.settings.cluster import ClusterSettings
 
 
 class Listing(Struct, frozen=True):
@@ -21,11 +21,6 @@ class Listing(Struct, frozen=True):
     worker: str
     url: str
     guest: bool  # Whether it leaves it to `up` to offer its metrics to Prometheus.
-
-
-def servers_of(cluster: ClusterSettings) -> frozenset[str]:
-    addresses = cluster.servers.lower().replace("localhost", LOOPBACK).replace(",", " ").split()
-    return frozenset(address.rpartition("://")[2] for address in addresses)
 
 
 @contextlib.contextmanager
@@ -44,7 +39,7 @@ def listed(listing: Listing) -> Iterator[None]:
 
 def listings(cluster: ClusterSettings) -> list[Listing]:
     """List the pipeline's live processes. What a killed one left is removed, so its port is never asked."""
-    found, servers = [], servers_of(cluster)
+    found, servers = [], cluster.addresses
     for path in _folder().glob("*.json"):
         with contextlib.suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
             try:

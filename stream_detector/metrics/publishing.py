@@ -12,7 +12,7 @@ from prometheus_client import ProcessCollector
 
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Counters, MetricsReport, Sample
-from stream_detector.metrics.directory import Listing, listed, listings, servers_of
+from stream_detector.metrics.directory import Listing, listed, listings
 from stream_detector.metrics.fetch import are_ready, fetch_reports
 from stream_detector.metrics.server import serve
 from stream_detector.settings.cluster import LOOPBACK, ClusterSettings
@@ -47,7 +47,7 @@ def publish(
     address = (LOOPBACK, 0) if guest else (settings.metrics_host, settings.metrics_port)
     with serve(*address, reports, lambda: meter.alive, lambda: meter.ready) as url, contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(listed(Listing(cluster.pipeline, servers_of(cluster), stage, worker, url, guest)))
+            stack.enter_context(listed(Listing(cluster.pipeline, cluster.addresses, stage, worker, url, guest)))
         except OSError as error:
             if guest and stage != PRODUCER:
                 _log.warning("`up` cannot show the %s's metrics; set XDG_CACHE_HOME: %s", stage, error)

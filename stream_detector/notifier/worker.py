@@ -23,7 +23,6 @@ from stream_detector.notifier.destinations import DeliveryError, Destination
 from stream_detector.notifier.outbox import Outbox, OutboxState
 from stream_detector.notifier.wording import about_one, digest
 from stream_detector.settings.cluster import ClusterSettings
-from stream_detector.settings.notify import NotifySettings
 
 _START_SECONDS = 60  # Alerts from just before a first start are news: the other stages may have been quicker.
 _LONGEST_RETRY = 60
@@ -42,8 +41,10 @@ class Progress(Struct, frozen=True):
 class Notifier:
     alive = True
 
-    def __init__(self, cluster: ClusterSettings, settings: NotifySettings, destinations: Sequence[Destination]) -> None:
-        self._deliveries = [_Delivery(cluster, settings, destination) for destination in destinations]
+    def __init__(
+        self, cluster: ClusterSettings, destinations: Sequence[Destination], stale_hours: float, console: str | None
+    ) -> None:
+        self._deliveries = [_Delivery(cluster, destination, stale_hours, console) for destination in destinations]
 
     @property
     def ready(self) -> bool:
@@ -70,8 +71,10 @@ class Notifier:
 
 
 class _Delivery:
-    def __init__(self, cluster: ClusterSettings, settings: NotifySettings, destination: Destination) -> None:
-        self._cluster, self._settings, self.destination = cluster, settings, destination
+    def __init__(
+        self, cluster: ClusterSettings, destination: Destination, stale_hours: float, console: str | None
+    ) -> None:
+        self._cluster, self.destination, self._stale_hours, self._console = cluster, destination, stale_hours, console
         self.ready, self.sent, self.failures = False, 0, 0  # The last are those in a row.
         self._next_try = 0.0
 
@@ -84,8 +87,7 @@ class _Delivery:
                 progress = codec.decode(stored, Progress)
             else:
                 store.send([], codec.encode(progress := fresh))
-            stale_seconds = self._settings.stale_hours * 3600
-            outbox = Outbox(progress.outbox, destination.route, stale_seconds, pages=destination.pages)
+            outbox = Outbox(progress.outbox, destination.route, self._stale_hours * 3600, pages=destination.pages)
             with subscribed(cluster, [Topic.ALERTS], progress.bookmarks, max_poll_records=2000) as alerts:
                 self.ready, saved_time, saved_sent = True, time.monotonic(), 0
                 while True:
@@ -112,7 +114,7 @@ class _Delivery:
     def _send(self, outbox: Outbox) -> None:
         if time.monotonic() < self._next_try or not (alerts := outbox.due(time.time())):
             return
-        console = self._settings.console_url
+        console = self._console
         try:
             self.destination.send(digest(alerts, console) if alerts[1:] else about_one(alerts[0], console))
         except DeliveryError as error:

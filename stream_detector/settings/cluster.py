@@ -45,6 +45,12 @@ class ClusterSettings(Struct, frozen=True):
     def servers(self) -> str:
         return self.bootstrap_servers or f"{LOOPBACK}:{DEFAULT_PORT}"
 
+    @property
+    def addresses(self) -> frozenset[str]:
+        """The servers, each in one spelling."""
+        addresses = self.servers.lower().replace("localhost", LOOPBACK).replace(",", " ").split()
+        return frozenset(address.rpartition("://")[2] for address in addresses)
+
     def __repr__(self) -> str:
         return f"ClusterSettings({self.pipeline} on {self.servers})"  # Without the secrets.
 

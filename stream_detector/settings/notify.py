@@ -17,10 +17,6 @@ class NotifySettings(Struct, frozen=True):
     stale_hours: Annotated[
         float, setting("Tell nobody of what happened this long before it was detected, as in a backfill.", gt=0)
     ] = 24
-    console_url: Annotated[
-        str | None,
-        setting("The address at which people reach the console, if not its own.", metavar="URL", pattern="^https?://."),
-    ] = None
 
     @property
     def wanted(self) -> bool:

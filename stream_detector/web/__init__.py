@@ -1,1 +1,1 @@
-"""The page that `detect --report` writes."""
+"""One page, which is both the report that `detect --report` writes and the live console."""

@@ -1,29 +1,26 @@
-"""The gravest incidents of a run, each as it last stood."""
+"""The gravest alerts of a run, each as it last stood."""
 
-from typing import Any
+import msgspec
 
-from stream_detector.alerts.incident import Severity
+from stream_detector.alerts.messages import read_alert
+from stream_detector.alerts.summary import AlertSummary
+from stream_detector.core.stage import Alert
 
-MOST_LISTED = 500
-
-Message = dict[str, Any]
+MOST_LISTED = 2000
 
 
-class IncidentList:
+class AlertList:
     def __init__(self) -> None:
-        self.count = 0
-        self._latest: dict[str, Message] = {}
+        self._latest: dict[str, AlertSummary] = {}
+        self.crowded = False  # Whether some are left out.
 
-    def add(self, message: Message) -> None:
-        """Keep an incident's latest message. Each tells all of it, so one that was forgotten returns whole."""
-        self.count += message["event"] == "open"
-        self._latest[message["id"]] = message
+    def add(self, alert: Alert) -> None:
+        """Keep an alert's latest state. Each message tells all of it, so one that was forgotten returns whole."""
+        if summary := read_alert(msgspec.json.encode(alert.message())):
+            self._latest[summary.id] = summary
+        self.crowded |= len(self._latest) > MOST_LISTED
         if len(self._latest) > 2 * MOST_LISTED:
-            self._latest = {each["id"]: each for each in self.gravest()}
+            self._latest = {each.id: each for each in self.gravest()}
 
-    def gravest(self) -> list[Message]:
-        return sorted(self._latest.values(), key=_gravity, reverse=True)[:MOST_LISTED]
-
-
-def _gravity(message: Message) -> tuple[int, int, int, str]:
-    return Severity[message["severity"].upper()], message["outliers"], -message["first_row"], message["id"]
+    def gravest(self) -> list[AlertSummary]:
+        return sorted(self._latest.values(), key=lambda each: (-each.level, -each.count, each.id))[:MOST_LISTED]

@@ -7,17 +7,18 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
+from stream_detector.feeds.readings import COORDINATES
 from stream_detector.fnrof.approximations import Label
 from stream_detector.web.journal import Journal
 
 MOST_ENTITIES = 100_000  # Past that, the calmest are forgotten.
 _BARS = 120
-_LABEL, _SCORE, _TIME = pl.col("label"), pl.col("score"), pl.col("time")
+_LABEL, _TIME = pl.col("label"), pl.col("time")
 
 
 class RunSummary(NamedTuple):
     labels: Counter[Label]
-    entities: pl.DataFrame  # Worst first: entity, records, outliers, boundary, and the worst record's score and reason.
+    entities: pl.DataFrame  # Worst first: entity, its records, outliers, boundary and judged ones, and its position.
     crowded: bool  # Whether there were more entities than that.
     blame: Counter[str]  # For each attribute, the outliers in which it is at fault.
     period: tuple[int, int] | None  # In milliseconds.
@@ -35,14 +36,12 @@ class Timeline(Struct, frozen=True):
 
 
 def summarise_run(journal: Journal) -> RunSummary:
-    labels, blame, times, untimed = Counter[Label](), Counter[str](), list[int](), 0
+    labels, times, untimed = Counter[Label](), list[int](), 0
     tally = _EntityCounts()
     for entry in journal:
-        records, faults = entry.records, entry.faults
+        records = entry.records
         tally.add(records)
         labels.update({Label(label): count for label, count in records["label"].value_counts().rows()})
-        at_fault = faults.filter(records["label"].gather(faults["record"]) == Label.OUTLIER)
-        blame.update(dict(at_fault["feature"].value_counts().sort("feature").rows()))
         untimed += records["time"].null_count()
         if records["time"].count():
             times += records.select(first=_TIME.min(), last=_TIME.max()).row(0)
@@ -53,7 +52,7 @@ def summarise_run(journal: Journal) -> RunSummary:
         for entry in journal:
             recount.add(entry.records.join(entities, "entity", "semi", maintain_order="left"))
         entities = recount.ranked()
-    return RunSummary(labels, entities, tally.crowded, blame, (times[0], times[1]) if times else None, untimed)
+    return RunSummary(labels, entities, tally.crowded, journal.blame, (times[0], times[1]) if times else None, untimed)
 
 
 def timeline(journal: Journal, summary: RunSummary) -> Timeline:
@@ -74,10 +73,13 @@ class _EntityCounts:
         self.crowded = False
 
     def add(self, records: pl.DataFrame) -> None:
-        part = records.drop("row", "time").with_columns(
+        part = records.select(
+            "entity",
+            *COORDINATES,
             records=pl.lit(1, pl.Int64),
             outliers=(_LABEL == Label.OUTLIER).cast(pl.Int64),
             boundary=(_LABEL == Label.BOUNDARY).cast(pl.Int64),
+            judged=(_LABEL != Label.WARMING).cast(pl.Int64),
         )
         self._parts.append(part)
         self._rows += len(part)
@@ -85,11 +87,10 @@ class _EntityCounts:
             self.ranked()
 
     def ranked(self) -> pl.DataFrame:
-        worst = (_SCORE.fill_null(0) + 1e6 * _LABEL).arg_max()  # By label first.
         whole = (
             pl.concat(self._parts)
             .group_by("entity")
-            .agg(pl.col("label", "score", "reason").get(worst), pl.col("records", "outliers", "boundary").sum())
+            .agg(pl.col(*COORDINATES).drop_nulls().last(), pl.col("records", "outliers", "boundary", "judged").sum())
             .sort("outliers", "boundary", "records", "entity", descending=[True, True, True, False])
         )
         self.crowded |= len(whole) > MOST_ENTITIES

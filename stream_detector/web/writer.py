@@ -1,122 +1,114 @@
-"""Gathers a run's results, and renders them as one page."""
+"""Gathers a run's results, and renders them as a report."""
 
-import base64
-import gzip
-import hashlib
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-from importlib.resources import files
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-import jinja2
-import msgspec
-
-from stream_detector.core.records import Attribute
+from stream_detector.alerts.summary import AlertSummary, spoken_time
 from stream_detector.core.stage import Alert
+from stream_detector.feeds.readings import COORDINATES, SCORE
 from stream_detector.fnrof.approximations import ALPHA, BETA, Label
 from stream_detector.fnrof.detector import Detector
+from stream_detector.settings.detector import DetectorSettings
+from stream_detector.web.charts import Charts
 from stream_detector.web.grid import slice_of
-from stream_detector.web.incidents import IncidentList
+from stream_detector.web.incidents import AlertList
 from stream_detector.web.journal import Journal
+from stream_detector.web.rendering import alert_fields, attribute_fields, many, render, short
 from stream_detector.web.series import Series
-from stream_detector.web.summary import summarise_run, timeline
+from stream_detector.web.summary import RunSummary, summarise_run, timeline
 
 MOST_BYTES = 9_400_000
-_POINTS = 500_000  # About as many as fit. If they do not, the page is made again with fewer.
-_TOP_HOSTS = 25
-_LONGEST_NAME = 120
+_POINTS = 600_000  # About as many as fit. If they do not, the page is made again with fewer.
 
 
 class Report:
     """Takes every judged batch and every alert, and then renders the page."""
 
     def __init__(self, scratch: IO[bytes], sources: Sequence[Path]) -> None:
-        self.journal, self.incidents = Journal(scratch), IncidentList()
+        self.journal, self._alerts = Journal(scratch), AlertList()
         self.rejected = 0
-        self._sources = ["standard input" if str(source) == "-" else source.name for source in sources]
+        names = ("standard input" if str(source) == "-" else source.name for source in sources)
+        self._sources = [short(name.encode(errors="replace").decode()) for name in names]  # It may not be Unicode.
 
     def add_alert(self, alert: Alert) -> None:
-        if self.journal.feed.presentation.lists_incidents:
-            self.incidents.add(alert.message())
+        self._alerts.add(alert)
 
     def page(self, detector: Detector) -> bytes:
         """Render the page. The detector is the run's own, as it stood after the last record."""
-        journal, summary = self.journal, summarise_run(self.journal)
+        journal, summary, alerts = self.journal, summarise_run(self.journal), self._alerts.gravest()
         style = journal.feed.presentation
-        grid, series = slice_of(detector, journal, summary), Series(journal, summary, style.most_entities)
-        attributes = [Attribute("score"), *(journal.attributes[name] for name in series.names)]
-        data: dict[str, object] = {
+        series = Series(journal, summary, style.most_entities)
+        more_files = f" and {many(len(self._sources) - 3, 'more file')}" if self._sources[3:] else ""
+        data: dict[str, Any] = {
+            "name": ", ".join(self._sources[:3]) + more_files,
+            **self._headings(summary, alerts, detector.settings),
             "style": style,
+            "period": summary.period,
+            "labels": [summary.labels[label] for label in Label],
+            "rejected": self.rejected,
+            "blame": [(short(name), outliers) for name, outliers in summary.blame.most_common()],
             "timeline": timeline(journal, summary),
-            "grid": grid,
-            "attributes": [(_short(each.name), each.unit, each.circular) for each in attributes],
+            "grid": slice_of(detector, journal, summary),
+            "cuts": (ALPHA, BETA),
+            "alerts": [alert_fields(alert, not alert.outcome and not alert.lapses_after) for alert in alerts],
+            "alerts_note": "Only the gravest are listed; --incidents FILE writes them all." * self._alerts.crowded,
+            "attributes": attribute_fields([SCORE, *(journal.attributes[name] for name in series.names)]),
         }
-        context = {
-            "sources": self._sources,
-            "settings": detector.settings,
-            "report": self,
-            "style": style,
-            "summary": summary,
-            "counts": {label.name.lower(): summary.labels[label] for label in Label},
-            "hosts": summary.entities.head(_TOP_HOSTS).rows(named=True),
-            "grid": grid,
-            "attributes_drawn": len(series.names),
-            **_assets(),
-        }
-        template, budget = _environment().get_template("report.html"), _POINTS
+        columns, budget = ("entity", "records", "outliers", "judged", *COORDINATES), _POINTS
         while True:
             charts = series.thinned(budget)
-            drawn = summary.entities.head(charts.entities)["entity", "records", "outliers", "boundary"].rows()
-            data |= {"charts": charts, "entities": [(_short(name), *counts) for name, *counts in drawn]}
-            ranks = {name: rank for rank, (name, *_) in enumerate(drawn)}
-            text = template.render(context, charts=charts, ranks=ranks, data=_packed(msgspec.json.encode(data)))
-            page = text.encode(errors="replace")  # A file's name need not be valid Unicode.
+            drawn = summary.entities.head(charts.entities)[columns].rename({"entity": "name"}).rows(named=True)
+            page = render(
+                data
+                | {
+                    "charts": charts,
+                    "entities": [entity | {"name": short(entity["name"])} for entity in drawn],
+                    "entities_note": "",
+                    "footer": " ".join([*self._omissions(summary, charts, series), _settings(detector.settings)]),
+                }
+            )
             if len(page) <= MOST_BYTES or not budget:
                 return page
             budget = int(budget * 0.85 * MOST_BYTES / len(page))
 
+    def _headings(self, summary: RunSummary, alerts: list[AlertSummary], settings: DetectorSettings) -> dict[str, Any]:
+        style, count, entities = self.journal.feed.presentation, self.journal.count, len(summary.entities)
+        noun = "incident" if style.lists_incidents else "alert"
+        grave = Counter(alert.severity for alert in alerts if alert.level)
+        headline = f"{'Over ' * self._alerts.crowded}{many(len(alerts), noun)}" if alerts else f"No {noun}s"
+        if grave:
+            levels = " and ".join(f"{number:,} {severity}" for severity, number in grave.items())
+            headline = f"{headline}, of which {levels}" if len(alerts) > 1 else f"{levels} {noun}"
+        records = f"{many(summary.labels[Label.OUTLIER], 'outlier')} in {many(count, style.record_noun)}"
+        if entities > 1:
+            records += f" from {'over ' * summary.crowded}{many(entities, *style.entity_nouns)}"
+        period = summary.period and f"{spoken_time(summary.period[0])[:-4]} to {spoken_time(summary.period[1])}"
+        notices = []
+        if summary.labels[Label.WARMING] == count:
+            headline = headline if alerts else "Too early to judge"
+            notices.append(f"The input ended while the detector was still warming up. {style.warm_up_advice}")
+        elif unjudged := (summary.entities["judged"] == 0).sum():
+            notices.append(f"{many(int(unjudged), *style.entity_nouns)} had too little history to be judged at all.")
+        facts = records, period, "the paper's scoring" * (settings.scoring == "paper")
+        return {"headline": headline, "subline": " · ".join(filter(None, facts)), "notices": notices}
 
-def _assets() -> dict[str, str]:
-    """Give the page's two scripts, and the hashes by which its policy lets them run."""
-    library = files("plotly").joinpath("package_data", "plotly.min.js").read_bytes()
-    folder = files("stream_detector.web") / "page"
-    script = "\n".join(folder.joinpath(name).read_text("utf-8") for name in ("charts.js", "series.js", "report.js"))
-    digests = (base64.b64encode(hashlib.sha256(each).digest()).decode() for each in (library, script.encode()))
-    return {
-        "library": _packed(library),
-        "script": script,
-        "allowed_scripts": " ".join(f"'sha256-{digest}'" for digest in digests),
-    }
+    def _omissions(self, summary: RunSummary, charts: Charts, series: Series) -> Iterator[str]:
+        journal = self.journal
+        if charts.entities < len(summary.entities):
+            nouns = journal.feed.presentation.entity_nouns
+            yield f"Only the {charts.entities:,} {nouns[1]} with most outliers are drawn."
+        if len(series.names) < len(journal.attributes):
+            yield f"Only the attributes most at fault are drawn: {len(series.names):,} of {len(journal.attributes):,}."
+        if any(drawn < length for _, drawn, length, *_ in charts.series):
+            yield "Long series are thinned to the lowest and highest value of each stretch, so no peak is lost."
+        if summary.period and summary.untimed:
+            yield f"{many(summary.untimed, 'record has', 'records have')} no time; a series with one is drawn by row."
 
 
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stream_detector.web", "page"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+def _settings(settings: DetectorSettings) -> str:
+    return (
+        f"Times are in UTC. Window {settings.window:,}, {many(settings.grids, 'grid')} a subset, false-alarm rate "
+        f"{settings.false_alarm_rate}, seed {settings.seed}."
     )
-    environment.globals.update(alpha=ALPHA, beta=BETA)
-    environment.filters.update(short=_short, count="{:,}".format, moment=_moment)
-    return environment
-
-
-def _packed(content: bytes) -> str:
-    """Compress and encode as Base64, in which no text can end the element that holds it."""
-    return base64.b64encode(gzip.compress(content, compresslevel=5, mtime=0)).decode()
-
-
-def _short(text: str, longest: int = _LONGEST_NAME) -> str:
-    return text if len(text) <= longest else text[: longest - 1] + "…"
-
-
-def _moment(time: str | int) -> str:
-    """Spell a time for people, from ISO 8601 or from milliseconds."""
-    if isinstance(time, int):
-        try:
-            time = (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)).isoformat()
-        except OverflowError:
-            return "beyond the calendar"
-    return time[:19].replace("T", " ").removesuffix(":00")

@@ -41,7 +41,7 @@ def points_of(page):
     entity, attribute = np.divmod(np.repeat(numbers, drawn), width)
     return pl.DataFrame(
         {
-            "entity": pl.Series([each[0] for each in data["entities"]]).gather(entity),
+            "entity": pl.Series([each["name"] for each in data["entities"]]).gather(entity),
             "attribute": pl.Series([each[0] for each in data["attributes"]]).gather(attribute),
             "row": np.cumsum(charts["row"]),
             **{name: pl.Series(charts[name], dtype=pl.Float64) for name in ("value", "low", "high")},
@@ -51,12 +51,13 @@ def points_of(page):
 
 
 def text_of(page):
-    return " ".join(re.sub(r"<script.*?</script>|<[^>]*>", " ", page.read_text("utf-8"), flags=re.DOTALL).split())
+    data = data_of(page)
+    return " ".join([data["headline"], data["subline"], *data["notices"], data["footer"]])
 
 
 def stations(count=4, days=20):
     batches = SimulatedStations(stations=count, clean_days=8, fault_rate=0.2).batches(days)
-    return pl.concat(records.table for records in batches).drop("latitude", "longitude")
+    return pl.concat(records.table for records in batches)
 
 
 def zeek_log(count=9000):

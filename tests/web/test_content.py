@@ -40,15 +40,17 @@ def test_the_summary_and_the_incidents_agree_with_the_other_outputs(tmp_path):
     closed, text = [event for event in events if event["event"] == "close"], text_of(page)
     outliers = (results["label"] == "outlier").sum()
     assert f"{outliers} outliers in {len(results):,} records from 4 entities" in text
-    assert f"Incidents {len({event['id'] for event in events})} " in text
+    assert text.startswith(f"{len({event['id'] for event in events})} incidents")
     assert closed
-    assert all(f"{event['reason']} {event['outliers']} {event['outcome']}" in text for event in closed)
+    listed = {(each["reason"], each["count"], each["outcome"]) for each in data_of(page)["alerts"]}
+    assert {(event["reason"], event["outliers"], event["outcome"]) for event in closed} <= listed
     assert sum(data_of(page)["timeline"]["outliers"]) == outliers
 
 
 def test_an_incident_that_is_still_open_counts_its_last_outliers(tmp_path):
     table = noise(1040, 1).with_columns(pl.first() + 100 * (pl.int_range(1040) >= 1000))
-    assert " 40 still open" in text_of(make_report(tmp_path, table)[0])
+    worst = data_of(make_report(tmp_path, table)[0])["alerts"][0]
+    assert (worst["count"], worst["open"]) == (40, True)
 
 
 @pytest.mark.parametrize("table", [stations(), blobs().rename({"y": "x_usual_low", "z": "score"})], ids=range(2))
@@ -72,12 +74,12 @@ def test_a_million_records_fit_and_keep_every_peak(tmp_path):
 
 
 def test_a_page_that_would_be_too_large_is_made_smaller_and_keeps_each_extreme(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_BYTES", 2_700_000)
+    monkeypatch.setattr(writer, "MOST_BYTES", 700_000)
     table = noise(100_000, 2).with_columns(entity="s" + (pl.int_range(100_000) % 500).cast(pl.String))
     page, _ = make_report(tmp_path, table)
     drawn = points_of(page).filter(attribute="column_1").rename({"value": "column_1"})
     extremes = [pl.min("column_1").alias("least"), pl.max("column_1")]
-    assert page.stat().st_size <= 2_700_000
+    assert page.stat().st_size <= 700_000
     assert_frame_equal(*(each.group_by("entity").agg(extremes).sort("entity") for each in (drawn, table)))
 
 
@@ -89,7 +91,7 @@ def test_among_too_many_entities_the_troubled_one_is_kept_and_the_page_says_so(t
     entity = pl.when(row % 4 == 0).then(pl.lit("troubled")).otherwise(row.cast(pl.String))
     page, _ = make_report(tmp_path, noise(6000, 2).with_columns(pl.nth(1) + 500 * (row == 5600), entity=entity))
     data, text = data_of(page), text_of(page)
-    assert data["entities"][0][:2] == ["troubled", 1500]
+    assert (data["entities"][0]["name"], data["entities"][0]["records"]) == ("troubled", 1500)
     assert "from over 100 entities" in text
     assert f"Only the {len(data['entities'])} entities with most outliers are drawn" in text
     assert "attributes most at fault" in text
@@ -122,7 +124,7 @@ def test_a_constant_table_is_normal_in_one_cell(tmp_path):
 def test_rejected_lines_are_counted(tmp_path):
     (tmp_path / "in.csv").write_text("a,b\n1,2\n1,2,3\n3,4\n")
     detect(tmp_path / "in.csv", "-o", tmp_path / "out.csv", "--report", tmp_path / "report.html")
-    assert "Rejected 1 " in text_of(tmp_path / "report.html")
+    assert data_of(tmp_path / "report.html")["rejected"] == 1
 
 
 @pytest.mark.parametrize(
@@ -150,4 +152,4 @@ def test_a_run_with_no_report_imports_nothing_of_it():
     command = [sys.executable, "-X", "importtime", "-m", "stream_detector", "detect", "-"]
     imports = subprocess.run(command, input="a\n1\n2\n", capture_output=True, text=True, check=True).stderr
     assert "consumers.reducer" in imports
-    assert not [name for name in ("plotly", "jinja2", "stream_detector.web") if name in imports]
+    assert not [name for name in ("starlette", "apprise", "stream_detector.web") if name in imports]

@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_detector.web.incidents import MOST_LISTED, IncidentList
+from stream_detector.web.incidents import MOST_LISTED, AlertList
 from stream_detector.web.thinning import Downsampler, share_out
+from tests.notifier.servers import incident
 
 POINT = np.dtype([("place", np.int64)])
 
@@ -28,15 +31,9 @@ def test_room_that_a_short_series_does_not_need_goes_to_the_others_by_weight():
     assert share_out(np.array([0, 10, 900, 900]), np.array([1, 1, 1, 3]), 410).tolist() == [0, 10, 100, 300]
 
 
-def test_an_incident_that_was_forgotten_returns_when_it_grows():
-    def message(number, event="open", outliers=2):
-        return {"id": str(number), "event": event, "severity": "info", "outliers": outliers, "first_row": number}
-
-    incidents = IncidentList()
-    incidents.add(message(0, outliers=1))
-    for number in range(1, 5 * MOST_LISTED):
-        incidents.add(message(number))
-    assert incidents.gravest()[0]["id"] == "1"
-    incidents.add(message(0, "close", outliers=9))
-    assert [each["id"] for each in incidents.gravest()] == [str(number) for number in range(MOST_LISTED)]
-    assert incidents.count == 5 * MOST_LISTED
+def test_of_too_many_alerts_the_gravest_are_kept_and_a_forgotten_one_returns():
+    alerts = AlertList()
+    for message in [*(incident(n, severity="info", outliers=n) for n in range(3 * MOST_LISTED)), incident(0)]:
+        alerts.add(SimpleNamespace(message=message.copy))
+    numbers = [int(each.id, 16) for each in alerts.gravest()]
+    assert (alerts.crowded, numbers) == (True, [0, *range(3 * MOST_LISTED - 1, 2 * MOST_LISTED, -1)])

@@ -29,6 +29,7 @@ class SensorFeed(Feed):
     presentation = Presentation(
         draws_scores=False,  # A sensor's fault always shows in one of its readings.
         band_has_gaps=True,
+        live_stride=1,
         warm_up_advice="Each entity needs some history of its own: give it a longer run.",
         outside_note="Ruled out by the grids.",
         slice_note="A reading's final label also weighs its entity's own history.",

@@ -14,7 +14,6 @@ from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Extraction, Extractor, Feed, Judgement, Ranges
 from stream_detector.feeds.incidents.metrics import IncidentMetrics
 from stream_detector.feeds.incidents.tracker import IncidentTracker
-from stream_detector.feeds.presentation import Presentation
 from stream_detector.feeds.reasons import reasons
 from stream_detector.feeds.table import TABLE
 from stream_detector.feeds.table.reasons import explain
@@ -27,7 +26,6 @@ _ADOPTED = "sensors"
 
 class TableFeed(Feed):
     contents = "records with no entity"
-    presentation = Presentation(dense_line_opacity=0.5)
     metrics = IncidentMetrics
 
     def extractor(self, detector: DetectorSettings, alerts: AlertSettings) -> Extractor:

@@ -1,0 +1,75 @@
+"""What charts need of a judged batch. The report keeps it in a scratch file, and the console gets it over Kafka."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from stream_detector.core.arrays import Bools, Floats
+from stream_detector.core.records import ENTITY, POSITION, TIME, TIME_TYPE, Attribute
+from stream_detector.feeds.presentation import Presentation
+
+if TYPE_CHECKING:  # The console must not load the detector.
+    from stream_detector.feeds.base import Judgement
+
+WARMING, NORMAL, BOUNDARY, OUTLIER = range(4)  # The detector's labels.
+SCORE = Attribute("score")
+COORDINATES = POSITION[:2]
+_CURVES = 4  # The value, the usual low and high, and what the neighbours suggest.
+
+
+class Readings(Struct, frozen=True, tag="readings"):
+    presentation: Presentation
+    records: pl.DataFrame  # row, entity, time (in milliseconds), label, score, reason, latitude and longitude.
+    attributes: tuple[Attribute, ...]  # Those that can be drawn.
+    values: Floats  # By attribute, curve and record, or NaN. Curves that the feed lacks are left out.
+    blamed: Bools  # By attribute and record: whether it is at fault in a flagged record.
+
+    def curves(self) -> Floats:
+        """Give every curve of the scores, and then of each attribute."""
+        curves = np.full((1 + len(self.attributes), _CURVES, len(self.records)), np.nan)
+        curves[1:, : self.values.shape[1]] = self.values
+        if self.presentation.draws_scores:
+            curves[0, 0] = self.records["score"].to_numpy().round(3)
+        return curves
+
+    def marks(self) -> Bools:
+        """Say which of those readings are marked. Every flagged record is, among the scores."""
+        return np.vstack([self.records["label"].to_numpy() >= BOUNDARY, self.blamed])
+
+
+def readings_of(first_row: int, judgement: "Judgement", presentation: Presentation, stride: int = 1) -> Readings:
+    """Take the flagged records, and those whose row is a multiple of the stride."""
+    table, verdicts, ranges = judgement.records.table, judgement.verdicts, judgement.usual_ranges()
+    rows = np.arange(first_row, first_row + len(table))
+    kept = slice(None) if stride == 1 else np.flatnonzero(verdicts.flagged | (rows % stride == 0))
+    attributes = tuple(
+        each for each in judgement.records.attributes if each.name in ranges and table[each.name].dtype.is_numeric()
+    )
+    values = np.full((len(attributes), 1 + max(map(len, ranges.values()), default=2), len(rows[kept])), np.nan)
+    for curves, attribute in zip(values, attributes, strict=True):
+        usual = ranges[attribute.name]
+        curves[0], curves[1 : 1 + len(usual)] = table[attribute.name].to_numpy()[kept], usual[:, kept]
+    blamed = np.zeros((len(attributes) + 1, len(table)), np.bool_)  # The last row takes features with no chart.
+    if (faults := judgement.faults) is not None:
+        numbers = {attribute.name: number for number, attribute in enumerate(attributes)}
+        features = faults["feature"].replace_strict(numbers, default=len(attributes), return_dtype=pl.Int64)
+        blamed[features.to_numpy(), faults["record"].to_numpy()] = True
+
+    def column(name: str, kind: pl.DataType) -> pl.Series:
+        found = table.get_column(name, default=None)
+        return (pl.Series(name, dtype=kind).clear(len(table)) if found is None else found).cast(kind, strict=False)
+
+    records = pl.DataFrame(
+        {
+            "row": rows,
+            "entity": column(ENTITY, pl.String()).fill_null(""),
+            "time": column(TIME, TIME_TYPE).dt.epoch("ms"),
+            "label": verdicts.label.astype(np.int8),
+            "score": pl.Series(verdicts.score, nan_to_null=True),
+            "reason": judgement.reasons,
+            **{name: column(name, pl.Float64()) for name in COORDINATES},
+        }
+    )
+    return Readings(presentation, records[kept], attributes, values, blamed[:-1, kept])

@@ -1,0 +1,1 @@
+"""What a pipeline has found, in SQLite. It is a view of the topics, and is rebuilt if deleted."""

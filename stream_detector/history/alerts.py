@@ -1,0 +1,77 @@
+"""Each alert's latest message."""
+
+import sqlite3
+from typing import NamedTuple
+
+from stream_detector.alerts.messages import read_alert
+from stream_detector.alerts.summary import AlertSummary
+
+_FOR_EVER = 2**62
+_IS_OPEN = "open_until > :now"
+
+
+class StoredAlert(NamedTuple):
+    summary: AlertSummary
+    message: bytes
+    open: bool
+
+
+class AlertQuery(NamedTuple):
+    """Which alerts to list. Without `since`, only the open ones. Times are in milliseconds."""
+
+    since: float | None = None
+    until: float | None = None
+    entity: str | None = None  # Or any other name that the alert goes by.
+    words: str = ""
+    id: str | None = None
+    limit: int = -1
+
+
+def add_alert(database: sqlite3.Connection, message: bytes, published: int) -> None:
+    if not (alert := read_alert(message)):
+        return
+    names = "\n".join(["", alert.entity, *alert.related, ""]).casefold()
+    words = f"{names}{alert.title}\n{alert.reason}\n{alert.id}".casefold()
+    open_until = 0 if alert.outcome else published + alert.lapses_after * 1000 if alert.lapses_after else _FOR_EVER
+    places = (alert.rows or (None, None)) if alert.first_time is None else (alert.first_time, alert.last_time)
+    time = published if alert.time is None else alert.time
+    row = alert.id, alert.entity, names, words, alert.level, alert.severity, alert.count, time, published, open_until
+    try:
+        database.execute("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, *places, message))
+    except OverflowError:  # Another client's message, with a number that no alert of ours has.
+        return
+
+
+def close_all(database: sqlite3.Connection) -> None:
+    """End what is open, when the topic that would have told of its end is gone."""
+    database.execute("UPDATE alerts SET open_until = 0")
+
+
+def find_alerts(database: sqlite3.Connection, query: AlertQuery, now: int) -> list[StoredAlert]:
+    """List the open alerts, worst first, and then the others, latest first."""
+    conditions = {
+        _IS_OPEN if query.since is None else f"({_IS_OPEN} OR time >= :since)": query.id is None,
+        "(time <= :until OR first_place <= :until)": query.until is not None,
+        "instr(names, :entity)": query.entity is not None,
+        "instr(words, :words)": bool(query.words),
+        "id = :id": query.id is not None,
+    }
+    where = " AND ".join(condition for condition, applies in conditions.items() if applies)
+    given = {"now": now, "entity": f"\n{query.entity}\n".casefold(), "words": query.words.casefold()}
+    rows = database.execute(
+        f"""SELECT message, {_IS_OPEN} AS open FROM alerts WHERE {where}
+        ORDER BY open DESC, open * level DESC, open * count DESC, time DESC LIMIT :limit""",
+        query._asdict() | given,
+    )
+    return [StoredAlert(alert, message, bool(is_open)) for message, is_open in rows if (alert := read_alert(message))]
+
+
+def count_open(database: sqlite3.Connection, now: int) -> list[tuple[int, str, int]]:
+    """Give each level and its word, worst first, with the number of open alerts."""
+    counts = f"SELECT level, severity, count(*) FROM alerts WHERE {_IS_OPEN} GROUP BY 1, 2 ORDER BY 1 DESC"
+    return database.execute(counts, {"now": now}).fetchall()
+
+
+def worst_open(database: sqlite3.Connection, now: int) -> dict[str, int]:
+    """Give the level of each entity's worst open alert."""
+    return dict(database.execute(f"SELECT entity, max(level) FROM alerts WHERE {_IS_OPEN} GROUP BY 1", {"now": now}))

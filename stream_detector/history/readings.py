@@ -1,0 +1,138 @@
+"""The entities, and their readings with the usual ranges."""
+
+import itertools
+import sqlite3
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from stream_detector.core.arrays import Bools, Floats
+from stream_detector.core.records import Attribute
+from stream_detector.feeds.presentation import Presentation
+from stream_detector.feeds.readings import BOUNDARY, COORDINATES, SCORE, Readings
+from stream_detector.history.database import read_note, write_note
+
+_MOST_VALUES = 200_000  # That one query reads.
+_LONGEST_REASON = 400
+_VALUE = np.dtype([("attribute", "<i4"), ("marked", "?"), ("curves", "<f8", 4)])  # A record stores those that it has.
+_PLACE = pl.coalesce("time", "row")
+_ADD_ENTITY = """
+INSERT INTO entities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    records = records + excluded.records, label = max(label, excluded.label), timed = excluded.timed,
+    first_place = iif(timed = excluded.timed, min(first_place, excluded.first_place), excluded.first_place),
+    last_place = iif(timed = excluded.timed, max(last_place, excluded.last_place), excluded.last_place),
+    published = excluded.published,
+    latitude = coalesce(excluded.latitude, latitude), longitude = coalesce(excluded.longitude, longitude)
+"""
+
+
+class StoredEntity(NamedTuple):
+    name: str
+    judged: bool
+    last_time: int | None
+    latitude: float | None
+    longitude: float | None
+
+
+class StoredSeries(NamedTuple):
+    attribute: Attribute
+    records: pl.DataFrame  # row, time, label and reason.
+    curves: Floats  # By record: the value, the usual low and high, and what the neighbours suggest.
+    marked: Bools
+
+
+def add_readings(database: sqlite3.Connection, readings: Readings, published: int, *, flagged_only: bool) -> None:
+    """Store a batch. With `flagged_only`, only the records of entities that have a flagged one in it."""
+    records = readings.records.with_columns(timed=pl.col("time").is_not_null(), place=_PLACE, published=published)
+    entities = records.group_by("entity").agg(
+        pl.len(),
+        pl.max("label"),
+        pl.last("timed"),
+        pl.min("place").alias("first"),
+        pl.max("place"),
+        pl.last("published"),
+        pl.col(*COORDINATES).drop_nulls().last(),
+    )
+    database.executemany(_ADD_ENTITY, entities.iter_rows())
+    if read_presentation(database) != readings.presentation:
+        write_note(database, "presentation", readings.presentation)
+
+    curves = readings.curves().transpose(2, 0, 1)
+    present = np.isfinite(curves[:, :, 0])
+    if flagged_only:
+        present &= records.select(pl.max("label").over("entity") >= BOUNDARY).to_numpy()
+    record, attribute = np.nonzero(present)
+    values = np.empty(len(record), _VALUE)
+    values["attribute"] = np.array([_number_of(database, each) for each in (SCORE, *readings.attributes)])[attribute]
+    values["curves"], values["marked"] = curves[present], readings.marks().T[present]
+    counts, data = present.sum(axis=1), values.tobytes()
+    ends = (np.cumsum(counts[counts > 0]) * _VALUE.itemsize).tolist()
+    reason = pl.col("reason").str.head(_LONGEST_REASON)
+    columns = records.filter(counts > 0).select("entity", "timed", "place", "row", "label", reason, "published")
+    blobs = (data[start:end] for start, end in itertools.pairwise([0, *ends]))
+    database.executemany(
+        "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        zip(*(column.to_list() for column in columns), blobs, strict=True),
+    )
+
+
+def read_presentation(database: sqlite3.Connection) -> Presentation:
+    return read_note(database, "presentation", Presentation, Presentation())
+
+
+def list_entities(database: sqlite3.Connection, limit: int) -> list[StoredEntity]:
+    """List those that were heard of last."""
+    columns = "name, label > 0, iif(timed, last_place, NULL), latitude, longitude"
+    rows = database.execute(f"SELECT {columns} FROM entities ORDER BY published DESC, name LIMIT ?", [limit])
+    return list(itertools.starmap(StoredEntity, rows))
+
+
+def count_entities(database: sqlite3.Connection) -> tuple[int, int]:
+    """Count all entities, and those of which no record has been judged."""
+    known, unjudged = database.execute("SELECT count(*), total(label = 0) FROM entities").fetchone()
+    return known, int(unjudged)
+
+
+def attribute_names(database: sqlite3.Connection) -> set[str]:
+    return {attribute.name for attribute in _attributes(database).values()} - {SCORE.name}
+
+
+def read_series(
+    database: sqlite3.Connection, entity: str, first: float, last: float, around: int
+) -> list[StoredSeries]:
+    """Read an entity's records between two places, and so many on each side. Of too many, the latest are read."""
+    select = """SELECT place, row, iif(timed, place, NULL), label, reason, curves FROM readings
+        WHERE entity = ?1 AND timed = (SELECT timed FROM entities WHERE name = ?1) AND"""
+    before = database.execute(f"{select} place < ?2 ORDER BY place DESC LIMIT ?3", [entity, first, around]).fetchall()
+    after = database.execute(f"{select} place > ?2 ORDER BY place LIMIT ?3", [entity, last, around]).fetchall()
+    within, room = [], _MOST_VALUES * _VALUE.itemsize
+    for row in database.execute(f"{select} place BETWEEN ?2 AND ?3 ORDER BY place DESC", [entity, first, last]):
+        within.append(row)
+        if (room := room - len(row[-1])) < 0:
+            before = []
+            break
+    rows = sorted(before + within + after, key=lambda row: row[:2])
+    schema = pl.Schema({**dict.fromkeys(("row", "time", "label"), pl.Int64()), "reason": pl.String()})
+    records = pl.DataFrame([row[1:-1] for row in rows], schema, orient="row")
+    values = np.frombuffer(b"".join(row[-1] for row in rows), _VALUE)
+    record = np.repeat(np.arange(len(rows)), [len(row[-1]) // _VALUE.itemsize for row in rows])
+    attributes, series = _attributes(database), []
+    for number in np.unique(values["attribute"]).tolist():
+        own = values["attribute"] == number
+        series.append(
+            StoredSeries(attributes[number], records[record[own]], values["curves"][own], values["marked"][own])
+        )
+    return series
+
+
+def _attributes(database: sqlite3.Connection) -> dict[int, Attribute]:
+    rows = database.execute("SELECT * FROM attributes")
+    return {number: msgspec.json.decode(json, type=Attribute) for number, json in rows}
+
+
+def _number_of(database: sqlite3.Connection, attribute: Attribute) -> int:
+    json = msgspec.json.encode(attribute)
+    database.execute("INSERT OR IGNORE INTO attributes VALUES (NULL, ?)", [json])
+    return int(database.execute("SELECT id FROM attributes WHERE json = ?", [json]).fetchone()[0])

@@ -1,0 +1,85 @@
+"""What the console's page asks for, read from the history."""
+
+import sqlite3
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_detector.history.alerts import AlertQuery, count_open, find_alerts, worst_open
+from stream_detector.history.readings import StoredSeries, count_entities, list_entities, read_presentation, read_series
+from stream_detector.web.charts import CURVES, POINT, Points, as_columns, lengths_of, marks, thinned
+from stream_detector.web.rendering import alert_fields, attribute_fields, many
+
+_MOST_ALERTS = 500
+_MOST_ENTITIES = 20_000
+_POINTS_A_SERIES, _POINTS = 3000, 60_000
+
+
+class HealthPart(NamedTuple):
+    name: str
+    well: bool | None  # None where it is neither well nor ill.
+    words: str
+
+
+def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | None, now: int) -> dict[str, Any]:
+    """Give the headline, the alerts that a query lists, and one that is asked for by its id."""
+    style, (known, unjudged) = read_presentation(database), count_entities(database)
+    noun = "incident" if style.lists_incidents else "alert"
+    alerts = find_alerts(database, query._replace(limit=_MOST_ALERTS), now)
+    asked = find_alerts(database, AlertQuery(id=asked_for), now) if asked_for else []
+    counts = count_open(database, now)
+    grave = Counter({severity: number for level, severity, number in counts if level})
+    minor = sum(number for level, _, number in counts if not level)
+    if grave:
+        levels = " and ".join(f"{number:,} {severity}" for severity, number in grave.items())
+        headline = f"{levels} {noun} is open" if grave.total() == 1 else f"{levels} {noun}s are open"
+    else:
+        headline = "Nothing is wrong now" if known > unjudged else "Warming up" if known else "Waiting for records"
+    facts = {
+        f"Watching {many(known, *style.entity_nouns)}": known,
+        f"{unjudged:,} not judged yet": unjudged,
+        f"{many(minor, f'minor {noun}')} open": minor,
+    }
+    return {
+        "headline": headline,
+        "subline": " · ".join(fact for fact, number in facts.items() if number),
+        "style": style,
+        "alerts": [alert_fields(each.summary, each.open) for each in alerts],
+        "asked_for": alert_fields(asked[0].summary, asked[0].open) if asked else None,
+        "alerts_note": f"Only {_MOST_ALERTS} are listed. Search, or give a date, for the rest."
+        * (len(alerts) == _MOST_ALERTS),
+        "entities_note": f"The {_MOST_ENTITIES:,} that were heard of last" * (known > _MOST_ENTITIES),
+        "footer": "Times are in UTC."
+        + f" Charts have one record in {style.live_stride}, and all flagged ones." * (style.live_stride > 1),
+    }
+
+
+def entities(database: sqlite3.Connection, now: int) -> list[dict[str, Any]]:
+    levels = worst_open(database, now)
+    return [each._asdict() | {"level": levels.get(each.name)} for each in list_entities(database, _MOST_ENTITIES)]
+
+
+def series(database: sqlite3.Connection, entity: str, first: float, last: float, around: int) -> dict[str, Any]:
+    stored = read_series(database, entity, first, last, around)
+    batches = [_points(number, each) for number, each in enumerate(stored)]
+    lengths = lengths_of(batches, len(stored))
+    budget = min(_POINTS_A_SERIES * len(stored), _POINTS)
+    points = thinned(batches, lengths, np.ones(len(stored), np.int64), budget)
+    marked = set(points["row"][points["mark"] > 0].tolist())
+    flagged = (each.records["row", "reason"].drop_nulls().iter_rows() for each in stored)
+    reasons = {row: reason for rows in flagged for row, reason in rows if row in marked}
+    return {
+        "attributes": attribute_fields(each.attribute for each in stored),
+        "charts": as_columns(points, lengths, 1, reasons),
+    }
+
+
+def _points(number: int, stored: StoredSeries) -> Points:
+    points, records = np.empty(len(stored.records), POINT), stored.records
+    points["series"], points["row"], points["time"] = number, records["row"].to_numpy(), records["time"].to_numpy()
+    points["mark"] = marks(records["label"].to_numpy(), stored.marked)
+    for name, curve in zip(CURVES, stored.curves.T, strict=True):
+        points[name] = curve
+    points["score"] = np.nan_to_num(np.abs(points["value"] - points["low"] / 2 - points["high"] / 2))
+    return points

@@ -1,0 +1,118 @@
+"""The console's web application."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from stream_detector.core.errors import UserError
+from stream_detector.history.alerts import AlertQuery
+from stream_detector.history.database import opened
+from stream_detector.settings.console import ConsoleSettings
+from stream_detector.web import live
+from stream_detector.web.guard import API_PATH, PROBE_PATH, Guard
+from stream_detector.web.live import HealthPart
+from stream_detector.web.rendering import render
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_MOST_AROUND = 2000
+
+
+class Pipeline(NamedTuple):
+    """What the console needs of the pipeline that it shows."""
+
+    name: str
+    history: Path
+    health: Callable[[], list[HealthPart]]
+
+
+class _OverviewQuery(Struct):
+    show: str = "open"
+    find: str = ""
+    until: float | None = None
+    alert: str | None = None
+
+
+class _SeriesQuery(Struct):
+    entity: str
+    first: float = field(name="from", default=math.inf)  # With no stretch, the latest records.
+    last: float = field(name="to", default=math.inf)
+    around: int = 0
+
+
+def application(pipeline: Pipeline, settings: ConsoleSettings, public_url: str | None) -> Starlette:
+    page = render()
+
+    def overview(database: sqlite3.Connection, request: Request) -> object:
+        asked = msgspec.convert(dict(request.query_params), _OverviewQuery, strict=False)
+        query = AlertQuery(-math.inf if asked.show == "all" else None, asked.until, words=asked.find.strip())
+        found, parts = live.overview(database, query, asked.alert, _now()), pipeline.health()
+        return found | {"name": pipeline.name, **_health(parts)}
+
+    def series(database: sqlite3.Connection, request: Request) -> object:
+        asked = msgspec.convert(dict(request.query_params), _SeriesQuery, strict=False)
+        return live.series(database, asked.entity, asked.first, asked.last, min(max(asked.around, 0), _MOST_AROUND))
+
+    def reading(name: str, answer: Callable[[sqlite3.Connection, Request], object]) -> Route:
+        def endpoint(request: Request) -> Response:
+            with opened(pipeline.history) as database:
+                return _json(answer(database, request))
+
+        return Route(API_PATH + name, endpoint)
+
+    return Starlette(
+        routes=[
+            Route("/", lambda _: Response(page, headers=_HEADERS, media_type="text/html")),
+            Route(PROBE_PATH, lambda _: PlainTextResponse("yes\n")),
+            reading("overview", overview),
+            reading("entities", lambda database, _: live.entities(database, _now())),
+            reading("series", series),
+        ],
+        middleware=[
+            Middleware(Guard, settings.console_host, public_url, settings.console_token),
+            Middleware(GZipMiddleware, minimum_size=20_000, compresslevel=1),
+        ],
+        exception_handlers={UserError: _refuse(422), msgspec.MsgspecError: _refuse(400)},
+    )
+
+
+def _health(parts: list[HealthPart]) -> dict[str, Any]:
+    ill = [part for part in parts if part.well is False]
+    words = "The pipeline is not well" if ill else "The pipeline is well" if parts else "Checking the pipeline"
+    trouble = "; ".join(f"{part.name}: {part.words}" for part in ill)
+    return {
+        "health": {"well": not ill if parts else None, "words": words, "parts": [part._asdict() for part in parts]},
+        "notices": [f"Trouble may be going unseen or untold. {trouble}."] if ill else [],
+    }
+
+
+def _refuse(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
+    async def handler(_: Request, error: Exception) -> Response:
+        return PlainTextResponse(str(error), status, _HEADERS)
+
+    return handler
+
+
+def _json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), headers=_HEADERS, media_type="application/json")
+
+
+def _now() -> int:
+    return round(time.time() * 1000)

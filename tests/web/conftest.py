@@ -1,0 +1,1 @@
+from tests.web.chromium import browser  # noqa: F401
