@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint faults benchmark pins
+.PHONY: demo test lint brokers lowest faults benchmark pins
 
 demo: .venv/installed
 	$(BIN)/stream-detector demo
@@ -15,7 +15,21 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The long run of the fault harness: 200 faults on three brokers.
+# Kafka 2.8 as the broker, and then the long tests on the local one, which is the newest.
+ON_ANY_BROKER := tests/bus/test_worker.py tests/bus/test_topics.py tests/bus/test_salvage.py tests/bus/test_recovery.py \
+	tests/cli/test_produce.py tests/cli/test_up.py
+brokers: .venv/installed-dev
+	$(BIN)/pytest --oldest-kafka -k 'not outlive and not own_broker' $(ON_ANY_BROKER)
+	$(BIN)/pytest -m long
+
+# The tests, with the lowest version of each dependency that pyproject.toml allows.
+lowest: .venv/installed-dev
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --python-version 3.11 pyproject.toml > .venv/lowest.txt
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest.txt --editable '.[dev]'
+	.venv/lowest/bin/pytest --numprocesses 2 --dist loadfile
+
+# The long run of the fault harness: 300 faults, half on one broker and half on three.
 faults: .venv/installed-dev
 	$(BIN)/python -m tests.faults
 

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from stream_detector.bus.broker import free_port, local_cluster
 from stream_detector.settings.cluster import ClusterSettings
+from tests.brokers.oldest import oldest_kafka
 from tests.offline import offline  # noqa: F401
 
 settings.register_profile(
@@ -38,8 +39,12 @@ def start_kafka(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def broker(start_kafka):
+def broker(start_kafka, tmp_path_factory, pytestconfig):
     """One real Kafka for the whole run."""
+    if pytestconfig.getoption("oldest_kafka"):
+        with oldest_kafka(tmp_path_factory.mktemp("kafka"), os.environ.get("STREAM_DETECTOR_MAVEN_REPOSITORY")) as node:
+            yield node
+        return
     with start_kafka() as (node,):
         yield node
         node.kill()  # Its data is of no further use.
@@ -49,6 +54,10 @@ def broker(start_kafka):
 def cluster(broker):
     """A pipeline name of the test's own, on the shared broker."""
     return ClusterSettings(broker.address, f"test-{uuid.uuid4().hex[:8]}")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--oldest-kafka", action="store_true", help="Make the shared broker Kafka 2.8.")
 
 
 def pytest_collection_modifyitems(items):

@@ -104,7 +104,7 @@ groups:
           runbook: docs/runbook.md#manyrejects
 
       - alert: AllRejected
-        expr: max by (pipeline, stage) (stream_detector_rejecting) == 1
+        expr: max by (pipeline, stage) (stream_detector_rejecting{stage!="trainer"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:

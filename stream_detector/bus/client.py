@@ -6,18 +6,20 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
+from stream_detector.bus.hanging import Hanging, HangingError, abort_hanging
 from stream_detector.bus.patches import patch_consumer, patch_producer
 from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 
 KafkaError = errors.KafkaError
 WAIT_SECONDS = 90  # Longer than any transaction of ours may stay open.
+HELD_SECONDS = 5  # A reader that is held up for this long looks for hanging transactions.
 _CONNECT_SECONDS = 5
 _FAILOVER_SECONDS = 30
 _ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
@@ -25,6 +27,8 @@ _REFUSALS = ("AuthorizationFailed", "AuthenticationFailed", "FencedInstanceId", 
 
 _Given = ParamSpec("_Given")
 _Result = TypeVar("_Result")
+
+_log = logging.getLogger(__name__)
 
 
 class Partition(NamedTuple):
@@ -133,13 +137,27 @@ def scan(cluster: ClusterSettings, partition: Partition, span: tuple[int, int] |
     with open_consumer(cluster, **quick) as consumer:
         consumer.assign([native])
         consumer.seek(native, max(span[0], consumer.beginning_offsets([native])[native]))
-        deadline = time.monotonic() + WAIT_SECONDS
+        moved = checked = time.monotonic()
         while consumer.position(native, timeout_ms=WAIT_SECONDS * 1000) < span[1]:
             if messages := consumer.poll(50).get(native):
                 yield from (message for message in messages if message.offset < span[1])
-                deadline = time.monotonic() + WAIT_SECONDS
-            elif time.monotonic() > deadline:
+                moved = checked = time.monotonic()
+            elif time.monotonic() > moved + WAIT_SECONDS:
                 raise errors.KafkaTimeoutError(f"cannot read {partition} up to offset {span[1]}")
+            elif time.monotonic() > checked + HELD_SECONDS:
+                checked = time.monotonic()
+                clear_hanging(cluster, lambda hanging: hanging.partition == native)
+
+
+def clear_hanging(cluster: ClusterSettings, blocks: Callable[[Hanging], bool] = lambda _: False) -> None:
+    """Abort the pipeline's hanging transactions. Of those that remain, raise one that blocks, and log the others."""
+    left = []
+    with suppress(KafkaError), open_admin(cluster) as admin:  # A partition with no leader must not stop the rest.
+        left = abort_hanging(admin, cluster)
+    for hanging in left:
+        if blocks(hanging):
+            raise HangingError(str(hanging))
+        _log.warning("%s", hanging)
 
 
 def is_refusal(error: Exception) -> bool:
@@ -158,11 +176,14 @@ def explained(cluster: ClusterSettings) -> Iterator[None]:
 
 def explain(cluster: ClusterSettings, error: Exception) -> str:
     text, kafka = str(error), f"Kafka at {cluster.servers}"
+    if isinstance(error, HangingError):
+        return str(error.args[0])
     unreachable = "Unable to bootstrap" in text
     if unreachable:
         text = _first_failure.cause.removeprefix("KafkaConnectionError: ") or "no answer"
     if "AuthenticationFailed" in text:
-        return f"{kafka} refused the user name or password ({cluster.sasl_mechanism})"
+        what = "access token" if cluster.sasl_mechanism == "OAUTHBEARER" else "user name or password"
+        return f"{kafka} refused the {what} ({cluster.sasl_mechanism})"
     if "AuthorizationFailed" in text:
         return f"{kafka} denied access; the ACLs are in docs/operations.md: {text[:300]}"
     if "FencedInstanceId" in text:
@@ -189,9 +210,18 @@ def _options(cluster: ClusterSettings) -> dict[str, Any]:
         options["ssl_context"] = _tls_context(cluster)
     if protocol.startswith("SASL"):
         options["sasl_mechanism"] = cluster.sasl_mechanism
-        options["sasl_plain_username"] = cluster.sasl_username
-        options["sasl_plain_password"] = _password(cluster)
+        options |= _credentials(cluster)
     return options
+
+
+def _credentials(cluster: ClusterSettings) -> dict[str, Any]:
+    if cluster.sasl_mechanism != "OAUTHBEARER":
+        return {"sasl_plain_username": cluster.sasl_username, "sasl_plain_password": _password(cluster)}
+    from stream_detector.bus.oauth import tokens_for  # Here, so that others start without an HTTP client.
+
+    tokens = tokens_for(cluster, _password(cluster))
+    tokens.renew()
+    return {"sasl_oauth_token_provider": tokens}
 
 
 def _addresses(servers: str) -> list[str]:

@@ -40,7 +40,8 @@ class Member:
         identity = self._consumer.group_metadata()
         stable = identity.state == MemberState.STABLE and identity.generation_id >= 0 and not self._listener.revoked
         self.identity = identity if stable else None
-        if not stable:
+        # A member whose name another has taken stops its heartbeat, and would then spin outside its group for ever.
+        if not stable or not patches.has_heartbeat(self._consumer):
             # If new metadata caused the rejoin and it outlasts a poll, the client forgets it and stays silent for ever.
             patches.request_rejoin(self._consumer)
         return {Partition(*native): messages for native, messages in fetched.items()}

@@ -1,12 +1,14 @@
 """How each stage stands, as Kafka itself sees it. This needs no worker to be running."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kafka.admin import OffsetSpec
 
 from stream_detector.bus.agreement import agreed_layout, read_agreement
-from stream_detector.bus.client import explained, open_admin
+from stream_detector.bus.client import KafkaError, explained, open_admin
+from stream_detector.bus.hanging import Hanging, find_hanging
 from stream_detector.bus.layout import SETTINGS, Layout
 from stream_detector.bus.topics import partition_count
 from stream_detector.core.errors import UserError
@@ -18,6 +20,12 @@ class Standing(NamedTuple):
     workers: int
     lag: int  # Offsets on all its lanes.
     has_run: bool
+
+
+def read_hanging(cluster: ClusterSettings) -> list[Hanging]:
+    with explained(cluster), open_admin(cluster) as admin, contextlib.suppress(KafkaError):
+        return find_hanging(admin, cluster)
+    return []
 
 
 def read_standings(cluster: ClusterSettings, specs: Iterable[StageSpec]) -> dict[str, Standing]:

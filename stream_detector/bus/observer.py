@@ -22,6 +22,9 @@ class Observer:
     def assigned(self, tasks: Sequence[Task]) -> None:
         """The worker's share has changed. It is empty while the worker is outside its group."""
 
+    def rejoining(self) -> None:
+        """The worker is outside its group for now, and does no work."""
+
     def restoring(self, task: Task) -> None:
         """A task's stage is being rebuilt, and any earlier one is void."""
 

@@ -46,7 +46,8 @@ def _used_by(target: Any) -> set[str]:
 _require("kafka:KafkaConsumer", "_fetcher", "_coordinator", "_cluster")
 _require("kafka:KafkaProducer", "_sender", "_closed")
 _require("kafka.cluster:ClusterMetadata", "topic_id")
-_require("kafka.coordinator.consumer:ConsumerCoordinator", "request_rejoin")
+_require("kafka.coordinator.consumer:ConsumerCoordinator", "request_rejoin", "_heartbeat_enabled")
+_require("kafka:KafkaAdminClient", "_manager", "_get_cluster_metadata")
 _require("kafka.producer.sender:Sender", "_client", "await_ready", "force_close")
 _compression = _require("kafka:codec", "lz4", "zstd", "snappy_decode")
 _decode_varint = _require("kafka.record.util:decode_varint")
@@ -102,6 +103,15 @@ def set_fetch_wait(consumer: Any, milliseconds: int) -> None:
 
 def request_rejoin(consumer: Any) -> None:
     consumer._coordinator.request_rejoin()
+
+
+def has_heartbeat(consumer: Any) -> bool:
+    return bool(consumer._coordinator._heartbeat_enabled)
+
+
+def count_brokers(admin: Any) -> int:
+    """Count the live brokers. The client's `describe_cluster` fails on a cluster from before Kafka 3.7."""
+    return len(admin._manager.run(admin._get_cluster_metadata, [])["brokers"])
 
 
 def topic_id(consumer: Any, topic: str) -> str:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from stream_detector.bus.client import (
     KafkaError,
     Partition,
+    clear_hanging,
     explain,
     explained,
     is_refusal,
@@ -179,6 +180,7 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
         self._stack.close()
         name = self._layout.name(f"produce.{hashlib.sha256(self._name.encode(errors='replace')).hexdigest()[:32]}")
         writer = self._stack.enter_context(open_writer(self._layout.cluster, name))
+        clear_hanging(self._layout.cluster, lambda hanging: hanging.owner == name)
         return writer, read_commits(self._layout, self._topic, self._source).get(self._source)
 
     def _commit(self, writer: Writer, messages: list[Message], commit: SourceCommit) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from stream_detector.bus.client import Fetched, KafkaError, Partition, explain, is_refusal
+from stream_detector.bus.client import HELD_SECONDS, Fetched, KafkaError, Partition, clear_hanging, explain, is_refusal
 from stream_detector.bus.group import Member, join
 from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
@@ -16,6 +16,7 @@ from stream_detector.bus.observer import Observer
 from stream_detector.bus.quarantine import Quarantine
 from stream_detector.bus.recovery import Lanes, LostStateError, copy_messages, read_checkpoint, recover, topics_checksum
 from stream_detector.bus.task import StageCrashError, TaskRun
+from stream_detector.bus.topics import require_topics
 from stream_detector.bus.writer import Writer, open_writer
 from stream_detector.core.errors import UserError
 from stream_detector.core.stage import Lane, StageSpec, Task, Topic
@@ -28,6 +29,7 @@ _LULL_SECONDS = 0.03  # unless the input pauses.
 _IDLE_SECONDS = 1  # A poll returns as soon as there is anything, so this only sets how often an idle worker wakes.
 _STALL_SECONDS = 5  # After a longer gap between polls, what has come meanwhile counts as a backlog.
 _COLLECT_SECONDS = 5
+_STUCK_SECONDS = 30  # Between two searches for hanging transactions.
 _AHEAD_BYTES = 16 << 20  # A lane that is this far ahead of the awaited one is paused.
 
 _log = logging.getLogger(__name__)
@@ -57,7 +59,9 @@ class Worker:
                 if is_refusal(error):
                     raise
                 _log.warning("%s is reconnecting: %s", self.spec.name, explain(self.layout.cluster, error))
+                self.observer.assigned([])
                 time.sleep(0.5)
+                require_topics(self.layout)
             finally:
                 self.observer.assigned([])
 
@@ -72,7 +76,8 @@ class _Session:
         self._runs: dict[Task, TaskRun] = {}
         self._topic_ids: list[str] = []  # Of the inputs, which are the same topics for every task.
         self._restoring: dict[Task, tuple[float, str | None]] = {}
-        self._collected = time.monotonic()
+        self._waiting: set[tuple[Partition, int]] = set()
+        self._collected = self._next_look = time.monotonic()
         self._advanced = time.time()  # Unlike the monotonic clock, this runs while a laptop sleeps.
 
     def run(self) -> None:
@@ -82,6 +87,8 @@ class _Session:
                 self._settle()
                 if began and not self._interrupted:
                     time.sleep(max(0.0, began + _ROUND_SECONDS - time.monotonic()))
+            else:
+                self._observer.rejoining()
         if self._member.identity:
             for run in self._runs.values():
                 run.snapshot_soon()
@@ -111,6 +118,7 @@ class _Session:
         if (share := self._member.new_share()) is not None:
             self._adopt(share)
             return 0
+        self._check_topics()
         return sum(self._deliver(fetched, inbox) for run in self._runs.values() for inbox in run.inboxes.values())
 
     def _adopt(self, share: list[Task]) -> None:
@@ -132,6 +140,12 @@ class _Session:
         if Topic.RECORDS in self._spec.reads and (found := self._member.partition_count(name)) > self._layout.shards:
             raise UserError(f"{name} has grown from {self._layout.shards} partitions to {found}; restart with --rewarm")
 
+    def _check_topics(self) -> None:
+        """Raise if an input topic has been deleted. The new one's offsets would pass for the old one's."""
+        for task in list(self._runs)[:1]:
+            if self._member.topic_ids(self._layout.inputs(self._spec, task)) != self._topic_ids:
+                raise KafkaError("an input topic has been deleted")
+
     def _take_over(self, share: list[Task]) -> None:
         """Write under the first task's id, having taken every other's.
 
@@ -140,10 +154,11 @@ class _Session:
         """
         self._writers.close()
         self._writer = None
-        for task in reversed(share):
+        names = [self._layout.name(f"{self._spec.name}.{task.shard}.{task.group}") for task in share]
+        for name in reversed(names):
             self._writers.close()
-            name = self._layout.name(f"{self._spec.name}.{task.shard}.{task.group}")
             self._writer = self._writers.enter_context(open_writer(self._layout.cluster, name, _TRANSACTION_SECONDS))
+        clear_hanging(self._layout.cluster, lambda hanging: hanging.owner in names)
 
     def _restore(self, task: Task, loss: str | None = None) -> None:
         began, inputs = time.monotonic(), self._layout.inputs(self._spec, task)
@@ -196,8 +211,19 @@ class _Session:
     def _settle(self) -> None:
         self._commit()
         self._report()
+        self._free_lanes()
         if self._spec.once and all(run.caught_up and not run.due for run in self._runs.values()):
             self._worker.stop()
+
+    def _free_lanes(self) -> None:
+        """Look for hanging transactions if a lane has been held up at one offset since the last look."""
+        if time.monotonic() > self._next_look:
+            inboxes = [inbox for run in self._runs.values() for inbox in run.inboxes.values()]
+            waiting = {(box.partition, box.fetched) for box in inboxes if box.fetched < box.end and not box.ready}
+            stuck, self._waiting = waiting & self._waiting, waiting
+            self._next_look = time.monotonic() + (_STUCK_SECONDS if stuck else HELD_SECONDS)
+            if stuck:
+                clear_hanging(self._layout.cluster)
 
     def _commit(self) -> None:
         runs = [run for run in self._runs.values() if run.has_news]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
 
+from stream_detector.core.children import ChildProcess
 from stream_detector.core.errors import UserError
 
 _MOST_DEATHS, _WITHIN_SECONDS = 5, 120
@@ -29,12 +30,8 @@ class _Child:
 
     def start(self, on_exit: Callable[["_Child"], None]) -> None:
         self._last_line = ""
-        self.process = process = subprocess.Popen(
-            self._command,
-            env=self._environment,
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            pass_fds=self._descriptors,
+        self.process = process = ChildProcess(
+            self._command, env=self._environment, stderr=subprocess.PIPE, pass_fds=self._descriptors
         )
 
         def relay() -> None:

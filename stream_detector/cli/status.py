@@ -1,5 +1,6 @@
 """`stream-detector status`."""
 
+import contextlib
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,12 +39,13 @@ def command(urls: tuple[str, ...], as_json: bool | None, cluster: ClusterSetting
     """
     from rich.console import Console
 
-    from stream_detector.bus.lag import read_standings
+    from stream_detector.bus.lag import read_hanging, read_standings
     from stream_detector.metrics.status import summarise
 
     # Which topics a stage reads does not depend on its settings.
     defaults = StageSettings(**{name: kind() for name, kind in get_type_hints(StageSettings).items()})
-    status = summarise(cluster.pipeline, read_standings(cluster, defaults.specs().values()), _reports(cluster, urls))
+    standings = read_standings(cluster, defaults.specs().values())
+    status = summarise(cluster.pipeline, standings, _reports(cluster, urls), read_hanging(cluster))
     console = Console(markup=False, emoji=False, highlight=False)
     if as_json is None:
         as_json = not console.file.isatty()
@@ -59,7 +61,7 @@ def _reports(cluster: ClusterSettings, given: Sequence[str]) -> list["MetricsRep
     from stream_detector.metrics.fetch import fetch_reports
 
     remote = [(url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/metrics") for url in given]
-    answers = fetch_reports([*remote, *(listing.url for listing in listings(cluster))])
+    answers = fetch_reports([*remote, *(listing.url for listing in listings(cluster) if listing.url)])
     for url in remote:
         if answers[url] is None:
             say(f"No metrics came from {url.rpartition('@')[2]}")
@@ -68,7 +70,14 @@ def _reports(cluster: ClusterSettings, given: Sequence[str]) -> list["MetricsRep
 
 
 def _describe(status: dict[str, Any]) -> Iterator["RenderableType"]:
-    yield f"Pipeline {status['pipeline']} is {'well' if status['well'] else 'NOT well'}\n"
+    if critical := status["critical"]:
+        yield f"Open critical incidents: {max(status['open_incidents'].get('critical', 0), len(critical)):,}"
+        yield _table("Id|Station|Since (UTC)|Reason", map(_critical, critical[:_ROWS]))
+        yield ""
+    heading = f"Pipeline {status['pipeline']} is {'well' if status['well'] else 'NOT well'}"
+    if status["well"] and {"ingest", "reducer"}.intersection(status["unmeasured"]):
+        heading = f"Pipeline {status['pipeline']} runs, but with no metrics to show that records are judged"
+    yield "\n".join([heading, *(f"- {printable(reason)}" for reason in status["reasons"]), ""])
     stages = [(row["stage"], row["state"], row["workers"], f"{row['lag']:,}") for row in status["stages"]]
     yield _table("Stage|State|Workers|Lag", stages, coloured=1)
     yield "\n".join(map(printable, ["", *_facts(status)]))
@@ -84,9 +93,6 @@ def _describe(status: dict[str, Any]) -> Iterator["RenderableType"]:
 
 
 def _facts(status: dict[str, Any]) -> Iterator[str]:
-    for stage in status["stages"]:
-        if stage["state"] == "rejecting":
-            yield f"The {stage['stage']} stage rejects all that it gets: `stream-detector tail rejected` says why"
     if labels := status["labels"]:
         yield "Records since the reducers started: " + ", ".join(f"{count:,} {name}" for name, count in labels.items())
     if (shards := status["warming_shards"]) is not None:
@@ -115,8 +121,17 @@ def _incident(row: dict[str, Any]) -> tuple[object, ...]:
     value, low, high = row["value"], row["usual_low"], row["usual_high"]
     usual = "" if None in (low, high) else f", usually {low:.4g} to {high:.4g}"
     reading = "" if value is None else f"{value:g}{usual}"
-    since = "" if row["start"] is None else f"{datetime.fromtimestamp(row['start'], UTC):%b %d %H:%M}"
-    return row["severity"], row["station"], row["attribute"], row["kind"], reading, since
+    return row["severity"], row["station"], row["attribute"], row["kind"], reading, _since(row["start"])
+
+
+def _critical(row: dict[str, Any]) -> tuple[object, ...]:
+    return row["id"], row["station"] or "(feed)", _since(row["start"]), row["reason"]
+
+
+def _since(start: float | None) -> str:
+    with contextlib.suppress(ValueError, OverflowError):  # A record's time may be beyond the year 9999.
+        return f"{datetime.fromtimestamp(start, UTC):%b %d %H:%M}" if start else ""
+    return ""
 
 
 def _alert(row: dict[str, Any]) -> tuple[object, ...]:
@@ -130,7 +145,8 @@ def _table(headings: str, rows: Iterable[Sequence[object]], coloured: int = 0) -
     from rich.table import Column, Table
     from rich.text import Text
 
-    table = Table(*(Column(heading, overflow="fold") for heading in headings.split("|")), box=None, pad_edge=False)
+    columns = (Column(heading, overflow="fold", no_wrap=heading == "Id") for heading in headings.split("|"))
+    table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         cells = [Text(printable(str(cell))) for cell in row]
         cells[coloured].stylize(_COLOURS.get(cells[coloured].plain, ""))

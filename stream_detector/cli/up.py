@@ -36,7 +36,7 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
     whose address it prints. With STREAM_DETECTOR_NOTIFY set, it tells people of alerts.
     """
     from stream_detector.core.stage import Topic
-    from stream_detector.metrics.publishing import Host
+    from stream_detector.metrics.publishing import Host, sole_up
 
     theirs = {name: given.pop(name) for name in COMPANION_SETTINGS}
     settings = StageSettings(**given)
@@ -49,6 +49,7 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
         node = None if settings.cluster.bootstrap_servers else stack.enter_context(local_broker(broker))
         if node:
             settings = dataclasses.replace(settings, cluster=replace(settings.cluster, bootstrap_servers=node.address))
+        stack.enter_context(sole_up(settings.cluster))
         host = Host(settings.cluster, list(workers.values()))
         where = "" if metrics.no_metrics else f"; metrics at {stack.enter_context(host.serve(metrics))}/metrics"
         layout = settings.prepare()

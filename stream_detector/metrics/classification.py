@@ -5,12 +5,15 @@ from typing import Any
 
 from stream_detector.alerts.intrusion import FlowVerdict, IntrusionAlert
 from stream_detector.bus.observer import Work
+from stream_detector.core.codec import MAGIC
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import OTHER, NameLimit
 from stream_detector.core.metrics.samples import Counters, Sample
+from stream_detector.core.records import Reject
 from stream_detector.core.stage import Stage
 from stream_detector.feeds.flows.metrics import MOST_CLASSES, IntrusionMetrics
 from stream_detector.gasvm.model import ATTACK, BENIGN, SUSPICIOUS, Classifier
+from stream_detector.metrics.recent import REJECTS_IN_A_ROW
 from stream_detector.metrics.worker import StageMetrics
 
 MOST_FEATURES = 500
@@ -56,8 +59,18 @@ class ClassifierMetrics(StageMetrics):
 
 
 class TrainerMetrics(StageMetrics):
+    _rejects = _news = 0  # Rejects since it last took a label, and its count of labels as of the last commit.
+
+    def count(self, work: Work) -> None:
+        news = work.stage.snapshot().news if work.stage else 0
+        for _, payload in work.outputs:
+            if isinstance(payload, Reject):  # A frame is a whole batch of flows.
+                self._rejects += REJECTS_IN_A_ROW if payload.raw.startswith(MAGIC) else 1
+        self._rejects, self._news = 0 if news > self._news else self._rejects, news
+
     def gauges(self, stages: Mapping[int, Stage]) -> Iterator[Sample]:
         for state in (stage.snapshot() for stage in stages.values()):
+            yield catalogue.REJECTING.sample(self._rejects >= REJECTS_IN_A_ROW, 0)
             yield catalogue.NEW_LABELS.sample(state.news)
             yield catalogue.DRIFT.sample(state.drifted)
             if state.trained:

@@ -1,9 +1,9 @@
 """Asks other processes for their reports."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,26 +15,17 @@ if TYPE_CHECKING:
 
 _SECONDS = 4  # Well within Prometheus's own ten, so that one hung stage does not hide the others.
 
-_Answer = TypeVar("_Answer")
-
 
 def fetch_reports(urls: Iterable[str]) -> dict[str, list[MetricsReport] | None]:
     """Ask each address for its reports. One that does not answer as ours do gives None."""
-    return _ask(urls, REPORTS_PATH, functools.partial(msgspec.json.decode, type=list[MetricsReport]))
-
-
-def are_ready(urls: Iterable[str]) -> bool:
-    return all(_ask(urls, "/readyz", bool).values())
-
-
-def _ask(urls: Iterable[str], path: str, decode: Callable[[bytes], _Answer]) -> dict[str, _Answer | None]:
     import httpx  # Here, so that workers and producers start without it.
 
     client = _client()
 
-    def ask(url: str) -> tuple[str, _Answer | None]:
+    def ask(url: str) -> tuple[str, list[MetricsReport] | None]:
         try:
-            return url, decode(client.get(url + path).raise_for_status().content)
+            content = client.get(url + REPORTS_PATH).raise_for_status().content
+            return url, msgspec.json.decode(content, type=list[MetricsReport])
         except (httpx.HTTPError, httpx.InvalidURL, ValueError):
             return url, None
 

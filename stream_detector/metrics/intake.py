@@ -10,10 +10,10 @@ from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import NameLimit
 from stream_detector.core.metrics.samples import Counters, Sample
 from stream_detector.core.records import Records, Reject
+from stream_detector.metrics.recent import REJECTS_IN_A_ROW, Arrivals, Cause, RecentShares
 from stream_detector.metrics.worker import StageMetrics
 
 MOST_ATTRIBUTES = 100
-_REJECTS_IN_A_ROW = 10  # Fewer are stray messages, not a feed that is lost.
 
 # When a service last answered, the time of its newest observation, and how many of its requests are failing.
 Freshness = tuple[float | None, float | None, int]
@@ -51,24 +51,38 @@ class IngestMetrics(StageMetrics):
         self._attributes = NameLimit(MOST_ATTRIBUTES)
         self._known: set[str] = set()
         self._rejects = Counter[int]()  # By shard, since its last accepted record.
+        self._evicted: dict[int, int] = {}
+        self._recent, self._arrivals = RecentShares(Cause.REJECTED, Cause.EVICTED), Arrivals(time.monotonic())
         counters.add(catalogue.RECORDS, 0)
 
     def count(self, work: Work) -> None:
+        shard, accepted, rejected = work.task.shard, 0, 0
+        ingest: Any = work.stage
         for _, payload in work.outputs:
             if isinstance(payload, Reject):
-                self._rejects[work.task.shard] += 1
+                rejected += 1
+                self._rejects[shard] += 1
             elif records := getattr(payload, "records", None):  # The frame for the reducer.
-                self._rejects[work.task.shard] = 0
+                accepted += len(records)
+                self._rejects[shard] = 0
                 _count(self.counters, records)
                 self._count_missing(records)
+        evicted = ingest.extractor.entity_counts().evicted
+        newly, self._evicted[shard] = max(evicted - self._evicted.get(shard, evicted), 0), evicted
+        self._recent.add(shard, accepted + rejected, rejected, newly)
+        if accepted:
+            self._arrivals.note(time.monotonic())
 
     def gauges(self, stages: Mapping[int, Any]) -> Iterator[Sample]:
         self._rejects = Counter({shard: self._rejects[shard] for shard in stages})
+        yield from self._recent.samples(stages)
+        if stages:
+            yield catalogue.OVERDUE.sample(self._arrivals.overdue(time.monotonic()))
         for shard, ingest in stages.items():
-            yield catalogue.REJECTING.sample(self._rejects[shard] >= _REJECTS_IN_A_ROW, shard)
-            known, evicted = ingest.extractor.entity_counts()
+            yield catalogue.REJECTING.sample(self._rejects[shard] >= REJECTS_IN_A_ROW, shard)
+            known, self._evicted[shard] = ingest.extractor.entity_counts()
             yield catalogue.ENTITIES.sample(known, shard)
-            yield catalogue.EVICTED.sample(evicted, shard)
+            yield catalogue.EVICTED.sample(self._evicted[shard], shard)
 
     def _count_missing(self, records: Records) -> None:
         """Count missing values. A known attribute that the batch has no column for is missing from all its records."""

@@ -10,10 +10,12 @@ from typing import Protocol
 
 from prometheus_client import ProcessCollector
 
+from stream_detector.core.errors import UserError
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Counters, MetricsReport, Sample
 from stream_detector.metrics.directory import Listing, listed, listings
-from stream_detector.metrics.fetch import are_ready, fetch_reports
+from stream_detector.metrics.fetch import fetch_reports
+from stream_detector.metrics.health import Readiness, readiness
 from stream_detector.metrics.server import serve
 from stream_detector.settings.cluster import LOOPBACK, ClusterSettings
 from stream_detector.settings.metrics import MetricsSettings
@@ -45,13 +47,27 @@ def publish(
         return [_report(cluster, stage, worker, meter.alive and meter.ready, meter.samples())]
 
     address = (LOOPBACK, 0) if guest else (settings.metrics_host, settings.metrics_port)
-    with serve(*address, reports, lambda: meter.alive, lambda: meter.ready) as url, contextlib.ExitStack() as stack:
+    with (
+        serve(*address, reports, lambda: meter.alive, lambda: readiness(reports())) as url,
+        contextlib.ExitStack() as stack,
+    ):
         try:
             stack.enter_context(listed(Listing(cluster.pipeline, cluster.addresses, stage, worker, url, guest)))
         except OSError as error:
             if guest and stage != PRODUCER:
                 _log.warning("`up` cannot show the %s's metrics; set XDG_CACHE_HOME: %s", stage, error)
         yield url
+
+
+@contextlib.contextmanager
+def sole_up(cluster: ClusterSettings) -> Iterator[None]:
+    """Refuse a second `up` of a pipeline on this machine, whose workers would have the names of the first's."""
+    if any(listing.stage == UP for listing in listings(cluster)):
+        raise UserError(f"the pipeline {cluster.pipeline} is already up on this machine; add workers with `run`")
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # With no cache folder, Kafka refuses the workers instead.
+            stack.enter_context(listed(Listing(cluster.pipeline, cluster.addresses, UP, UP, "", guest=False)))
+        yield
 
 
 class Host:
@@ -64,7 +80,7 @@ class Host:
             self._counters.add(catalogue.RESTARTS, 0, stage)
 
     def serve(self, settings: MetricsSettings) -> contextlib.AbstractContextManager[str]:
-        return serve(settings.metrics_host, settings.metrics_port, self._reports, lambda: True, self._is_ready)
+        return serve(settings.metrics_host, settings.metrics_port, self._reports, lambda: True, self._readiness)
 
     def count_restart(self, stage: str) -> None:
         self._counters.add(catalogue.RESTARTS, 1, stage)
@@ -79,9 +95,8 @@ class Host:
         ready = all(found[child].ready for child in self._children)
         return [_report(self._cluster, UP, socket.gethostname(), ready, self._counters.samples()), *found.values()]
 
-    def _is_ready(self) -> bool:
-        urls = [url for guest, url in self._guests().items() if guest in self._children]
-        return len(urls) >= len(self._children) and are_ready(urls)
+    def _readiness(self) -> Readiness:
+        return readiness([report for report in self._reports() if (report.stage, report.worker) in self._children])
 
 
 def _report(cluster: ClusterSettings, stage: str, worker: str, ready: bool, samples: Iterable[Sample]) -> MetricsReport:

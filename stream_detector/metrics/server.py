@@ -14,6 +14,7 @@ import prometheus_client
 from stream_detector.core.errors import UserError
 from stream_detector.core.metrics.catalogue import METRICS, READY
 from stream_detector.core.metrics.samples import MetricsReport
+from stream_detector.metrics.health import Readiness
 from stream_detector.settings.metrics import METRICS_PORT
 
 REPORTS_PATH = "/reports"
@@ -54,7 +55,7 @@ def serve(
     port: int | None,
     reports: Callable[[], Sequence[MetricsReport]],
     alive: Callable[[], bool],
-    ready: Callable[[], bool],
+    readiness: Callable[[], Readiness],
 ) -> Iterator[str]:
     """Give the URL that reaches it from this machine. With no port, take the first free one of the defaults."""
 
@@ -73,8 +74,9 @@ def serve(
             elif path == REPORTS_PATH:
                 self._answer(HTTPStatus.OK, msgspec.json.encode(reports()), "application/json")
             elif path in ("/healthz", "/readyz"):
-                well = alive() and (path == "/healthz" or ready())
-                self._answer(HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE, b"yes\n" if well else b"no\n")
+                well, reasons = readiness() if path == "/readyz" else Readiness(alive(), [])
+                body = "".join(f"{line}\n" for line in ("yes" if well else "no", *reasons))
+                self._answer(HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE, body.encode())
             else:
                 self._answer(HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz\n")
 

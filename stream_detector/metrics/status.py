@@ -7,12 +7,11 @@ from typing import Any
 from stream_detector.bus.lag import Standing
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Metric, MetricsReport
+from stream_detector.metrics.health import State, stage_reasons, stage_state, unjudged_reasons
 
-_STALLED_SECONDS = 60
 _OPTIONAL_STAGES = ("classifier", "trainer")
 _SEVERITIES = ("closed", "info", "warning", "critical")
 _IDS_SEVERITIES = ("low", "medium", "high")
-_WELL = ("up", "training", "unused", "resting")
 
 Row = dict[str, Any]
 
@@ -43,7 +42,9 @@ class _Samples:
         return list(rows.values())
 
 
-def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequence[MetricsReport]) -> Row:
+def summarise(
+    pipeline: str, standings: Mapping[str, Standing], reports: Sequence[MetricsReport], hanging: Sequence[object] = ()
+) -> Row:
     """Sum up a pipeline. Counts run from each worker's start, and times are in Unix seconds."""
     samples = _Samples(reports)
     stages = [
@@ -51,9 +52,13 @@ def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequenc
         for name, standing in standings.items()
     ]
     warming = samples.sums(catalogue.WARMING, "shard")
+    reasons = stage_reasons({stage["stage"]: stage["state"] for stage in stages}) + unjudged_reasons(reports)
+    reasons += map(str, hanging)
     return {
         "pipeline": pipeline,
-        "well": all(stage["state"] in _WELL for stage in stages),
+        "well": not reasons,
+        "reasons": reasons,
+        "critical": sorted(samples.rows(start=catalogue.CRITICAL), key=lambda row: -row["start"]),
         "stages": stages,
         "unmeasured": [stage["stage"] for stage in stages if stage["workers"] > stage["measured"]],
         "last_record": max(samples.values(catalogue.LAST_RECORD, "ingest"), default=None),
@@ -77,16 +82,14 @@ def summarise(pipeline: str, standings: Mapping[str, Standing], reports: Sequenc
 
 def _stage(name: str, standing: Standing, reports: list[MetricsReport], samples: _Samples) -> Row:
     stalled = max(samples.values(catalogue.STALL, name), default=0)
-    if not standing.workers and not reports and name in _OPTIONAL_STAGES and not standing.has_run:
-        state = "unused"
-    elif not standing.workers and not reports:
-        state = "resting" if name == "trainer" else "down"  # A trainer may run to a schedule.
-    elif stalled > _STALLED_SECONDS:
-        state = "training" if name == "trainer" else "stalled"
-    elif any(samples.values(catalogue.REJECTING, name)):
-        state = "rejecting"
+    if standing.workers:
+        state = stage_state(name, reports)
+    elif reports:
+        state = State.STARTING
+    elif name in _OPTIONAL_STAGES and not standing.has_run:
+        state = State.UNUSED
     else:
-        state = "up" if standing.workers and all(report.ready for report in reports) else "starting"
+        state = State.RESTING if name == "trainer" else State.DOWN  # A trainer may run to a schedule.
     return {
         "stage": name,
         "state": state,

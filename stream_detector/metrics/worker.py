@@ -77,6 +77,9 @@ class WorkerMeter(Observer):
         self._heard, self.ready, self._lanes = time.monotonic(), False, {}
         self._gauges, self._changed, self._next_gauges = [], True, 0
 
+    def rejoining(self) -> None:
+        self._heard, self.ready = time.monotonic(), False
+
     def restoring(self, task: Task) -> None:
         self._stages.pop(task[:2], None)
         self.ready = False

@@ -33,13 +33,20 @@ class ClusterSettings(Struct, frozen=True):
     tls_key: Annotated[str | None, setting("Its key, if in a file of its own.", metavar="PEM")] = None
     tls_key_password: Annotated[str | None, setting("The key's password.", secret=True)] = None
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], setting("How the user name and password are checked.")
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
+        setting("How the user name and password are checked. For OAUTHBEARER they are the client's id and secret."),
     ] = "SCRAM-SHA-512"
     sasl_username: Annotated[str | None, setting("User name for SASL.", metavar="NAME")] = None
     sasl_password: Annotated[str | None, setting("Password for SASL.", secret=True)] = None
     sasl_password_file: Annotated[
         str | None, setting("File with the password; or set STREAM_DETECTOR_SASL_PASSWORD.", metavar="FILE")
     ] = None
+    oauth_token_url: Annotated[str | None, setting("Where OAUTHBEARER gets its tokens.", metavar="URL")] = None
+    oauth_scope: Annotated[str | None, setting("The scope to ask for there.", metavar="SCOPE")] = None
+    oauth_extensions: Annotated[
+        tuple[str, ...],
+        setting("A SASL extension to send with the token. Repeatable.", flag="--oauth-extension", metavar="NAME=VALUE"),
+    ] = ()
 
     @property
     def servers(self) -> str:

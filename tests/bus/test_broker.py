@@ -51,7 +51,7 @@ def test_the_broker_listens_on_loopback_only_and_leaves_nothing_behind(tmp_path)
     folder, port = tmp_path / "dätä dir", free_port()
     with running("broker", "--port", port, "--data-dir", folder) as broker:
         wait_for(lambda: "ready" in broker.said() or broker.poll() is not None)
-        (java,) = broker.children()
+        (java,) = (child for child in broker.children() if child.name() == "java")
         listening = [each.laddr for each in java.net_connections() if each.status == psutil.CONN_LISTEN]
         assert port in [address.port for address in listening]
         assert all(ipaddress.ip_address(address.ip).is_loopback for address in listening)

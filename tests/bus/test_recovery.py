@@ -1,12 +1,15 @@
 """Lost state, changed settings and failing brokers."""
 
+from contextlib import suppress
+
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource
+from kafka.errors import PolicyViolationError
 from msgspec.structs import replace
 
 from stream_detector.bus import task
-from stream_detector.bus.client import Partition, open_admin, open_consumer
+from stream_detector.bus.client import KafkaError, Partition, open_admin, open_consumer
 from stream_detector.bus.sender import Sender
 from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import open_writer
@@ -44,7 +47,12 @@ def carry_on(layout):
 def remove(cluster, suffix, before):
     with open_admin(cluster) as admin:
         admin.alter_configs([ConfigResource("TOPIC", f"{cluster.pipeline}.{suffix}", {"cleanup.policy": "delete"})])
-        admin.delete_records({TopicPartition(f"{cluster.pipeline}.{suffix}", 0): before})
+
+        def deleted():
+            with suppress(PolicyViolationError):  # With ZooKeeper, the new policy takes a moment to hold.
+                return admin.delete_records({TopicPartition(f"{cluster.pipeline}.{suffix}", 0): before})
+
+        wait_for(deleted)
 
 
 def test_retention_that_takes_what_a_replay_needs_starts_a_declared_warm_up(cluster):
@@ -117,6 +125,37 @@ def test_an_input_topic_that_was_made_again_is_read_from_its_start(cluster):
         admin.delete_topics([layout.name("records")])
         wait_for(lambda: not admin.list_group_offsets(layout.name("summer"))[layout.name("summer")])
     assert carry_on(prepare(cluster)) == ((1, 10), "its input is a new topic")
+
+
+@pytest.mark.parametrize("remade", [False, True])
+def test_an_input_topic_that_is_deleted_under_a_worker_is_noticed(cluster, remade):
+    layout = prepare(cluster)
+    with suppress(UserError), working(layout) as running:
+        put(cluster, "records", [1, 2])
+        reports(cluster, 2)
+        with open_admin(cluster) as admin:
+            admin.delete_topics([layout.name("records")])
+        if remade:
+            put(cluster, "records", [0] * 5)  # The broker makes it again, with more than the old one had.
+        wait_for(lambda: running.observer.losses[1:] or not running.thread.is_alive(), 30)
+    with working(prepare(cluster)):
+        (notice,) = read_json(cluster, "rejected", 1)
+        put(cluster, "records", [10])
+        assert reports(cluster, 3 + 5 * remade)[2:] == [(1, 0)] * 5 * remade + [(1, 10)]
+    assert notice["cause"] == "a new warm-up begins (epoch 1): its input is a new topic"
+
+
+def test_an_idle_worker_whose_name_is_taken_ends_and_says_so(cluster):
+    layout = prepare(cluster)
+
+    def displace():
+        with working(layout, name="only", session_seconds=2) as first:
+            wait_for(lambda: first.observer.losses)
+            with working(layout, name="only"):
+                wait_for(lambda: not first.thread.is_alive(), 20)
+
+    with pytest.raises(KafkaError, match="FencedInstanceId"):
+        displace()
 
 
 def test_a_snapshot_that_crashes_its_stage_starts_a_declared_warm_up(cluster, monkeypatch):

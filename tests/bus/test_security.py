@@ -1,6 +1,12 @@
 """TLS, SASL and ACLs, on a real broker that demands them."""
 
+import base64
+import http.server
+import json
 import os
+import threading
+import time
+from urllib.parse import parse_qs, unquote_plus
 
 import pytest
 import trustme
@@ -41,8 +47,36 @@ def pem(certificate, encryption):
     return pkcs8 + certificate.cert_chain_pems[0].bytes()
 
 
+class TokenServer(http.server.BaseHTTPRequestHandler):
+    """Grants tokens for client credentials. They are unsigned, which the broker's own validator takes."""
+
+    life = 4
+
+    def do_POST(self):
+        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        given = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode().split(":")
+        known = [*map(unquote_plus, given), *form["grant_type"]] == ["alice", PASSWORD, "client_credentials"]
+        claims = {"sub": "alice", "scope": form.get("scope", ["none"])[0], "exp": time.time() + self.life}
+        parts = (base64.urlsafe_b64encode(json.dumps(part).encode()).decode() for part in ({"alg": "none"}, claims))
+        grant = {"access_token": "".join(part.rstrip("=") + "." for part in parts), "expires_in": self.life}
+        self.send_response(200 if known else 401)
+        self.end_headers()
+        self.wfile.write(json.dumps(grant if known else {"error": "invalid_client"}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
 @pytest.fixture(scope="module")
-def ways(start_kafka, tmp_path_factory):
+def token_url():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), TokenServer) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/token"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def ways(start_kafka, tmp_path_factory, token_url):
     """Settings for each way in. `open` and `TLS` are anonymous, and above the ACLs."""
     folder, authority = tmp_path_factory.mktemp("keys"), trustme.CA()
     ca, server, own, password = (folder / name for name in ("ca.pem", "server.pem", "client.pem", "password"))
@@ -61,7 +95,12 @@ def ways(start_kafka, tmp_path_factory):
         "ssl.truststore.location": ca,
         "listener.name.mutual.ssl.client.auth": "required",
         "ssl.principal.mapping.rules": "RULE:.*CN=([a-z]+).*/$1/,DEFAULT",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl.oauthbearer.sasl.jaas.config": (
+            f"{JAAS}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
+        "listener.name.sasl.oauthbearer.connections.max.reauth.ms": 3_600_000,  # A session ends with its token.
         "listener.name.sasl.plain.sasl.jaas.config": f'{JAAS}.plain.PlainLoginModule required user_alice="{PASSWORD}";',
         "listener.name.sasl.scram-sha-256.sasl.jaas.config": f"{JAAS}.scram.ScramLoginModule required;",
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{JAAS}.scram.ScramLoginModule required;",
@@ -89,6 +128,8 @@ def ways(start_kafka, tmp_path_factory):
         by_mechanism = {
             name: replace(sasl, sasl_mechanism=name) for name in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
         }
+        oauth = {"oauth_token_url": token_url, "oauth_scope": "kafka", "oauth_extensions": ("logicalCluster=one",)}
+        by_mechanism["OAUTHBEARER"] = replace(sasl, sasl_mechanism="OAUTHBEARER", **oauth)
         yield {"open": base, "TLS": tls, "mutual": mutual, **by_mechanism}
         node.kill()
 
@@ -102,6 +143,17 @@ def test_a_worker_runs_with_the_documented_acls(ways, way):
         assert [alert["total"] for alert in read_json(outside, "alerts", 2)] == [1, 3]
 
 
+def test_a_worker_outlives_its_access_token(ways, caplog):
+    layout = prepare(replace(ways["OAUTHBEARER"], pipeline="secure-oauth"))
+    outside = replace(ways["open"], pipeline="secure-oauth")
+    with working(layout):
+        for count in (1, 2):
+            time.sleep((count - 1) * (TokenServer.life + 1))
+            put(outside, "records", [1])
+            assert read_json(outside, "alerts", count)[-1]["total"] == count
+    assert "reconnecting" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("way", "change", "cause"),
     [
@@ -113,6 +165,9 @@ def test_a_worker_runs_with_the_documented_acls(ways, way):
         ("PLAIN", {"sasl_password_file": None, "sasl_password": "wr0ng"}, "refused the user name or password"),
         ("SCRAM-SHA-512", {"sasl_password_file": None, "sasl_password": "wr0ng"}, "refused the user name or password"),
         ("PLAIN", {"sasl_password_file": None}, "SASL needs"),
+        ("OAUTHBEARER", {"sasl_password_file": None, "sasl_password": "wr0ng"}, "127.0.0.1 refused the client's id"),
+        ("OAUTHBEARER", {"oauth_scope": "other"}, "refused the (access token|user name)"),
+        ("OAUTHBEARER", {"oauth_token_url": None}, "needs an --oauth-token-url"),
         ("PLAIN", {"pipeline": "forbidden"}, "denied access.*forbidden.records"),
     ],
 )

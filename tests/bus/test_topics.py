@@ -1,5 +1,6 @@
 import pytest
-from kafka.admin import ConfigResource
+from kafka.admin import ConfigResource, KafkaAdminClient
+from kafka.errors import PolicyViolationError
 from msgspec.structs import replace
 
 from stream_detector.bus.client import open_admin
@@ -43,6 +44,35 @@ def test_what_cannot_work_is_refused(cluster, suffix, configs, options, cause):
     make(cluster, f"{cluster.pipeline}.{suffix}", **configs)
     with pytest.raises(UserError, match=cause):
         prepare(cluster, **options)
+
+
+def refusing(monkeypatch, key, reason):
+    """Refuse any topic that sets the key, as a cluster's policy would."""
+    create = KafkaAdminClient.create_topics
+
+    def police(admin, topics, **options):
+        refused = [name for name, topic in topics.items() if key in topic["configs"]]
+        allowed = {name: topic for name, topic in topics.items() if name not in refused}
+        errors = [{"name": name, "error_code": PolicyViolationError.errno, "error_message": reason} for name in refused]
+        return {"topics": errors + (create(admin, allowed, **options)["topics"] if allowed else [])}
+
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", police)
+
+
+@pytest.mark.parametrize("reason", ["Altering unclean.leader.election.enable is not allowed", "Not allowed"])
+def test_a_setting_that_the_cluster_refuses_is_left_out_where_that_is_safe(cluster, monkeypatch, reason):
+    refusing(monkeypatch, "unclean.leader.election.enable", reason)
+    prepare(cluster)
+    assert config(cluster, "models", "retention.ms") == "-1"
+    assert config(cluster, "snapshots", "cleanup.policy") == "compact"
+    assert config(cluster, "labels", "max.message.bytes") == "1048588"
+
+
+def test_a_refused_setting_that_is_needed_is_named(cluster, monkeypatch):
+    refusing(monkeypatch, "retention.ms", "retention.ms is too long")
+    with pytest.raises(UserError, match=r"refuses the topic .*records: retention\.ms is too long"):
+        prepare(cluster)
+    assert int(config(cluster, "settings", "segment.bytes")) >= 50 << 20  # The least that Confluent Cloud takes.
 
 
 def test_any_topic_is_an_input_with_any_compression(cluster):

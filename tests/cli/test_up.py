@@ -3,10 +3,13 @@
 import json
 import os
 import signal
+import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 from producers.simulated_stations import SimulatedStations
@@ -15,6 +18,7 @@ from stream_detector.cli._supervisor import supervise
 from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 from tests.kafka_support import flags, put, read_json, running, wait_for
+from tests.metrics.watching import answers, metrics_url
 from tests.support import PUBLIC_DATA, needs_public_data, run_command
 
 
@@ -93,12 +97,41 @@ def test_up_brings_its_own_broker_and_ctrl_c_leaves_nothing(tmp_path):
         wait_for(lambda: "is up" in up.said())
         produce(cluster, "simulate:flows:5")
         read_json(cluster, "labels", 5)
+        second = run_command("up", "--bootstrap-servers", f"localhost:{port}")
+        assert (second.returncode, "already up on this machine" in second.stderr) == (1, True)
         children = up.children()
         assert {os.getpgid(child.pid) for child in children} == {up.pid}
         os.killpg(up.pid, signal.SIGINT)
         assert up.wait(60) == 0
         assert len(up.said().splitlines()) == 2
     assert not any(child.is_running() for child in children)
+
+
+@pytest.mark.long
+def test_a_killed_up_leaves_neither_workers_nor_broker(tmp_path):
+    port = free_port()
+    with running("up", "--port", port, "--data-dir", tmp_path) as up:
+        url = metrics_url(up)
+        wait_for(lambda: answers(f"{url}/readyz"))
+        family = up.children(recursive=True)
+        assert "java" in [member.name() for member in family]
+        up.kill()
+        wait_for(lambda: not any(map(lives, family)), 40)
+
+
+def test_the_children_of_a_killed_supervisor_end():
+    script = "from stream_detector.cli._supervisor import *; supervise({'idle': ['sleep', '60']}, {}, print)"
+    with psutil.Popen([sys.executable, "-uc", script], stdout=subprocess.PIPE) as supervisor:
+        supervisor.stdout.readline()
+        family = supervisor.children()
+        assert "sleep" in [member.name() for member in family]
+        supervisor.kill()
+    wait_for(lambda: not any(map(lives, family)), 10)
+
+
+def lives(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_stage_that_keeps_dying_ends_the_run_with_its_error():

@@ -1,25 +1,37 @@
-"""What `status` makes of a stage that is running, but rejects its input."""
+"""What `status` and /readyz make of stages that run, but judge nothing."""
 
+import numpy as np
+import polars as pl
 import pytest
 from msgspec.structs import replace
+from rich.console import Console
 
 from consumers.classifier import FlowClassifier
 from consumers.specs import stage_specs
+from consumers.trainer import trainer_spec
+from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import START
 from stream_detector.bus.lag import Standing
 from stream_detector.bus.observer import Work
 from stream_detector.cli.status import _describe
+from stream_detector.core.codec import encode
 from stream_detector.core.errors import UserError
 from stream_detector.core.metrics.samples import MetricsReport
-from stream_detector.core.records import Reject, Tick
+from stream_detector.core.records import Pause, Reject, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Task, Topic
 from stream_detector.gasvm.model import Publication
 from stream_detector.metrics import worker
+from stream_detector.metrics.health import readiness
+from stream_detector.metrics.recent import Arrivals
 from stream_detector.metrics.stages import meter_of
 from stream_detector.metrics.status import summarise
+from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
+from stream_detector.settings.training import RefreshSettings, TrainingSettings
+from tests.consumers.test_detection import as_records
+from tests.metrics.test_meters import Metered
 from tests.traffic import enriched, model_file, sliced
 
 
@@ -35,7 +47,7 @@ class Watched:
         try:
             outputs = list(self.stage.process(frame))
         except UserError as error:
-            outputs = [Output(Lane(Topic.REJECTED), Reject("somewhere", str(error), b""))]
+            outputs = [Output(Lane(Topic.REJECTED), Reject("somewhere", str(error), encode(frame)))]
         self.meter.committed(Work(Task(), self.stage, outputs))
         self.meter.polled({}, {})
         return self.status()["stages"][0]["state"]
@@ -56,9 +68,9 @@ def test_a_classifier_whose_model_cannot_read_the_flows_is_not_well(cure):
     model, foreign = Publication(model_file(), START, ""), replace(flows, table=flows.table.drop("duration"))
     frames = model, flows, replace(model, model=b"damaged"), foreign, Tick(START)
     assert list(map(pipeline.state_after, frames)) == ["up", "up", "up", "rejecting", "rejecting"]
-    heading, _, facts = _describe(pipeline.status())
+    heading, *_ = _describe(pipeline.status())
     assert "NOT well" in heading
-    assert "The classifier stage rejects all that it gets" in facts
+    assert "the classifier stage rejects all that it gets" in heading
     assert pipeline.state_after(flows if cure == "flows" else model) == "up"
     assert pipeline.status()["well"]
 
@@ -71,6 +83,69 @@ def test_ingest_is_not_well_after_ten_rejects_in_a_row():
         return pipeline.state_after(Messages(list(values), ["somewhere"] * len(values)))
 
     assert state_after(*[bad] * 9, good, *[bad] * 9) == "up"
-    assert state_after(bad) == pipeline.state_after(Tick(START)) == "rejecting"
+    assert state_after(bad) == pipeline.state_after(Pause()) == "rejecting"
     assert not pipeline.status()["well"]
     assert state_after(good) == "up"
+
+
+def test_a_trainer_that_rejects_every_flow_is_not_up():
+    pipeline = Watched("trainer", trainer_spec(TrainingSettings(), RefreshSettings()).build(Task()))
+    flows, typo = sliced(enriched(), 0, 20), Messages([b"{"], [""])
+    frames = typo, replace(flows, class_column=None), flows
+    assert list(map(pipeline.state_after, frames)) == ["up", "rejecting", "up"]
+
+
+def judged(pipeline, *frames):
+    """Send frames, and give the status. /readyz must give the same reasons."""
+    for frame in frames:
+        pipeline.send(frame)
+    for meter in pipeline.meters.values():
+        meter.polled({}, {})
+    reports = [
+        MetricsReport("p", name, "w", each.ready, list(each.samples())) for name, each in pipeline.meters.items()
+    ]
+    status = summarise("p", dict.fromkeys(pipeline.meters, Standing(1, 0, True)), reports)
+    assert readiness(reports) == (all(stage["state"] == "up" for stage in status["stages"]), status["reasons"])
+    assert status["well"] == (not status["reasons"])
+    return status
+
+
+def test_a_pipeline_is_well_only_while_most_records_are_judged():
+    pipeline, values = Metered(), np.random.default_rng(0).normal(size=(1000, 2))
+    mostly_bad = Messages([b"{", b"{", b'{"0": 0.5, "1": 0.5}'] * 150, [""] * 450)
+    steps = [
+        (Pause(), "no record has been judged yet"),
+        (as_records(values[:100]), "still warming up"),
+        (as_records(values), ""),
+        (as_records(values * np.nan), "hold no values"),
+        (as_records(values), ""),
+        (mostly_bad, "most were rejected"),
+        (as_records(values), ""),
+    ]
+    for frame, reason in steps:
+        assert [reason in each for each in judged(pipeline, frame)["reasons"]] == [True] * bool(reason)
+
+
+def test_eviction_that_keeps_stations_from_warming_up_is_named():
+    (reason,) = judged(Metered(AlertSettings(max_entities=5)), *SimulatedStations().batches(10))["reasons"]
+    assert "forgotten before they have warmed up" in reason
+
+
+def test_open_critical_incidents_come_first_with_their_ids():
+    batches = list(SimulatedStations(fault_rate=0).batches(20))
+    broken = pl.when(entity="Heron Key").then(pl.col("pressure") + 60).otherwise("pressure").alias("pressure")
+    pipeline = Metered()
+    status = judged(pipeline, *batches[:-1], replace(batches[-1], table=batches[-1].table.with_columns(broken)))
+    (incident,) = (each for each in pipeline.stages["reducer"].alerter.open_alerts() if each.entity == "Heron Key")
+    console = Console(width=80, record=True)
+    console.print(*_describe(status))
+    assert incident.id in console.export_text().partition("Pipeline p is")[0]
+
+
+@pytest.mark.parametrize(("gap", "count", "noticed"), [(2, 50, 31), (3600, 6, 4 * 3600 + 1), (0.01, 50, 7201)])
+def test_a_feed_is_overdue_after_a_few_of_its_own_gaps(gap, count, noticed):
+    arrivals, last = Arrivals(0), gap * count
+    for number in range(1, count + 1):
+        assert not arrivals.overdue(gap * number)
+        arrivals.note(gap * number)
+    assert [round(arrivals.overdue(last + wait)) for wait in (noticed - 2, noticed)] == [0, noticed]

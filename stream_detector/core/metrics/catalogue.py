@@ -18,7 +18,7 @@ def _metric(name: str, labels: str, meaning: str, buckets: tuple[float, ...] = (
 
 
 # Every process.
-READY = _metric("ready", "", "1 if the process is ready for work, as /readyz says.")
+READY = _metric("ready", "", "1 if the process has reached Kafka and, if a worker, is in its group and restored.")
 CPU = _metric("process_cpu_seconds_total", "", "Processor time used.", prefix="")
 MEMORY = _metric("process_resident_memory_bytes", "", "Memory in use, on Linux.", prefix="")
 REJECTS = _metric("rejects_total", "", "Lines, messages and frames sent to the rejected topic.")
@@ -38,8 +38,11 @@ STALL = _metric("stalled_seconds", "topic partition", "How long messages have wa
 RESTORES = _metric("restores_total", "outcome", "Tasks taken on: `restored` (or new), or with their state `lost`.")
 RESTORE_TIME = _metric("restore_duration_seconds", "", "How long the latest restore took, with its replay.")
 
-# Ingest and the classifier.
+# Ingest, the classifier and the trainer.
 REJECTING = _metric("rejecting", "shard", "1 while the stage rejects all the records that it gets.")
+
+# Ingest and the reducer.
+UNJUDGED = _metric("unjudged_ratio", "shard cause", "Share of the latest records: rejected, evicted, warming or empty.")
 
 # Producers and ingest.
 RECORDS = _metric("records_total", "", "Records that were sent, accepted, or labelled.")
@@ -47,6 +50,7 @@ LAST_RECORD = _metric("last_record_timestamp_seconds", "feed", "When records wer
 FEED_ANSWERED = _metric("feed_answered_timestamp_seconds", "service", "When a NOAA service last answered; else 0.")
 FEED_OBSERVED = _metric("feed_observed_timestamp_seconds", "service", "The time of its newest observation.")
 FEED_FAILING = _metric("feed_failing_requests", "service", "Stations, or lists of them, whose last poll failed.")
+OVERDUE = _metric("overdue_seconds", "", "How long no record has come, once that is far longer than usual; else 0.")
 MISSING = _metric("missing_values_total", "attribute", "Empty, NaN or infinite values in accepted records.")
 ENTITIES = _metric("entities", "shard", "Stations whose history is remembered.")
 EVICTED = _metric("evicted_entities_total", "shard", "Stations forgotten to stay within --max-entities.")
@@ -71,6 +75,9 @@ READING = _metric("station_reading", "station attribute", "Its latest value, in 
 READING_LOW = _metric("station_usual_low", "station attribute", "The least value that was usual for that reading.")
 READING_HIGH = _metric("station_usual_high", "station attribute", "The greatest value that was usual for it.")
 UNLISTED = _metric("unlisted_stations", "", "Stations that have no series, because of the limit on series.")
+
+# Only for `status`, and so not among METRICS: each id would be a new series.
+CRITICAL = Metric("critical", "gauge", ("id", "station", "type", "reason"), "When an open critical incident began.")
 
 # The reducer and the classifier.
 ALERTS = _metric("ids_alerts_total", "class severity", "IDS alerts. A flood is one, however often it is updated.")

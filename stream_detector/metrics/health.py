@@ -1,0 +1,104 @@
+"""Whether stages work and records are being judged, and if not, why. `status` and /readyz both go by this."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import Metric, MetricsReport, Sample
+from stream_detector.metrics.recent import Cause
+
+_STALLED_SECONDS = 60
+_SEE_REJECTED = "`stream-detector tail rejected` says why"
+
+
+class State(StrEnum):
+    UP = "up"
+    TRAINING = "training"
+    RESTING = "resting"
+    UNUSED = "unused"
+    STARTING = "starting"
+    STALLED = "stalled"
+    REJECTING = "rejecting"
+    DOWN = "down"
+
+
+_FAULTS = {
+    State.STARTING: "is starting",
+    State.STALLED: "has taken none of its input for over a minute",
+    State.REJECTING: f"rejects all that it gets: {_SEE_REJECTED}",
+    State.DOWN: "has no worker",
+}
+_CAUSES = {
+    Cause.REJECTED: f"most were rejected, and {_SEE_REJECTED}",
+    Cause.EVICTED: "entities are forgotten before they have warmed up, as there is no room for so many",
+    Cause.WARMING: "they are still warming up",
+    Cause.EMPTY: "they hold no values",
+}
+
+
+class Readiness(NamedTuple):
+    ready: bool
+    reasons: list[str]
+
+
+def readiness(reports: Sequence[MetricsReport]) -> Readiness:
+    """Say whether some processes work. One that waits for records is ready, or none might ever be sent."""
+    stages = dict.fromkeys(report.stage for report in reports)
+    faults = stage_reasons(
+        {name: stage_state(name, [each for each in reports if each.stage == name]) for name in stages}
+    )
+    return Readiness(not faults, faults + unjudged_reasons(reports))
+
+
+def stage_state(name: str, reports: Sequence[MetricsReport]) -> State:
+    """Give the state of a stage that has workers."""
+    if any(sample.value > _STALLED_SECONDS for sample in _samples(reports, catalogue.STALL)):
+        return State.TRAINING if name == "trainer" else State.STALLED
+    if any(sample.value for sample in _samples(reports, catalogue.REJECTING)):
+        return State.REJECTING
+    return State.UP if all(report.ready for report in reports) else State.STARTING
+
+
+def stage_reasons(states: Mapping[str, State]) -> list[str]:
+    return [f"the {name} stage {_FAULTS[state]}" for name, state in states.items() if state in _FAULTS]
+
+
+def unjudged_reasons(reports: Sequence[MetricsReport]) -> list[str]:
+    """Say why, if records have stopped coming or most of a shard's latest got no verdict."""
+    shares: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for sample in _samples(reports, catalogue.UNJUDGED):
+        shares[int(sample.labels["shard"])][sample.labels["cause"]] = sample.value
+    shards = defaultdict(list)
+    for shard, share in sorted(shares.items()):
+        if cause := _main_cause(share):
+            shards[cause].append(shard)
+    reasons = [
+        f"the latest records{_of(some) if len(shares) > 1 else ''} were not judged: {_CAUSES[cause]}"
+        for cause, some in shards.items()
+    ]
+    warming = _samples(reports, catalogue.WARMING)
+    if overdue := min((sample.value for sample in _samples(reports, catalogue.OVERDUE)), default=0):
+        reasons.append(f"no record has come for {overdue:,.0f} s")
+    elif not shares and warming and all(sample.value for sample in warming):
+        reasons.append("no record has been judged yet")
+    return reasons
+
+
+def _main_cause(share: dict[str, float]) -> Cause | None:
+    accepted = 1 - share[Cause.REJECTED]
+    lost = {cause: accepted * share[cause] for cause in (Cause.WARMING, Cause.EMPTY)} | {Cause.REJECTED: 1 - accepted}
+    if sum(lost.values()) <= 0.5:
+        return None
+    cause = max(lost, key=lost.__getitem__)
+    # An entity needs tens of records to warm up, so few evictions keep many records from being judged.
+    return Cause.EVICTED if cause is Cause.WARMING and share[Cause.EVICTED] > 0.02 else cause
+
+
+def _of(shards: list[int]) -> str:
+    return f" of shard {', '.join(map(str, shards))}"
+
+
+def _samples(reports: Sequence[MetricsReport], metric: Metric) -> list[Sample]:
+    return [sample for report in reports for sample in report.samples if sample.name == metric.name]
