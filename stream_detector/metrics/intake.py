@@ -50,7 +50,7 @@ class IngestMetrics(StageMetrics):
         super().__init__(counters)
         self._attributes = NameLimit(MOST_ATTRIBUTES)
         self._known: set[str] = set()
-        self._rejects = Counter[int]()  # By shard, since its last accepted record.
+        self._rejects = Counter[int]()  # By shard, since its last commit with an accepted record.
         self._evicted: dict[int, int] = {}
         self._recent, self._arrivals = RecentShares(Cause.REJECTED, Cause.EVICTED), Arrivals(time.monotonic())
         counters.add(catalogue.RECORDS, 0)
@@ -61,12 +61,11 @@ class IngestMetrics(StageMetrics):
         for _, payload in work.outputs:
             if isinstance(payload, Reject):
                 rejected += 1
-                self._rejects[shard] += 1
             elif records := getattr(payload, "records", None):  # The frame for the reducer.
                 accepted += len(records)
-                self._rejects[shard] = 0
                 _count(self.counters, records)
                 self._count_missing(records)
+        self._rejects[shard] = 0 if accepted else self._rejects[shard] + rejected
         evicted = ingest.extractor.entity_counts().evicted
         newly, self._evicted[shard] = max(evicted - self._evicted.get(shard, evicted), 0), evicted
         self._recent.add(shard, accepted + rejected, rejected, newly)

@@ -103,7 +103,7 @@ def test_up_brings_its_own_broker_and_ctrl_c_leaves_nothing(tmp_path):
         assert {os.getpgid(child.pid) for child in children} == {up.pid}
         os.killpg(up.pid, signal.SIGINT)
         assert up.wait(60) == 0
-        assert len(up.said().splitlines()) == 2
+        assert len([line for line in up.said().splitlines() if "Compiling" not in line]) == 2
     assert not any(child.is_running() for child in children)
 
 

@@ -82,7 +82,7 @@ def test_ingest_is_not_well_after_ten_rejects_in_a_row():
     def state_after(*values):
         return pipeline.state_after(Messages(list(values), ["somewhere"] * len(values)))
 
-    assert state_after(*[bad] * 9, good, *[bad] * 9) == "up"
+    assert state_after(*[bad] * 9, good, *[bad] * 11) == state_after(*[bad] * 9) == "up"
     assert state_after(bad) == pipeline.state_after(Pause()) == "rejecting"
     assert not pipeline.status()["well"]
     assert state_after(good) == "up"
