@@ -1,4 +1,4 @@
-# docker compose --file deploy/compose.yaml up --build, then open http://localhost:3000
+# CONSOLE_TOKEN=... docker compose --file deploy/compose.yaml up --build, then open http://localhost:9480
 name: stream-detector
 
 x-confined: &confined
@@ -21,6 +21,18 @@ x-detector: &detector
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9464/readyz')"]
     start_period: 2m
+
+x-pipeline: &pipeline
+  <<: *detector
+  volumes: [history:/var/lib/stream-detector]
+
+# Without a token, a console answers only inside its container.
+x-operators: &operators
+  XDG_DATA_HOME: /var/lib/stream-detector
+  STREAM_DETECTOR_CONSOLE_HOST: ${CONSOLE_TOKEN:+0.0.0.0}
+  STREAM_DETECTOR_CONSOLE_PORT: 9480
+  STREAM_DETECTOR_CONSOLE_TOKEN: ${CONSOLE_TOKEN:-}
+  STREAM_DETECTOR_NOTIFY: ${STREAM_DETECTOR_NOTIFY:-}
 
 x-once: &once
   <<: *detector
@@ -75,10 +87,13 @@ services:
 
   # Workers and producers take their names from the host's, which must therefore outlast the container.
   sensors:
-    <<: *detector
+    <<: *pipeline
     hostname: sensors
     command: [up]
-    environment: *sensors
+    ports: [127.0.0.1:9480:9480]
+    environment:
+      <<: [*sensors, *operators]
+      STREAM_DETECTOR_CONSOLE_URL: http://localhost:9480
 
   # A month at full speed, so that the stations are past their warm-up at once. The feed carries on from there.
   sensor-history:
@@ -95,10 +110,13 @@ services:
       sensor-history: {condition: service_completed_successfully}
 
   flows:
-    <<: *detector
+    <<: *pipeline
     hostname: flows
     command: [up, --population=6, --generations=2] # A short search: simulated attacks are easy.
-    environment: *flows
+    ports: [127.0.0.1:9481:9480]
+    environment:
+      <<: [*flows, *operators]
+      STREAM_DETECTOR_CONSOLE_URL: http://localhost:9481
 
   # Labelled traffic with every kind of attack, for the first model.
   flow-lessons:
@@ -115,11 +133,14 @@ services:
       flow-lessons: {condition: service_completed_successfully}
 
   noaa:
-    <<: *detector
+    <<: *pipeline
     profiles: [noaa]
     hostname: noaa
     command: [up]
-    environment: *noaa
+    ports: [127.0.0.1:9482:9480]
+    environment:
+      <<: [*noaa, *operators]
+      STREAM_DETECTOR_CONSOLE_URL: http://localhost:9482
 
   noaa-feed:
     <<: *detector
@@ -180,5 +201,6 @@ services:
 
 volumes:
   alertmanager:
+  history:
   kafka:
   prometheus:

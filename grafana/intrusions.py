@@ -107,4 +107,5 @@ INTRUSIONS = parts.board(
             ),
         ],
     },
+    console_port=parts.CONSOLE_PORT + 1,  # That of a second `up`, and of the Compose stack's flows.
 )

@@ -10,6 +10,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from stream_detector.core.metrics.samples import Metric
+from stream_detector.settings.console import CONSOLE_PORT
 
 TAG = "stream-detector"
 _SOURCE = kinds.DataSourceRef("prometheus", "${datasource}")
@@ -128,9 +129,13 @@ def variable(name: str, selector: str) -> Any:
     )
 
 
-def board(name: str, about: str, variables: Sequence[Any], rows: Mapping[str, Sequence[Any]]) -> str:
+def board(
+    name: str, about: str, variables: Sequence[Any], rows: Mapping[str, Sequence[Any]], console_port: int = CONSOLE_PORT
+) -> str:
     """The dashboard as JSON."""
     links = dashboard.DashboardLink("Dashboards").type(models.DashboardLinkType.DASHBOARDS).tags([TAG]).keep_time(True)
+    console = dashboard.DashboardLink("Console").type(models.DashboardLinkType.LINK).url("${console:raw}")
+    address = dashboard.TextBoxVariable("console").label("Console").default_value(f"http://localhost:{console_port}")
     built = (
         dashboard.Dashboard(name)
         .uid(f"{TAG}-{name.lower()}")
@@ -141,9 +146,10 @@ def board(name: str, about: str, variables: Sequence[Any], rows: Mapping[str, Se
         .time("now-3h", "now")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .link(links)
+        .link(console)
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     )
-    for each in variables:
+    for each in [*variables, address]:
         built.with_variable(each)
     numbers = iter(range(1, 1000))
     for title, panels in rows.items():

@@ -17,6 +17,7 @@ _STATES = {value: (word, colour) for (value, word), colour in zip(STATES.items()
 _SEVERITIES = {0: ("closed", "gray")} | {level: _STATES[level] for level in (1, 2, 3)}
 _STATE = f"max by (station) ({series(catalogue.STATION_STATE)})"
 _CHOSEN = 'station="$station"'
+_CONSOLE_LINK = {"title": "Open in the console", "url": "${console:raw}/#entity=${__data.fields.Station:percentencode}"}
 _LINK = {
     "title": "Show this station",
     "url": "/d/stream-detector-sensors?${datasource:queryparam}&${pipeline:queryparam}"
@@ -41,7 +42,7 @@ def _map() -> Any:
     markers = common.MapLayerOptions().type("markers").name("Stations").location(where).tooltip(True)
     parts.override(panel, "State", mappings=parts.mappings(_STATES), min=0, max=3)
     return (
-        parts.override(panel, "Station", links=[_LINK])
+        parts.override(panel, "Station", links=[_LINK, _CONSOLE_LINK])
         .span(10)
         .color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.THRESHOLDS))
         .thresholds(dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps))
@@ -66,7 +67,9 @@ def _incidents() -> Any:
     ]
     about = "Open incidents, worst first, and then the latest closed ones. Click a station to see its readings."
     panel = parts.listing("Latest incidents", about, ["station", "attribute", "kind"], columns, ["Severity", "Began"])
-    return parts.override(parts.badges(panel, "Severity", _SEVERITIES), "Station", links=[_LINK]).span(14)
+    return parts.override(parts.badges(panel, "Severity", _SEVERITIES), "Station", links=[_LINK, _CONSOLE_LINK]).span(
+        14
+    )
 
 
 def _readings() -> Any:

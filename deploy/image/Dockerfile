@@ -11,8 +11,11 @@ FROM $BASE
 # The base comes without bytecode, which a read-only container would compile again at every start.
 RUN python -m compileall -q -x 'site-packages|idlelib|tkinter|turtle' /usr/local/lib/python3.*
 COPY --from=build /opt/stream-detector /opt/stream-detector
+# So that a volume which is mounted there belongs to our user.
+RUN install --directory --owner=10001 --group=10001 /var/lib/stream-detector
 ENV PATH=/opt/stream-detector/bin:$PATH \
     XDG_CACHE_HOME=/tmp/cache \
+    XDG_DATA_HOME=/tmp/data \
     STREAM_DETECTOR_METRICS_HOST=0.0.0.0 \
     STREAM_DETECTOR_METRICS_PORT=9464
 USER 10001:10001

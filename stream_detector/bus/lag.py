@@ -20,6 +20,7 @@ class Standing(NamedTuple):
     workers: int
     lag: int  # Offsets on all its lanes.
     has_run: bool
+    consumed: int = 0  # Offsets on all its lanes.
 
 
 def read_hanging(cluster: ClusterSettings) -> list[Hanging]:
@@ -56,4 +57,4 @@ def _standing(admin: Any, group: str, inputs: list[Any]) -> Standing:
     )
     done = {at: max(starts[at].offset, committed[at].offset if at in committed else 0) for at in inputs}
     lag = sum(max(ends[at].offset - done[at], 0) for at in inputs)
-    return Standing(len(admin.describe_groups([group])[group]["members"]), lag, bool(committed))
+    return Standing(len(admin.describe_groups([group])[group]["members"]), lag, bool(committed), sum(done.values()))

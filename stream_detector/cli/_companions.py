@@ -22,7 +22,7 @@ COMPANION_SETTINGS: dict[str, type[Struct]] = {
     "link": LinkSettings,
     "notify": NotifySettings,
 }
-_COMMAND = sys.executable, "-P", "-m", "stream_detector"
+COMMAND = sys.executable, "-P", "-m", "stream_detector"
 
 
 class Companions(NamedTuple):
@@ -43,10 +43,10 @@ def companions(
             from stream_detector.notifier.destinations import read_destinations
 
             read_destinations(notify)
-            commands["notifier"], descriptors["notifier"] = [*_COMMAND, "notify", "--supervised"], []
+            commands["notifier"], descriptors["notifier"] = [*COMMAND, "notify", "--supervised"], []
         if not no_console:
             listener = stack.enter_context(console_socket(console))
-            commands["console"] = [*_COMMAND, "console", f"--socket={listener.fileno()}"]
+            commands["console"] = [*COMMAND, "console", f"--socket={listener.fileno()}"]
             descriptors["console"], url = [listener.fileno()], link.console_url or url_of(listener)
         yield Companions(commands, descriptors, as_environment(console, history, LinkSettings(url), notify), url)
 

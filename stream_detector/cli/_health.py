@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_detector.alerts.summary import spoken_time
-from stream_detector.bus.lag import read_group_standings
+from stream_detector.bus.lag import Standing, read_group_standings
 from stream_detector.cli._stages import STAGES
 from stream_detector.core.errors import UserError
 from stream_detector.core.metrics import catalogue
@@ -14,12 +14,13 @@ from stream_detector.core.metrics.samples import MetricsReport
 from stream_detector.history.follower import Keeper
 from stream_detector.metrics.directory import listings
 from stream_detector.metrics.fetch import fetch_reports
+from stream_detector.metrics.health import unjudged_reasons
 from stream_detector.metrics.status import summarise
 from stream_detector.settings.cluster import ClusterSettings
 from stream_detector.web.live import HealthPart
 from stream_detector.web.rendering import many
 
-_FRESH_SECONDS, _STALE_SECONDS = 5, 40
+_FRESH_SECONDS, _STALE_SECONDS, _STALLED_SECONDS = 5, 40, 60
 _WELL = {"up": True, "training": True, "starting": None, "resting": None}
 
 
@@ -29,6 +30,7 @@ class HealthWatch:
     def __init__(self, cluster: ClusterSettings, keepers: Sequence[Keeper]) -> None:
         self._cluster, self._keepers, self._checking = cluster, keepers, threading.Lock()
         self._parts, self._checked, self._began = list[HealthPart](), float("-inf"), 0.0
+        self._moved: dict[str, tuple[int, float]] = {}  # Each stage's offsets, and since when.
 
     def parts(self) -> list[HealthPart]:
         now = time.monotonic()
@@ -45,19 +47,30 @@ class HealthWatch:
             # The reducer's metrics cover every station, and making them would take its time.
             urls = [listing.url for listing in listings(self._cluster) if listing.url and listing.stage != "reducer"]
             reports = [report for answer in fetch_reports(urls).values() for report in answer or ()]
-            self._parts = [*_describe(summarise(self._cluster.pipeline, standings, reports)), *_destinations(reports)]
+            status = summarise(self._cluster.pipeline, standings, reports)
+            parts = [*_describe(status, self._stalled(standings)), *_destinations(reports)]
+            parts += [HealthPart("Input", False, reason) for reason in unjudged_reasons(reports)]
             troubles = {keeper.trouble for keeper in self._keepers if keeper.trouble}
-            self._parts += [HealthPart("History", False, trouble) for trouble in troubles]
+            self._parts = parts + [HealthPart("History", False, trouble) for trouble in troubles]
         except UserError as error:
             self._parts = [HealthPart("Kafka", False, str(error))]
         finally:
             self._checked = time.monotonic()
             self._checking.release()
 
+    def _stalled(self, standings: dict[str, Standing]) -> set[str]:
+        """Find the stages whose offsets stand still behind their input. Those on other machines send no metrics."""
+        now = time.monotonic()
+        for stage, standing in standings.items():
+            consumed, _ = self._moved.get(stage, (None, 0))
+            if standing.consumed != consumed or not standing.lag or not standing.workers or stage == "trainer":
+                self._moved[stage] = standing.consumed, now
+        return {stage for stage, (_, then) in self._moved.items() if now - then > _STALLED_SECONDS}
 
-def _describe(status: dict[str, Any]) -> Iterator[HealthPart]:
+
+def _describe(status: dict[str, Any], stalled: set[str]) -> Iterator[HealthPart]:
     for stage in status["stages"]:
-        if (state := stage["state"]) != "unused":
+        if (state := "stalled" if stage["stage"] in stalled else stage["state"]) != "unused":
             facts = f"{state}, {many(stage['workers'], 'worker')}, {many(stage['lag'], 'message')} behind"
             yield HealthPart(stage["stage"].capitalize(), _WELL.get(state, False), facts)
     if status["last_record"]:

@@ -65,6 +65,11 @@ class StageSettings:
         return as_environment(*(getattr(self, field.name) for field in fields(self)))
 
 
+def default_stage_settings(cluster: ClusterSettings) -> StageSettings:
+    defaults = StageSettings(**{name: kind() for name, kind in get_type_hints(StageSettings).items()})
+    return dataclasses.replace(defaults, cluster=cluster)
+
+
 def with_stage_settings(**others: type[Struct]) -> Callable[[Callable[..., Any]], Callable[..., None]]:
     """Decorate as `with_settings` does, with the fields of `StageSettings` added."""
     return with_settings(**others, **get_type_hints(StageSettings))

@@ -7,15 +7,18 @@ import threading
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from stream_detector.cli._companions import console_socket, url_of
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._service import until_stopped
+from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
 from stream_detector.settings.console import ConsoleSettings, HistorySettings, LinkSettings
 
 if TYPE_CHECKING:
     from stream_detector.history.follower import Keeper
+    from stream_detector.web.server import Pipeline
 
 _NICENESS = 10  # For storing readings: detection comes first.
 
@@ -42,25 +45,34 @@ def command(
     with until_stopped(log_format, pipeline=cluster.pipeline, stage="console"):
         import uvicorn
 
-        from stream_detector.cli._health import HealthWatch
-        from stream_detector.history.database import history_path, opened
-        from stream_detector.history.follower import CHARTS, FINDINGS, Keeper
-        from stream_detector.web.server import Pipeline, application
+        from stream_detector.web.server import application
 
-        path = history_path(cluster, history)
-        with opened(path):
-            pass  # So that a file which cannot be used is refused now.
-
-        keepers = [Keeper(cluster, path, history, topics) for topics in (FINDINGS, CHARTS)]
-        for keeper, niceness in zip(keepers, (0, _NICENESS), strict=True):
-            threading.Thread(target=_keep, args=[keeper, niceness], daemon=True).start()
+        names = dict.fromkeys([cluster.pipeline, *console.also_show])
+        if history.history_file and len(names) > 1:
+            raise UserError("each pipeline has a history of its own, so --history-file cannot go with --also-show")
+        clusters = [cluster, *(replace(cluster, pipeline=name, input_topic=None) for name in list(names)[1:])]
+        pipelines = [_watch(each, history) for each in clusters]
         if descriptor is None:
             logging.getLogger(__name__).info("The console is at %s", link.console_url or url_of(listener))
-        app = application(
-            Pipeline(cluster.pipeline, path, HealthWatch(cluster, keepers).parts), console, link.console_url
-        )
+        app = application(pipelines, console, link.console_url)
         config = uvicorn.Config(app, log_config=None, ws="none", lifespan="off", timeout_graceful_shutdown=2)
         uvicorn.Server(config).run([listener])
+
+
+def _watch(cluster: ClusterSettings, history: HistorySettings) -> "Pipeline":
+    """Begin to keep a pipeline's history."""
+    from stream_detector.cli._health import HealthWatch
+    from stream_detector.history.database import history_path, opened
+    from stream_detector.history.follower import CHARTS, FINDINGS, Keeper
+    from stream_detector.web.server import Pipeline
+
+    path = history_path(cluster, history)
+    with opened(path):
+        pass  # So that a file which cannot be used is refused now.
+    keepers = [Keeper(cluster, path, history, topics) for topics in (FINDINGS, CHARTS)]
+    for keeper, niceness in zip(keepers, (0, _NICENESS), strict=True):
+        threading.Thread(target=_keep, args=[keeper, niceness], daemon=True).start()
+    return Pipeline(cluster.pipeline, path, HealthWatch(cluster, keepers).parts)
 
 
 def _keep(keeper: "Keeper", niceness: int) -> None:

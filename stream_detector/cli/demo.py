@@ -2,12 +2,22 @@
 
 import click
 
+from stream_detector.cli._options import with_settings
+from stream_detector.settings.console import ConsoleSettings
+
 _DAYS = 30
 
 
 @click.command("demo")
-def command() -> None:
-    """Watch the detector work on simulated feeds, with no Kafka."""
+@click.option("--live", is_flag=True, help="Run both feeds on a local Kafka, and watch them in the console.")
+@with_settings(console=ConsoleSettings)
+def command(live: bool, console: ConsoleSettings) -> None:
+    """Watch the detector work on simulated feeds: in the terminal, or with --live in your browser."""
+    if live:
+        from stream_detector.cli._live_demo import run_live_demo
+
+        run_live_demo(console)
+        return
     from stream_detector.cli._traffic_demo import show_traffic
 
     _show_stations()

@@ -5,12 +5,12 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_detector.cli._options import with_settings
-from stream_detector.cli._stages import StageSettings
+from stream_detector.cli._stages import default_stage_settings
 from stream_detector.cli._terminal import printable, say
 from stream_detector.settings.cluster import ClusterSettings
 
@@ -43,7 +43,7 @@ def command(urls: tuple[str, ...], as_json: bool | None, cluster: ClusterSetting
     from stream_detector.metrics.status import summarise
 
     # Which topics a stage reads does not depend on its settings.
-    defaults = StageSettings(**{name: kind() for name, kind in get_type_hints(StageSettings).items()})
+    defaults = default_stage_settings(cluster)
     standings = read_standings(cluster, defaults.specs().values())
     status = summarise(cluster.pipeline, standings, _reports(cluster, urls), read_hanging(cluster))
     console = Console(markup=False, emoji=False, highlight=False)

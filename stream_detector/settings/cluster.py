@@ -8,7 +8,7 @@ from stream_detector.settings import setting
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 9092
-_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+PIPELINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
 
 class ClusterSettings(Struct, frozen=True):
@@ -19,7 +19,12 @@ class ClusterSettings(Struct, frozen=True):
     ] = None
     pipeline: Annotated[
         str,
-        setting("The pipeline's name, which starts its topics' names.", metavar="NAME", pattern=_NAME, max_length=200),
+        setting(
+            "The pipeline's name, which starts its topics' names.",
+            metavar="NAME",
+            pattern=PIPELINE_NAME,
+            max_length=200,
+        ),
     ] = "stream-detector"
     input_topic: Annotated[
         str | None, setting("An existing topic to use in place of NAME.records.", metavar="TOPIC")

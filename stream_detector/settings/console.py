@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from stream_detector.settings import setting
-from stream_detector.settings.cluster import LOOPBACK
+from stream_detector.settings.cluster import LOOPBACK, PIPELINE_NAME
 
 CONSOLE_PORT = 9480
 
@@ -19,6 +19,10 @@ class ConsoleSettings(Struct, frozen=True):
         setting(f"Its port; 0 is any.  [default: {CONSOLE_PORT} or the next that is free]", metavar="N"),
     ] = None
     console_token: Annotated[str, setting("What visitors must give.", secret=True, min_length=16)] = ""
+    also_show: Annotated[
+        tuple[Annotated[str, Meta(pattern=PIPELINE_NAME)], ...],
+        setting("Another pipeline of the cluster for this console to show. Repeatable.", metavar="NAME"),
+    ] = ()
 
     def __repr__(self) -> str:
         return f"ConsoleSettings({self.console_host})"  # Without the secret.

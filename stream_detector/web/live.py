@@ -51,7 +51,8 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
         * (len(alerts) == _MOST_ALERTS),
         "entities_note": f"The {_MOST_ENTITIES:,} that were heard of last" * (known > _MOST_ENTITIES),
         "footer": "Times are in UTC."
-        + f" Charts have one record in {style.live_stride}, and all flagged ones." * (style.live_stride > 1),
+        + f" Charts have one record in {style.live_stride}, and all flagged ones."
+        * (known > 0 and style.live_stride > 1),
     }
 
 

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import hashlib
+import html
 from collections.abc import Iterable
 from importlib.resources import files
 from string import Template
@@ -20,8 +21,8 @@ _LONGEST_NAME, _LONGEST_TEXT = 200, 600
 _MOST_LISTED = 50  # Of an alert's attributes, and of its other names.
 
 
-def render(data: object = None) -> bytes:
-    """Give the page with a report's data in it, or else the console's."""
+def render(data: object = None, text: str = "") -> bytes:
+    """Give the page with a report's data in it, or else the console's. `text` is shown where no script may run."""
     folder = files("stream_detector.web") / "page"
     script = "\n".join(folder.joinpath(f"{name}.js").read_text("utf-8") for name in _SCRIPTS.split())
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -33,6 +34,7 @@ def render(data: object = None) -> bytes:
         style=folder.joinpath("page.css").read_text("utf-8"),
         data=packed if data else "",
         script=script,
+        text=html.escape(text),
     )
     return page.encode()
 

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,14 +57,20 @@ class _SeriesQuery(Struct):
     around: int = 0
 
 
-def application(pipeline: Pipeline, settings: ConsoleSettings, public_url: str | None) -> Starlette:
-    page = render()
+def application(pipelines: Sequence[Pipeline], settings: ConsoleSettings, public_url: str) -> Starlette:
+    """Serve the page, and each pipeline's data. A request that names no pipeline gets the first."""
+    page, by_name = render(), {pipeline.name: pipeline for pipeline in pipelines}
+
+    def pipeline_of(request: Request) -> Pipeline:
+        if (name := request.query_params.get("pipeline", pipelines[0].name)) not in by_name:
+            raise UserError(f"this console shows only {', '.join(by_name)}")
+        return by_name[name]
 
     def overview(database: sqlite3.Connection, request: Request) -> object:
         asked = msgspec.convert(dict(request.query_params), _OverviewQuery, strict=False)
         query = AlertQuery(-math.inf if asked.show == "all" else None, asked.until, words=asked.find.strip())
-        found, parts = live.overview(database, query, asked.alert, _now()), pipeline.health()
-        return found | {"name": pipeline.name, **_health(parts)}
+        found, pipeline = live.overview(database, query, asked.alert, _now()), pipeline_of(request)
+        return found | {"name": pipeline.name, "pipelines": list(by_name), **_health(pipeline.health())}
 
     def series(database: sqlite3.Connection, request: Request) -> object:
         asked = msgspec.convert(dict(request.query_params), _SeriesQuery, strict=False)
@@ -72,7 +78,7 @@ def application(pipeline: Pipeline, settings: ConsoleSettings, public_url: str |
 
     def reading(name: str, answer: Callable[[sqlite3.Connection, Request], object]) -> Route:
         def endpoint(request: Request) -> Response:
-            with opened(pipeline.history) as database:
+            with opened(pipeline_of(request).history) as database:
                 return _json(answer(database, request))
 
         return Route(API_PATH + name, endpoint)

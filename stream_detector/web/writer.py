@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from stream_detector.alerts.summary import AlertSummary, spoken_time
+from stream_detector.alerts.summary import AlertSummary, one_line, spoken_time
 from stream_detector.core.stage import Alert
 from stream_detector.feeds.readings import COORDINATES, SCORE
 from stream_detector.fnrof.approximations import ALPHA, BETA, Label
@@ -20,6 +20,7 @@ from stream_detector.web.series import Series
 from stream_detector.web.summary import RunSummary, summarise_run, timeline
 
 MOST_BYTES = 9_400_000
+_MOST_AS_TEXT = 200
 _POINTS = 600_000  # About as many as fit. If they do not, the page is made again with fewer.
 
 
@@ -57,6 +58,8 @@ class Report:
             "attributes": attribute_fields([SCORE, *(journal.attributes[name] for name in series.names)]),
         }
         columns, budget = ("entity", "records", "outliers", "judged", *COORDINATES), _POINTS
+        listed = (f"[{each.severity}] {one_line(each.title, 200)}\n{each.text}" for each in alerts[:_MOST_AS_TEXT])
+        text = "\n\n".join([data["headline"], data["subline"], *listed])
         while True:
             charts = series.thinned(budget)
             drawn = summary.entities.head(charts.entities)[columns].rename({"entity": "name"}).rows(named=True)
@@ -67,7 +70,8 @@ class Report:
                     "entities": [entity | {"name": short(entity["name"])} for entity in drawn],
                     "entities_note": "",
                     "footer": " ".join([*self._omissions(summary, charts, series), _settings(detector.settings)]),
-                }
+                },
+                text,
             )
             if len(page) <= MOST_BYTES or not budget:
                 return page

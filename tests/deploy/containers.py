@@ -91,6 +91,8 @@ class Host:
         local = {
             "STREAM_DETECTOR_METRICS_HOST": "127.0.0.1",
             "STREAM_DETECTOR_METRICS_PORT": str(container.ports[int(given["STREAM_DETECTOR_METRICS_PORT"])]),
+            "STREAM_DETECTOR_CONSOLE_HOST": "127.0.0.1",
+            "STREAM_DETECTOR_CONSOLE_PORT": str(container.ports[int(given.get("STREAM_DETECTOR_CONSOLE_PORT", 0))]),
             **leave_out_packages(self._folder),
             **{f"STREAM_DETECTOR_{service}_URL": self._noaa.url for service in SERVICES},
         }

@@ -54,6 +54,16 @@ def test_ports_are_on_loopback_and_nobody_has_a_password(services):
     assert grafana["GF_AUTH_ANONYMOUS_ORG_ROLE"] == "Viewer"
 
 
+def test_the_consoles_open_to_the_host_only_with_a_token(services):
+    with_token = read_services("--profile", "noaa", CONSOLE_TOKEN="x" * 16)
+    for name in "sensors", "flows", "noaa":
+        (port,), variables = with_token[name]["ports"], with_token[name]["environment"]
+        assert services[name]["environment"]["STREAM_DETECTOR_CONSOLE_HOST"] == ""
+        assert variables["STREAM_DETECTOR_CONSOLE_HOST"] == "0.0.0.0"
+        assert variables["STREAM_DETECTOR_CONSOLE_PORT"] == str(port["target"])
+        assert variables["STREAM_DETECTOR_CONSOLE_URL"].endswith(f":{port['published']}")
+
+
 def test_every_path_exists(services):
     """Docker would make an empty folder in place of a missing one."""
     paths = [path for service in services.values() for path in mounts(service).values()]
@@ -155,6 +165,8 @@ def test_every_lasting_container_becomes_healthy(containers, services):
         if services[name]["restart"] == "unless-stopped":
             wait_for(partial(container.answers, int(image_instruction("EXPOSE")), "/metrics"))
             wait_for(partial(is_healthy, services[name], container.ports))
+        for port in services[name].get("ports", []):
+            wait_for(partial(container.answers, port["target"], "/api/overview"))
 
 
 @pytest.mark.kafka

@@ -18,9 +18,11 @@ from stream_detector.settings.cluster import ClusterSettings
 from tests.bus.test_security import JAAS, PASSWORD, pem
 from tests.deploy.containers import DEPLOY, Host, image_instruction, observe_heat, output_of
 from tests.kafka_support import flags, read_json, read_values, wait_for
+from tests.notifier.servers import webhook
 from tests.support import run_command
 
-OVERLAYS = {"sensors": {"ingest", "mapper", "reducer", "feed"}, "flows": set(STAGES)}
+FOR_PEOPLE = {"notifier", "console"}
+OVERLAYS = {"sensors": {"ingest", "mapper", "reducer", "feed", *FOR_PEOPLE}, "flows": {*STAGES, *FOR_PEOPLE}}
 
 
 @functools.cache
@@ -56,7 +58,8 @@ def test_every_pod_is_confined(overlay):
         assert context["allowPrivilegeEscalation"] is pod["automountServiceAccountToken"] is False
         assert (context["capabilities"], context["seccompProfile"]) == ({"drop": ["ALL"]}, {"type": "RuntimeDefault"})
         assert {"cpu", "memory"} == container["resources"]["requests"].keys() >= container["resources"]["limits"].keys()
-        (writable,) = (mount["mountPath"] for mount in container["volumeMounts"] if not mount.get("readOnly"))
+        writable, *kept = (mount["mountPath"] for mount in container["volumeMounts"] if not mount.get("readOnly"))
+        assert kept == [each["value"] for each in container["env"] if each["name"] == "XDG_DATA_HOME"]
         assert f"XDG_CACHE_HOME={writable}/" in image_instruction("ENV")
 
 
@@ -78,8 +81,8 @@ def test_each_workload_selects_its_own_pods_and_the_service_all(overlay):
 class Cluster:
     """Starts pods against a broker that wants TLS and a password."""
 
-    def __init__(self, open_address, secure_address, secret):
-        self._open, self._secure, self._secret = open_address, secure_address, secret
+    def __init__(self, open_address, secure_address, secret, hook):
+        self._open, self._secure, self._secret, self.hook = open_address, secure_address, secret, hook
 
     def pipeline(self, overlay):
         return ClusterSettings(self._open, settings_of(overlay)["STREAM_DETECTOR_PIPELINE"])
@@ -87,9 +90,14 @@ class Cluster:
     def start(self, host, overlay, workload, name, **changes):
         pod = templates(overlay)[workload]["spec"]
         (container,) = pod["containers"]
-        (source,), fields = container["envFrom"], {"metadata.name": name}
+        (source,), fields = (
+            container["envFrom"],
+            {"metadata.name": name, "notify": f"severity=info {self.hook.url}", "token": "x" * 16},
+        )
         settings = resources(overlay, "ConfigMap")[source["configMapRef"]["name"]]["data"]
-        settings |= {each["name"]: fields[each["valueFrom"]["fieldRef"]["fieldPath"]] for each in container["env"]}
+        settings |= {
+            each["name"]: each.get("value") or fields[key_of(**each["valueFrom"])] for each in container["env"]
+        }
         settings |= {"STREAM_DETECTOR_BOOTSTRAP_SERVERS": self._secure, **changes}
         (secret,) = (volume["name"] for volume in pod["volumes"] if "secret" in volume)
         (folder,) = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == secret)
@@ -107,6 +115,10 @@ class Cluster:
             ports = {port["name"]: port["containerPort"] for port in container["ports"]}
             for probe in (container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "readiness", "liveness")):
                 wait_for(functools.partial(pod.answers, ports[probe["port"]], probe["path"]))
+
+
+def key_of(**source):
+    return source["fieldRef"]["fieldPath"] if "fieldRef" in source else source["secretKeyRef"]["key"]
 
 
 def settings_of(overlay):
@@ -127,12 +139,14 @@ def kubernetes(start_kafka, tmp_path_factory):
         "sasl.enabled.mechanisms": "SCRAM-SHA-512",
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{JAAS}.scram.ScramLoginModule required;",
     }
-    with start_kafka(1, properties) as (node,):
+    with start_kafka(1, properties) as (node,), webhook() as hook:
         with open_admin(ClusterSettings(node.address)) as admin:
             admin.alter_user_scram_credentials(
                 [UserScramCredentialUpsertion(user, ScramMechanism.SCRAM_SHA_512, PASSWORD, 4096) for user in users]
             )
-        yield Cluster(node.address, address, {"password": PASSWORD.encode(), "ca.crt": authority.cert_pem.bytes()})
+        yield Cluster(
+            node.address, address, {"password": PASSWORD.encode(), "ca.crt": authority.cert_pem.bytes()}, hook
+        )
         node.kill()
 
 
@@ -142,11 +156,12 @@ def host(tmp_path, noaa):
         yield host
 
 
-def test_the_sensor_overlay_watches_the_buoys(kubernetes, host, noaa):
+def test_the_sensor_overlay_watches_the_buoys_and_tells_of_them(kubernetes, host, noaa):
     observe_heat(noaa, "41002", "44013")
     kubernetes.apply(host, "sensors")
     for topic in "labels", "alerts":
         assert {each["entity"] for each in read_json(kubernetes.pipeline("sensors"), topic, 2)} == {"41002", "44013"}
+    wait_for(lambda: any("41002" in message["title"] for message in kubernetes.hook.got))
 
 
 def test_the_flow_overlay_trains_in_a_job_and_names_attacks(kubernetes, host):

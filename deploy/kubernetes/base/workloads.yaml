@@ -130,6 +130,77 @@ items:
                 requests: {cpu: 50m, memory: 256Mi}
                 limits: {memory: 1Gi}
 
+  # Never more than one, or people would be told twice.
+  - apiVersion: apps/v1
+    kind: StatefulSet
+    metadata: {name: notifier}
+    spec:
+      serviceName: stream-detector
+      podManagementPolicy: Parallel
+      selector:
+        matchLabels: &notifier {app.kubernetes.io/component: notifier}
+      template:
+        metadata: {labels: *notifier}
+        spec:
+          <<: *pod
+          containers:
+            - <<: *container
+              args: [notify]
+              env:
+                - name: STREAM_DETECTOR_NOTIFY
+                  valueFrom:
+                    secretKeyRef: {name: operators, key: notify}
+              resources: &small
+                requests: {cpu: 50m, memory: 256Mi}
+                limits: {memory: 1Gi}
+
+  - apiVersion: apps/v1
+    kind: StatefulSet
+    metadata: {name: console}
+    spec:
+      serviceName: stream-detector
+      podManagementPolicy: Parallel
+      selector:
+        matchLabels: &console {app.kubernetes.io/component: console}
+      volumeClaimTemplates:
+        - metadata: {name: history}
+          spec:
+            accessModes: [ReadWriteOnce]
+            resources:
+              requests: {storage: 2Gi}
+      template:
+        metadata: {labels: *console}
+        spec:
+          <<: *pod
+          containers:
+            - <<: *container
+              args: [console]
+              env:
+                - {name: XDG_DATA_HOME, value: /var/lib/stream-detector}
+                - {name: STREAM_DETECTOR_CONSOLE_HOST, value: 0.0.0.0}
+                - {name: STREAM_DETECTOR_CONSOLE_PORT, value: "9480"}
+                - name: STREAM_DETECTOR_CONSOLE_TOKEN
+                  valueFrom:
+                    secretKeyRef: {name: operators, key: token}
+              volumeMounts:
+                - {name: tmp, mountPath: /tmp}
+                - {name: kafka, mountPath: /etc/kafka, readOnly: true}
+                - {name: history, mountPath: /var/lib/stream-detector}
+              resources: *small
+              ports:
+                - {name: console, containerPort: 9480}
+              startupProbe:
+                httpGet: &answers {path: /healthz, port: console}
+                periodSeconds: 2
+                failureThreshold: 90
+              livenessProbe:
+                httpGet: *answers
+                periodSeconds: 30
+                timeoutSeconds: 10
+              readinessProbe:
+                httpGet: *answers
+                timeoutSeconds: 5
+
   - apiVersion: batch/v1
     kind: CronJob
     metadata: {name: trainer}

@@ -14,6 +14,7 @@ configMapGenerator:
       - STREAM_DETECTOR_BOOTSTRAP_SERVERS=kafka.example:9093
       - STREAM_DETECTOR_SASL_USERNAME=flows
       - STREAM_DETECTOR_PIPELINE=flows
+      - STREAM_DETECTOR_CONSOLE_URL=http://localhost:9480
 
 replicas:
   - {name: mapper, count: 2}

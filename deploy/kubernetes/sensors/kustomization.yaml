@@ -14,6 +14,7 @@ configMapGenerator:
       - STREAM_DETECTOR_BOOTSTRAP_SERVERS=kafka.example:9093
       - STREAM_DETECTOR_SASL_USERNAME=sensors
       - STREAM_DETECTOR_PIPELINE=sensors
+      - STREAM_DETECTOR_CONSOLE_URL=http://localhost:9480
       - STREAM_DETECTOR_CONTACT=
       - SOURCE=ndbc:all
 

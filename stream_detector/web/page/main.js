@@ -4,9 +4,11 @@ const REFRESH = 2 * SECOND;
 const source = byId("data").textContent ? await reportSource(byId("data").textContent) : consoleSource();
 let [latestRefresh, summaryWidth, lastAnswer] = [0, 0, null];
 
-function showHeader({ name, headline, subline, notices, footer }) {
+function showHeader({ name, headline, subline, notices, footer, pipelines = [] }) {
   document.title = source.live ? `${headline} · ${name}` : `${name} · stream-detector`;
-  for (const [id, text] of Object.entries({ name, headline, subline, footer })) fill(byId(id), text);
+  for (const [id, text] of Object.entries({ headline, subline, footer })) fill(byId(id), text);
+  const link = (each) => make("a", { id: `pipeline-${each}`, href: `#pipeline=${each}`, ariaCurrent: each === name }, each);
+  fill(byId("name"), pipelines.length > 1 ? pipelines.map(link) : name);
   showNotices(notices);
 }
 

@@ -41,7 +41,7 @@ function consoleSource() {
   async function ask(path, query = {}, body = undefined) {
     const token = localStorage.getItem("token");
     const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-    const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
+    const given = new URLSearchParams(Object.entries({ ...query, pipeline: view().pipeline }).filter(([, value]) => value !== undefined));
     const options = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
     const answer = await fetch(`api/${path}?${given}`, { ...options, signal: AbortSignal.timeout(30 * SECOND) }).catch(() => {
       throw new Refusal("the console is not answering");
@@ -49,14 +49,15 @@ function consoleSource() {
     if (answer.ok) return answer.json();
     throw Object.assign(new Refusal(await answer.text()), { status: answer.status });
   }
-  let entities = { time: -Infinity };
+  let entities;
   return {
     live: true,
     overview: ({ show, find, until, alert }) => ask("overview", { show, find, until: endOfDay(until), alert }),
     async entities() {
       // A long list is asked for less often.
-      if (Date.now() > entities.time + entities.list?.length * 2 || !entities.list) {
-        entities = { time: Date.now(), list: await ask("entities") };
+      const { pipeline } = view();
+      if (!entities || entities.pipeline !== pipeline || Date.now() > entities.time + 2 * entities.list.length) {
+        entities = { pipeline, time: Date.now(), list: await ask("entities") };
       }
       return entities.list;
     },

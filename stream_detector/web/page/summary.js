@@ -22,7 +22,7 @@ function showSummary({ labels, rejected, timeline, blame, grid, style, cuts }) {
   fill(byId("blame"), make("figcaption", {}, "Outliers by attribute at fault"), make("ul", {}, blame.slice(0, 5).map(bar)), others);
   byId("timeline").hidden = !labels[2] && !labels[3];
   if (!byId("timeline").hidden) drawTimeline(byId("timeline"), timeline);
-  byId("approximations").hidden = !grid;
+  byId("approximations").hidden = byId("memberships").hidden = !grid;
   if (grid) drawGrid(byId("grid"), grid, style, cuts);
 }
 
