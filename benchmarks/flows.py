@@ -19,9 +19,8 @@ from producers.simulated_traffic import simulate_traffic, traffic_episode
 from stream_detector.bus.driver import Driver
 from stream_detector.core.records import TIME, Records
 from stream_detector.core.stage import Labels
-from stream_detector.feeds.flows.features import FlowEncoder
+from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.feeds.flows.record import CLASS, SCHEMA, flow_records
-from stream_detector.feeds.flows.traffic import TrafficWindows
 from stream_detector.formats import read_files
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -75,7 +74,7 @@ def main(flows: int, seed: int, data: Path) -> None:
             print(f"  {kind:28}{count:10,}{share:9.2%}")
     records = flow_records(joined(simulate_traffic(flows, seed=seed)))
     start = time.process_time()
-    FlowEncoder().encode(TrafficWindows().enrich(records))
+    FlowHistory().enrich(records)
     print(f"windows and features: {flows / (time.process_time() - start):,.0f} flows/s")
 
 

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from copy import deepcopy
 from datetime import datetime
 
-import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from consumers.shapes import check_frame
-from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert
+from stream_detector.alerts.intrusion import IntrusionAlert
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.records import Mute, Pause, Records, Tick
 from stream_detector.core.stage import Lane, Output, Remains, Stage, StageSpec, Task, Topic
-from stream_detector.feeds.flows.alert_groups import AlertGroups, AlertGroupsState
-from stream_detector.gasvm.model import ATTACK, BENIGN, Classifier, Publication
+from stream_detector.feeds.flows.alert_groups import AlertGroupsState
+from stream_detector.feeds.flows.classifying import ModelFit
+from stream_detector.feeds.flows.model_alerts import ModelAlerter
+from stream_detector.gasvm.model import Classifier, Publication
 
 
 class ClassifierState(Struct, frozen=True):
@@ -23,6 +24,7 @@ class ClassifierState(Struct, frozen=True):
     verdicts: dict[str, int]  # Flows classified so far.
     mutes: Mutes
     alerts: AlertGroupsState
+    fit: ModelFit = field(default_factory=ModelFit)
 
 
 class FlowClassifier(Stage):
@@ -42,7 +44,7 @@ class FlowClassifier(Stage):
         alerts: list[IntrusionAlert] = []
         if isinstance(frame, Publication):
             self.classifier, self._published = Classifier(frame.model), frame.time
-            self.rejecting = False
+            self.rejecting, self._fit = False, ModelFit()
         elif isinstance(frame, Mute):
             self._mutes.add(frame)
             self._durable = None
@@ -57,13 +59,13 @@ class FlowClassifier(Stage):
 
     def snapshot(self) -> ClassifierState:
         model = self.classifier.data if self.classifier else None
-        return ClassifierState(model, self._published, self._verdicts, self._mutes, self._groups.snapshot())
+        return ClassifierState(model, self._published, self._verdicts, self._mutes, self._groups.snapshot(), self._fit)
 
     def restore(self, state: ClassifierState) -> None:
         self.classifier = Classifier(state.model) if state.model else None
         self._published = state.published
-        self._verdicts, self._mutes = state.verdicts, state.mutes
-        self._groups = AlertGroups(self._task, state.mutes)
+        self._verdicts, self._mutes, self._fit = state.verdicts, state.mutes, state.fit
+        self._groups = ModelAlerter(self._task, state.mutes)
         self._groups.restore(state.alerts)
 
     def durable(self) -> Mutes | None:
@@ -77,22 +79,11 @@ class FlowClassifier(Stage):
 
     def _classify(self, classifier: Classifier, records: Records) -> list[IntrusionAlert]:
         self.rejecting = True  # It stays so if the model raises.
-        results = classifier.classify(records.table)
+        results = self._fit.classify(classifier, records.table)
         self.rejecting = False
         for verdict, count in results["verdict"].value_counts().iter_rows():
             self._verdicts[verdict] = self._verdicts.get(verdict, 0) + count
-        name = pl.when(verdict=ATTACK).then("predicted").otherwise("verdict")
-        flagged = results.with_row_index("row").filter(pl.col("verdict") != BENIGN)
-
-        def describe(row: int) -> Finding:
-            predicted, verdict, confidence = results.row(row)
-            reason = "fits no known attack and no benign pattern"
-            if verdict == ATTACK:
-                reason = f"classed as {predicted}, with confidence {confidence:.2f}"
-            details = {"predicted": predicted, "confidence": confidence}
-            return Finding(FlowVerdict(verdict), reason, details, classifier.version)
-
-        return self._groups.raise_alerts(records, flagged.select("row", name=name, attribute=None), describe)
+        return self._groups.process(records, results, classifier.version)
 
 
 def classifier_spec() -> StageSpec:

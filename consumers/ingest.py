@@ -103,6 +103,9 @@ class Ingest(Stage):
             self.extractor.restore(typed(extractor, self.extractor.state_type))
         self._settle_if_due()
 
+    def reconfigure(self) -> bool:
+        return self.extractor.reconfigure()
+
     def durable(self) -> Carried | None:
         return self._carried
 

@@ -12,27 +12,29 @@ from consumers.shapes import check_frame
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
-from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Task, Topic
+from stream_detector.core.stage import Lane, Messages, Output, Routed, Stage, StageSpec, Task, Topic
 from stream_detector.feeds.flows.corrections import read_correction
-from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
+from stream_detector.feeds.flows.history import FlowHistory, HistoryState
 from stream_detector.gasvm.archive import Archive
 from stream_detector.gasvm.drift import ErrorDrift
 from stream_detector.gasvm.model import BENIGN, Classifier, Publication
 from stream_detector.gasvm.report import confusions, evaluate
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
+from stream_detector.settings.alerts import NetworkSettings
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
 
 _FEWEST_BENIGN = 100
 _SETTLE = timedelta(seconds=3)  # Training waits for such a pause in the labels,
 _PATIENCE = timedelta(minutes=1)  # but no longer than this.
 _USUAL_ERRORS = 2_000  # Flows that show the drift detector a model's usual error rate.
+_ANY_NETWORK = NetworkSettings()
 
 _log = logging.getLogger("stream_detector.trainer")
 
 
 class TrainerState(Struct):
     archive: Archive
-    traffic: TrafficState = field(default_factory=TrafficState)
+    history: HistoryState = field(default_factory=HistoryState)
     champion: bytes | None = None
     errors: bytes = b""
     drifted: bool = False
@@ -46,8 +48,10 @@ class Trainer(Stage):
     _wanted_since: datetime | None
     _latest_news: tuple[int, datetime]
 
-    def __init__(self, task: Task, training: TrainingSettings, refresh: RefreshSettings) -> None:
-        self._training, self._refresh = training, refresh
+    def __init__(
+        self, task: Task, training: TrainingSettings, refresh: RefreshSettings, network: NetworkSettings = _ANY_NETWORK
+    ) -> None:
+        self._training, self._refresh, self._history = training, refresh, FlowHistory(network.home_network)
         self.restore(TrainerState(Archive.empty(refresh.sample_size)))
 
     def due(self, now: datetime) -> bool:
@@ -75,12 +79,12 @@ class Trainer(Stage):
         return list(self._retrain(now))
 
     def snapshot(self) -> TrainerState:
-        self._state.traffic, self._state.errors = self._windows.snapshot(), bytes(self._drift.history)
+        self._state.history, self._state.errors = self._history.snapshot(), bytes(self._drift.history)
         return self._state
 
     def restore(self, state: TrainerState) -> None:
-        self._state, self._windows, self._drift = state, TrafficWindows(), ErrorDrift(state.errors)
-        self._windows.restore(state.traffic)
+        self._state, self._drift = state, ErrorDrift(state.errors)
+        self._history.restore(state.history)
         self._champion = Classifier(state.champion) if state.champion else None
         state.archive.resize(self._refresh.sample_size)
         self._stop_waiting()
@@ -91,7 +95,7 @@ class Trainer(Stage):
     def _learn(self, records: Records) -> None:
         if not records.class_column:
             raise UserError("these records are not flows with classes")
-        rows = labelled_rows(self._windows.enrich(records), records.class_column)
+        rows = labelled_rows(self._history.enrich(records), records.class_column)
         if self._model_reads(rows.columns) and not self._model_reads(self._state.archive.features or rows.columns):
             _log.warning("The model and the labelled flows have changed format, so the sample starts anew")
             self._state.archive, self._state.news = Archive.empty(self._refresh.sample_size), 0
@@ -105,6 +109,8 @@ class Trainer(Stage):
             try:
                 correction = read_correction(value)
                 true_class = self._spelling(correction.true_class)
+                if mute := correction.mute(benign=true_class == archive.spelling(BENIGN)):
+                    yield Output(Lane(Topic.RECORDS), Routed(mute))
                 archive.correct(correction.event.id, true_class, correction.evidence.features)
             except UserError as error:
                 yield Output(Lane(Topic.REJECTED), Reject(place, str(error), value))
@@ -193,8 +199,10 @@ def _classify(classifier: Classifier, rows: pl.DataFrame, benign: str | None) ->
     return results.with_columns(pl.col("predicted").replace(classifier.model.benign, benign)) if benign else results
 
 
-def trainer_spec(training: TrainingSettings, refresh: RefreshSettings) -> StageSpec:
-    build = partial(Trainer, training=training, refresh=refresh)
+def trainer_spec(
+    training: TrainingSettings, refresh: RefreshSettings, network: NetworkSettings = _ANY_NETWORK
+) -> StageSpec:
+    build = partial(Trainer, training=training, refresh=refresh, network=network)
     frames = Records | Publication
     return StageSpec(
         "trainer",

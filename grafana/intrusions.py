@@ -34,6 +34,14 @@ def _top_sources() -> Any:
     return parts.badges(panel, "Severity", _SEVERITIES).span(10)
 
 
+def _hosts() -> Any:
+    risks = f"max by (host, class) ({series(catalogue.HOST_RISK)})"
+    top = f"topk(20, sum by (host) ({risks}))"
+    columns = [Column("Risk", f"{risks} * 0 + on (host) group_left () {top}", "short")]
+    about = "A host's worst alert of each class adds 40 if high, 10 if medium, 1 if low. Points halve in a day."
+    return listing("Inside hosts, by what they have done lately", about, ["host", "class"], columns, ["Risk"]).span(24)
+
+
 def _alerts(severity: str, title: str, about: str) -> Any:
     query = increase(catalogue.ALERTS, "pipeline", f'severity="{severity}"')
     return number(title, about, query, alarm=(1, _SEVERITIES[severity][1]))
@@ -52,9 +60,9 @@ INTRUSIONS = parts.board(
     [parts.variable("pipeline", f'{catalogue.LAST_RECORD.name}{{feed="flows"}}')],
     {
         "In this time range": [
-            _alerts("high", "Attacks", "Alerts for flows that the model classed as an attack."),
-            _alerts("medium", "Outliers", "Alerts for flows unlike recent traffic. These need no model."),
-            _alerts("low", "Suspicious", "Alerts for flows classed as benign, but unlike any benign one."),
+            _alerts("high", "High", "Attacks by inside hosts, and those that the model named."),
+            _alerts("medium", "Medium", "Behaviours and outliers that an analyst should look at."),
+            _alerts("low", "Low", "The Internet's background scanning, and flows that are merely unusual."),
             _version(),
             number(
                 "Model age",
@@ -64,6 +72,7 @@ INTRUSIONS = parts.board(
                 (30 * 86_400, "orange"),
             ),
             number("F-measure", "Its mean over the classes, on held-out flows.", f"max({series(catalogue.MODEL_F)})"),
+            _hosts(),
             _latest("Latest attacks", "A flood is one row, with the destination of its first flow.", _HIGH).span(14),
             _top_sources(),
         ],
@@ -79,7 +88,7 @@ INTRUSIONS = parts.board(
                 {"{{severity}}": rate(catalogue.ALERTED_FLOWS, "severity")},
             ),
             lines("Verdicts", "Flows a second, muted ones too.", {"{{verdict}}": rate(catalogue.VERDICTS, "verdict")}),
-            _latest("Suspicious flows and outliers", "Unusual, but of no known attack.", _LESSER).span(24).height(9),
+            _latest("Other alerts", "Those of medium and low severity.", _LESSER).span(24).height(9),
         ],
         "Model": [
             parts.timeline(

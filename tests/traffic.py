@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from producers.simulated_traffic import QUIET_EPISODES, traffic_episode
 from stream_detector.core import codec
-from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
 from stream_detector.gasvm.training import train
 from stream_detector.settings.training import TrainingSettings
@@ -31,7 +31,7 @@ def traffic(attacks=KNOWN, seed=0, **options):
 
 
 def enriched(attacks=KNOWN, seed=0):
-    return TrafficWindows().enrich(traffic(attacks, seed))
+    return FlowHistory().enrich(traffic(attacks, seed))
 
 
 def sliced(records, start, end):

@@ -52,7 +52,7 @@ tests:
         exp_alerts:
           - exp_labels: {pipeline: "p", class: "scan", source: "192.0.2.7", severity: "critical"}
             exp_annotations:
-              summary: Flows were classed as an attack.
+              summary: Flows were named as an attack.
               description: "scan from 192.0.2.7, in pipeline p."
               runbook: docs/runbook.md#attack
       - {alertname: Attack, eval_time: 7m, exp_alerts: []}
@@ -68,7 +68,7 @@ tests:
         exp_alerts:
           - exp_labels: {pipeline: "p", class: "scan", severity: "critical"}
             exp_annotations:
-              summary: Flows were classed as an attack.
+              summary: Flows were named as an attack.
               description: "scan from an unlisted source, in pipeline p."
               runbook: docs/runbook.md#attack
 

@@ -24,7 +24,7 @@ groups:
             (max_over_time(stream_detector_ids_last_alert_timestamp_seconds{severity="high"}[5m])) < 300
         labels: {severity: critical}
         annotations:
-          summary: Flows were classed as an attack.
+          summary: Flows were named as an attack.
           description: >-
             {{ $labels.class }} from {{ or $labels.source "an unlisted source" }}, in pipeline {{ $labels.pipeline }}.
           runbook: docs/runbook.md#attack

@@ -1,18 +1,21 @@
 """Intrusion alerts, and their message in Elastic Common Schema, as schemas/ids-alert.json describes it."""
 
 import contextlib
-from datetime import UTC, datetime
-from enum import StrEnum
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
 import communityid
 from msgspec import Struct
 
-from stream_detector.alerts.mutes import Subject, address
+from stream_detector.alerts.mutes import address
+from stream_detector.alerts.story import Sighting, Summary
 from stream_detector.core.records import ENTITY, TIME
 from stream_detector.core.stage import Alert
 
 _ECS_VERSION = "8.17.0"
+_PRODUCT = "stream-detector"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ipv6-icmp": 58, "sctp": 132}
 _WITH_PORTS = ("icmp", "tcp", "udp", "ipv6-icmp", "sctp")
 _COMMUNITY = communityid.CommunityID()
@@ -22,35 +25,37 @@ Flow = dict[str, Any]
 
 class FlowVerdict(StrEnum):
     ATTACK = "attack"
+    BEHAVIOUR = "behaviour"
     OUTLIER = "outlier"
     SUSPICIOUS = "suspicious"
 
 
-_SEVERITY = {FlowVerdict.ATTACK: 73, FlowVerdict.OUTLIER: 47, FlowVerdict.SUSPICIOUS: 21}  # Elastic's high to low.
+class Severity(IntEnum):
+    """Elastic's levels. Medium and high are for an analyst to look at."""
+
+    LOW = 21
+    MEDIUM = 47
+    HIGH = 73
+
+
+class Status(StrEnum):
+    OPEN = "open"
+    CLOSED = "closed"
 
 
 class Finding(NamedTuple):
-    """Why a flow is alerted on."""
+    """Who alerts on a flow, and what more they have to say."""
 
     verdict: FlowVerdict
-    reason: str
     details: dict[str, Any]
     model: str | None = None
-
-
-class Span(Struct):
-    """The flows that an alert stands for."""
-
-    count: int
-    start: datetime | None
-    end: datetime | None
 
 
 class FirstFlow(Struct, frozen=True):
     """All of an alert that does not change while like flows follow."""
 
     verdict: FlowVerdict
-    name: str  # The attack's class, or else the verdict.
+    name: str  # The behaviour or the attack's class, or else the verdict.
     attribute: str | None  # The one most at fault.
     source: str | None
     destination: str | None
@@ -62,60 +67,96 @@ class IntrusionAlert(Alert, frozen=True):
     """A group of like flows, as it stands after so many."""
 
     first: FirstFlow
-    span: Span
-    many_targets: bool
+    story: Summary
+    status: Status
+    is_new: bool  # Whether this is its first message.
 
     def message(self) -> dict[str, Any]:
-        fields, span = self.first.fields, self.span
-        others = " and others" if self.many_targets else ""
-        count = f" ({span.count:,} flows)" if span.count > 1 else ""
-        times = _without_gaps({"start": _spelt(span.start), "end": _spelt(span.end)})
+        story, fields, worst = self.story, self.first.fields, self.story.worst
         # The schema demands a time, so flows that have none get the time of sending.
-        return (
-            {"@timestamp": _spelt(datetime.now(UTC))}
+        created = fields["event"].get("created") or fields.get("@timestamp") or _spelt(datetime.now(UTC))
+        event = {"id": self.id, "severity": story.severity, "reason": story.reason, "created": created}
+        told = {
+            "status": self.status.value,
+            "count": story.count,
+            "totals": story.totals,
+            "distinct": story.distinct,
+            "ports": story.ports,
+            "worst": worst and _worst(worst),
+        }
+        message = (
+            {"@timestamp": created, "message": ""}
             | fields
             | {
-                "message": fields["message"] + others + count,
-                "event": fields["event"] | {"id": self.id} | times,
-                "stream_detector": fields["stream_detector"] | {"count": span.count},
+                "message": self._headline(),
+                "event": fields["event"]
+                | event
+                | _without_gaps({"start": spelt(story.start), "end": spelt(story.end)}),
+                "related": {"ip": story.related},
+                "stream_detector": fields["stream_detector"] | _without_gaps(told),
             }
         )
+        if not self.has_source:  # One of many, perhaps forged, is no address to block.
+            message.pop("source", None)
+        return message
+
+    @property
+    def has_source(self) -> bool:
+        return not self.first.many_sources and self.story.main_source == self.first.source
+
+    def _headline(self) -> str:
+        first, story = self.first, self.story
+        sources, destinations = story.distinct["sources"], story.distinct["destinations"]
+        origin = first.source if self.has_source else f"{sources:,} sources" if sources > 1 else story.main_source
+        target = first.destination if destinations <= 1 else f"{destinations:,} hosts"
+        route = f" from {origin or 'many sources'} to {target}" if target and (origin or first.many_sources) else ""
+        subnet = f", most in {story.subnet}" if route and story.subnet else ""
+        return first.name + route + subnet + (f" ({story.count:,} flows)" if story.count > 1 else "")
 
 
-def first_flow(flow: Flow, features: list[str], subject: Subject, finding: Finding) -> FirstFlow:
-    """Describe the flow that opens an alert. The subject has no entity where many sources share the alert."""
-    name, many_sources = subject.attack_class or finding.verdict, subject.entity != flow.get(ENTITY)
+def first_flow_fields(flow: Flow, features: list[str], name: str, finding: Finding) -> dict[str, Any]:
+    """Give the fields of a message that describe the flow that opens an alert."""
     transport = flow.get("protocol") or flow.get("protocol_type") or flow.get("proto")
     source = _endpoint(flow, ENTITY, "source", transport)
     destination = _endpoint(flow, "destination", "destination", transport)
-    origin = "many sources" if many_sources else flow.get(ENTITY)
-    route = f" from {origin} to {flow['destination']}" if origin and flow.get("destination") else ""
+    ruleset = "gasvm" if finding.model else "behaviours" if finding.verdict == FlowVerdict.BEHAVIOUR else "fnrof"
     fields: dict[str, Any] = {
         "@timestamp": _spelt(flow.get(TIME)),
-        "message": name + route,
         "ecs": {"version": _ECS_VERSION},
         "event": {
             "kind": "alert",
             "category": ["intrusion_detection", "network"],
             "type": ["info"],
-            "id": "",
             "module": "stream_detector",
             "dataset": "stream_detector.ids",
-            "severity": _SEVERITY[finding.verdict],
-            "reason": finding.reason,
         },
-        "source": None if many_sources else source,  # One of many, perhaps forged, is no address to block.
+        "source": source,
         "destination": destination,
         "network": _network(flow, transport, source, destination),
-        "rule": {"name": name, "ruleset": "gasvm" if finding.model else "fnrof", "version": finding.model},
-        "observer": {"type": "ids", "product": "stream-detector"},
+        "rule": {"name": name, "ruleset": ruleset, "version": finding.model},
+        "observer": {"type": "ids", "product": _PRODUCT, "name": str(flow.get("probe") or _PRODUCT)},
         "stream_detector": {"verdict": finding.verdict.value, **finding.details, "flow_id": flow.get("flow_id")},
     }
     fields = _without_gaps(fields)  # What the flow's format lacks is left out,
     fields["stream_detector"]["features"] = {each: flow[each] for each in features}  # but here a null is a value.
-    return FirstFlow(
-        finding.verdict, name, subject.attribute, subject.entity, flow.get("destination"), many_sources, fields
-    )
+    return fields
+
+
+def spelt(microseconds: float | None) -> str | None:
+    return None if microseconds is None else _spelt(EPOCH + timedelta(microseconds=microseconds))
+
+
+def _worst(flow: Sighting) -> dict[str, Any]:
+    return {
+        "time": spelt(flow.start),
+        "flow_id": flow.flow_id,
+        "source": flow.source,
+        "destination": flow.destination,
+        "port": flow.port,
+        "service": flow.service,
+        "source_bytes": _whole(flow.source_bytes, 2**63),
+        "destination_bytes": _whole(flow.destination_bytes, 2**63),
+    }
 
 
 def _endpoint(flow: Flow, column: str, side: str, transport: str | None) -> dict[str, Any]:
@@ -142,6 +183,7 @@ def _network(flow: Flow, transport: str | None, source: Flow, destination: Flow)
         "iana_number": number and str(number),
         "protocol": None if flow.get("service") in ("other", "-") else _lower(flow.get("service")),
         "type": source["ip"] and ("ipv6" if ":" in source["ip"] else "ipv4"),
+        "direction": flow.get("direction"),
         "community_id": community_id,
     }
 

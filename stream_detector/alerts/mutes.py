@@ -2,10 +2,9 @@
 
 import contextlib
 import ipaddress
-import itertools
 import math
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -14,7 +13,9 @@ from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute
 
 LIFTED = datetime.min.replace(tzinfo=UTC)  # An end that comes before every record, however old.
+FOR_GOOD = datetime(9999, 1, 1, tzinfo=UTC)
 _MOST_MUTES = 10_000
+_WEEK = 7 * 86_400e6
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -25,58 +26,99 @@ class Subject(NamedTuple):
     entity: str | None = None
     attribute: str | None = None
     attack_class: str | None = None
+    destination: str | None = None
+    port: int | None = None
+    service: str | None = None
 
     def normalised(self) -> "Subject":
         """Spell the names as they are compared: in one letter case, and an address in its standard form."""
-        return Subject(*map(_normalised, self))
+        return Subject._make(map(_normalised, self))
 
 
-class Mutes(Struct):
-    """When each mute ends, in microseconds, by its network and its subject."""
+class Scope(NamedTuple):
+    """What a mute covers: a subject, within a range of sources and one of destinations."""
 
-    ends: dict[str | None, dict[Subject, float]] = field(default_factory=dict)
+    subject: Subject
+    network: str | None = None
+    destination_network: str | None = None
+
+
+class Window(NamedTuple):
+    """When a mute holds, in microseconds."""
+
+    end: float
+    start: float = -math.inf
+    weekly: bool = False
+
+    def holds(self, now: float) -> bool:
+        if self.weekly and now >= self.start:
+            return (now - self.start) % _WEEK < self.end - self.start
+        return self.start <= now < self.end
+
+
+class Mutes(Struct, dict=True):
+    windows: dict[Scope, list[Window]] = field(default_factory=dict)
     clock: float = -math.inf  # The latest tick.
+    added: int = 0  # Mutes so far.
 
-    def __post_init__(self) -> None:
-        for network, ends in self.ends.items():  # An earlier release stored some as they were typed.
-            self.ends[network] = {subject.normalised(): end for subject, end in ends.items()}
+    def __post_init__(self) -> None:  # An earlier release stored some as they were typed.
+        self.windows = {
+            scope._replace(subject=scope.subject.normalised()): each for scope, each in self.windows.items()
+        }
 
     def __bool__(self) -> bool:
-        return bool(self.ends)
+        return bool(self.windows)
 
     def add(self, mute: Mute) -> None:
-        """Add a mute, or replace one of the same things, so that an end in the past lifts it."""
-        if mute.until.tzinfo is None:
-            raise UserError("a mute's end needs a time zone")
-        network = str(_network(mute.network)) if mute.network else None
-        subject = Subject(mute.entity, mute.attribute, mute.attack_class).normalised()
-        self.ends.setdefault(network, {})[subject] = mute.until.timestamp() * 1e6
-        if sum(map(len, self.ends.values())) > _MOST_MUTES:
-            self._drop_first_to_end()
+        """Add a mute. It replaces one with the same scope and start, and an end of `LIFTED` lifts all of its scope."""
+        if mute.until.tzinfo is None or (mute.start and mute.start.tzinfo is None):
+            raise UserError("a mute's times need a time zone")
+        if mute.weekly and not mute.start:
+            raise UserError("a weekly mute needs a start")
+        scope, start = scope_of(mute), mute.start.timestamp() * 1e6 if mute.start else -math.inf
+        others = [window for window in self.windows.pop(scope, ()) if window.start != start]
+        if mute.until != LIFTED:
+            self.windows[scope] = [
+                *others[-_MOST_MUTES // 100 :],
+                Window(mute.until.timestamp() * 1e6, start, mute.weekly),
+            ]
+        if len(self.windows) > _MOST_MUTES:
+            del self.windows[min(self.windows, key=lambda each: max(map(_last_end, self.windows[each])))]
+        self.added += 1
+        self.__dict__.pop("_shapes", None)
 
     def tick(self, now: datetime) -> None:
         self.clock = now.timestamp() * 1e6
 
     def cover(self, subject: Subject, time: float) -> bool:
-        """Say whether an alert is muted. A mute ends by the clock or the record's own time, whichever is later.
+        """Say whether an alert is muted. A mute goes by the clock or the record's own time, whichever is later.
 
         A network matches the entity alone: muting a scanner must not hide attacks on it.
         """
         now = max(self.clock, LIFTED.timestamp() * 1e6, -math.inf if math.isnan(time) else time)
-        patterns = list(itertools.product(*((name, None) for name in subject.normalised())))
-        return any(
-            now < ends.get(Subject(*pattern), -math.inf)
-            for network, ends in self.ends.items()
-            if network is None or _is_within(subject.entity, network)
-            for pattern in patterns
-        )
+        return any(window.holds(now) for scope in self._scopes(subject) for window in self.windows.get(scope, ()))
 
-    def _drop_first_to_end(self) -> None:
-        network = min(self.ends, key=lambda each: min(self.ends[each].values()))
-        ends = self.ends[network]
-        del ends[min(ends, key=ends.__getitem__)]
-        if not ends:
-            del self.ends[network]
+    def _scopes(self, subject: Subject) -> list[Scope]:
+        """List the scopes that would cover a subject, of the shapes that the mutes have."""
+        names = subject.normalised()
+        return [
+            Scope(Subject._make(name if wanted else None for name, wanted in zip(names, given, strict=True)), *networks)
+            for given, *networks in self._shapes
+            if _is_within(subject.entity, networks[0]) and _is_within(subject.destination, networks[1])
+        ]
+
+    @cached_property
+    def _shapes(self) -> set[tuple[tuple[bool, ...], str | None, str | None]]:
+        return {(tuple(name is not None for name in subject), one, other) for subject, one, other in self.windows}
+
+
+def scope_of(mute: Mute) -> Scope:
+    """Give what a mute covers, spelt so that two mutes of the same things are equal."""
+    is_range = "/" in (mute.destination or "")
+    destination = None if is_range else mute.destination
+    subject = Subject(mute.entity, mute.attribute, mute.attack_class, destination, mute.port, mute.service)
+    ranges = (str(_network(text)) if text else None for text in (mute.network, mute.destination if is_range else None))
+    return Scope(subject.normalised(), *ranges)
 
 
 def address(text: str | None) -> Address | None:
@@ -85,14 +127,18 @@ def address(text: str | None) -> Address | None:
     return None
 
 
-@lru_cache(4096)
-def _normalised(name: str | None) -> str | None:
-    return name and str(address(name) or name).casefold()
+def _last_end(window: Window) -> float:
+    return math.inf if window.weekly else window.end
 
 
 @lru_cache(4096)
-def _is_within(entity: str | None, network: str) -> bool:
-    return (ip := address(entity)) is not None and ip in _network(network)
+def _normalised(name: str | int | None) -> str | int | None:
+    return str(address(name) or name).casefold() if isinstance(name, str) else name
+
+
+@lru_cache(4096)
+def _is_within(entity: str | None, network: str | None) -> bool:
+    return network is None or ((ip := address(entity)) is not None and ip in _network(network))
 
 
 def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:

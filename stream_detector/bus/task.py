@@ -183,7 +183,7 @@ class TaskRun:
         if not (self._reconfigured or self.replaying):
             self._reconfigured = True
             if self.stage.reconfigure():
-                _log.info("The %s goes on with its new alert settings", self)
+                _log.info("The %s goes on with its new settings", self)
                 self._must_snapshot = True  # So that no replay crosses the change.
 
     def _has_passed(self, ends: Mapping[Lane, int]) -> bool:

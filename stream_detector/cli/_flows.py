@@ -7,14 +7,17 @@ from msgspec.structs import replace
 
 from stream_detector.cli._reading import read_with_progress, report
 from stream_detector.core.records import Records, Reject
-from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.notes import Note, NoteKind
+from stream_detector.settings.alerts import NetworkSettings
 from stream_detector.settings.reading import ReadSettings
 
 
-def read_flows(files: Sequence[Path], reading: ReadSettings, label: str | None) -> Iterator[Records]:
-    """Read flows and add their traffic windows. The label column stays as it is spelt, even if it holds numbers."""
+def read_flows(
+    files: Sequence[Path], reading: ReadSettings, network: NetworkSettings, label: str | None
+) -> Iterator[Records]:
+    """Read flows and add their history. The label column stays as it is spelt, even if it holds numbers."""
 
     def tell(news: Reject | Note) -> None:
         match news:
@@ -27,4 +30,4 @@ def read_flows(files: Sequence[Path], reading: ReadSettings, label: str | None) 
 
     reading = replace(reading, feed=reading.feed or TABLE)  # No column of a plain table is a sensor's.
     reading = replace(reading, ignore=(*reading.ignore, label)) if label else reading
-    return map(TrafficWindows().enrich, read_with_progress(files, reading, tell))
+    return map(FlowHistory(network.home_network).enrich, read_with_progress(files, reading, tell))

@@ -49,7 +49,9 @@ class StageSettings:
             from stream_detector.bus.registry import Registry
 
             detection["ingest"] = dataclasses.replace(detection["ingest"], schemas=Registry(self.registry).schemas)
-        return detection | {spec.name: spec for spec in (classifier_spec(), trainer_spec(self.training, self.refresh))}
+        return detection | {
+            spec.name: spec for spec in (classifier_spec(), trainer_spec(self.training, self.refresh, self.alerts))
+        }
 
     def prepare(self, *, whole: bool = True) -> "Layout":
         """Make the topics, and check that the pipeline was not made with other settings."""

@@ -10,7 +10,7 @@ from consumers.trainer import Trainer
 from producers.simulated_traffic import ATTACKS, QUIET_EPISODES, START, traffic_episode
 from stream_detector.core.records import Pause
 from stream_detector.core.stage import Alert, Output, Task
-from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.gasvm.model import ATTACK, Publication, version_of
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
 
@@ -32,7 +32,7 @@ def show_traffic() -> None:
                 click.echo(f"Model {version_of(publication.model)}: {publication.note}")
                 classifier.process(publication)
 
-        start, windows, outputs = start + timedelta(hours=1), TrafficWindows(), list[Output]()
+        start, windows, outputs = start + timedelta(hours=1), FlowHistory(), list[Output]()
         for number in _episodes(played):
             flows = traffic_episode(number, seed=10 + day, attacks=played, start=start)
             outputs += classifier.process(windows.enrich(flows))

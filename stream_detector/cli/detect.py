@@ -10,10 +10,11 @@ from pathlib import Path
 import click
 import msgspec
 
+from stream_detector.cli._mutes import parse_rule
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import say, tally
 from stream_detector.core.errors import UserError
-from stream_detector.settings.alerts import AlertSettings
+from stream_detector.settings.alerts import AlertSettings, MuteSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
@@ -26,7 +27,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("-o", "--output", type=_FILE, help="A .csv, .jsonl or .parquet file.  [default: CSV on standard output]")
 @click.option("--incidents", type=_FILE, help="A file for the incidents' events, as one JSON object a line.")
 @click.option("--report", "page", type=_FILE, help="An .html file for a page of charts that works offline.")
-@with_settings(reading=ReadSettings, detector=DetectorSettings, alerts=AlertSettings)
+@with_settings(reading=ReadSettings, detector=DetectorSettings, alerts=AlertSettings, muting=MuteSettings)
 def command(
     files: tuple[Path, ...],
     output: Path | None,
@@ -35,6 +36,7 @@ def command(
     reading: ReadSettings,
     detector: DetectorSettings,
     alerts: AlertSettings,
+    muting: MuteSettings,
 ) -> None:
     """Score and label every record of some files, with no Kafka.
 
@@ -52,6 +54,7 @@ def command(
     from stream_detector.core.stage import Alert, Labels
 
     _check_targets(output, incidents, page)
+    mutes = [parse_rule(rule) for rule in muting.mute]
     with ExitStack() as stack:
         write = stack.enter_context(open_output(output, inputs=files))
         events = stack.enter_context(atomic_file(incidents, inputs=files)) if incidents else None
@@ -70,7 +73,9 @@ def command(
         specs = stage_specs(detector, reading, pipeline, alerts, alerting=bool(events or reporter))
         driver = Driver(specs.values(), pipeline.groups)
         labels, columns = Counter[str](), set[str]()
-        for outputs in stack.enter_context(ahead(list(driver.send(frame)) for frame in chain(batches, [Pause()]))):
+        for outputs in stack.enter_context(
+            ahead(list(driver.send(frame)) for frame in chain(mutes, batches, [Pause()]))
+        ):
             for _, payload in outputs:
                 if isinstance(payload, Labels):
                     write(payload.table)

@@ -87,6 +87,9 @@ def _describe(status: dict[str, Any]) -> Iterator["RenderableType"]:
         yield _table("Severity|Station|Attribute|Kind|Value|Since (UTC)", map(_incident, incidents[:_ROWS]))
     elif status["open_incidents"] and not status["alerts"]:
         yield "\nNo incident is open"
+    if hosts := status["hosts"][:_ROWS]:
+        yield "\nInside hosts, by what they have done lately"
+        yield _table("Host|Risk|For", ((row["host"], f"{row['risk']:.0f}", ", ".join(row["classes"])) for row in hosts))
     if alerts := status["alerts"]:
         yield "\nIntrusion alerts"
         yield _table("Severity|Source|Destination|Class|Flows|Last", map(_alert, alerts[:_ROWS]))
@@ -113,6 +116,8 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
             f"Model {model['version']}: published {_ago(model['published'])}, F-measure {model['f_measure']:.3f}, "
             f"{kept} of {kept + len(model['dropped'])} features"
         )
+        if (share := model["unfamiliar_share"]) > 0.5:
+            yield f"The model does not fit: {share:.0%} of recent flows are unlike those that it was trained on"
     if status["unmeasured"]:
         yield f"No metrics from some workers of: {', '.join(status['unmeasured'])}. Give their addresses with --from"
 
@@ -135,7 +140,7 @@ def _since(start: float | None) -> str:
 
 
 def _alert(row: dict[str, Any]) -> tuple[object, ...]:
-    what = row["class"] if row["severity"] == "high" else row["reason"]
+    what = row["reason"] if row["class"] in ("outlier", "suspicious") else row["class"]
     last = _ago(row["time"]) if row["time"] else "earlier"
     return row["severity"], row["source"], row["destination"], what, f"{row['flows']:,.0f}", last
 

@@ -12,6 +12,7 @@ import msgspec
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._terminal import printable, say
 from stream_detector.core.errors import UserError
+from stream_detector.settings.alerts import NetworkSettings
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.settings.training import LabelSettings, TrainingSettings
 
@@ -27,7 +28,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path), metavar="FILE...")
 @click.option("-o", "--output", type=_FILE, required=True, help="The model file to write.")
 @click.option("--summary", type=_FILE, help="A file for the report, as JSON.")
-@with_settings(labels=LabelSettings, training=TrainingSettings, reading=ReadSettings)
+@with_settings(labels=LabelSettings, training=TrainingSettings, reading=ReadSettings, network=NetworkSettings)
 def command(
     files: tuple[Path, ...],
     output: Path,
@@ -35,6 +36,7 @@ def command(
     labels: LabelSettings,
     training: TrainingSettings,
     reading: ReadSettings,
+    network: NetworkSettings,
 ) -> None:
     """Learn to name attacks from labelled flows.
 
@@ -53,7 +55,7 @@ def command(
     with ExitStack() as stack:  # Opened first, so that a bad path is refused before the long part.
         model_file = stack.enter_context(atomic_file(output, inputs=files))
         summary_file = stack.enter_context(atomic_file(summary, inputs=files)) if summary else None
-        reservoir, found = _read(files, labels, reading, training.search_seed)
+        reservoir, found = _read(files, labels, reading, network, training.search_seed)
         rows = reservoir.rows()
         say(f"Learning from {len(rows):,} of {sum(reservoir.seen.values()):,} labelled rows")
         with _progress() as progress:
@@ -75,7 +77,7 @@ def command(
 
 
 def _read(
-    files: Sequence[Path], given: LabelSettings, reading: ReadSettings, seed: int
+    files: Sequence[Path], given: LabelSettings, reading: ReadSettings, network: NetworkSettings, seed: int
 ) -> tuple["Reservoir", LabelSettings]:
     import numpy as np
     import polars as pl
@@ -87,7 +89,7 @@ def _read(
 
     reservoir, rng, found = Reservoir(MOST_ROWS), np.random.default_rng(seed), given
     flow_features: set[tuple[str, ...]] = set()
-    for records in read_flows(files, reading, given.label):
+    for records in read_flows(files, reading, network, given.label):
         label, texts = _label_column(records, given.label), list[str]()
         found = LabelSettings(label, given.benign or (records.benign_class if label == records.class_column else None))
         if feed_named(records.feed).scores_text:  # Its format has fixed the features.

@@ -10,6 +10,7 @@ Ints = NDArray[np.int64]
 Ints32 = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Floats32 = NDArray[np.float32]
+Floats16 = NDArray[np.float16]
 Structured = NDArray[np.void]  # An array with named fields.
 Row = Any  # One element of such an array, whose fields a kernel reads and writes as attributes.
 

@@ -61,8 +61,13 @@ class Mute(Struct, frozen=True, tag="mute"):
     until: datetime
     entity: str | None = None
     attribute: str | None = None
-    network: str | None = None
-    attack_class: str | None = None
+    network: str | None = None  # A range of sources.
+    attack_class: str | None = None  # Or a behaviour.
+    destination: str | None = None  # An address or a range.
+    port: int | None = None
+    service: str | None = None
+    start: datetime | None = None
+    weekly: bool = False  # Whether the time from the start to the end comes again each week.
 
 
 class Carried(Struct, frozen=True):

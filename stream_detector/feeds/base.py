@@ -51,6 +51,7 @@ class Judgement(NamedTuple):
     reasons: pl.Series  # Null where a record is not flagged.
     faults: pl.DataFrame | None  # A row for each `feature` at fault in a flagged `record`, worst first.
     usual_ranges: Callable[[], Ranges]  # A function, since few callers need them.
+    details: Any = None  # Whatever more the feed's own alerter needs.
 
 
 class Stateful(Protocol):
@@ -69,6 +70,10 @@ class Extractor(Stateful, Protocol):
     """Computes one shard's features. They must not depend on how the records were batched."""
 
     def extract(self, records: Records) -> Extraction: ...
+
+    def reconfigure(self) -> bool:
+        """Learn that a replay is over, and say whether that changes the state."""
+        return False
 
     def entity_counts(self) -> EntityCounts:
         return EntityCounts()

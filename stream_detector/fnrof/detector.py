@@ -30,10 +30,12 @@ class Detector:
     def score_learn(self, names: tuple[str, ...], records: Floats) -> Verdicts:
         return self._verdicts(len(records), list(self.scored_blocks(names, records)))
 
-    def scored_blocks(self, names: tuple[str, ...], records: Floats) -> Iterator[tuple[Ints, Merged]]:
+    def scored_blocks(
+        self, names: tuple[str, ...], records: Floats, *, floods: bool = False
+    ) -> Iterator[tuple[Ints, Merged]]:
         """Score and learn a block at a time, yielding the rows that could be scored and their scores."""
         rows = np.flatnonzero(with_values(records))
-        for block, view_scores in self.preprocessor.blocks(names, records, rows):
+        for block, view_scores in self.preprocessor.blocks(names, records, rows, floods=floods):
             here, rows = rows[: len(block)], rows[len(block) :]
             scores = self.counter.score_learn(block)
             if view_scores and scores:

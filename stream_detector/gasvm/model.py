@@ -31,6 +31,7 @@ class Model(Struct, frozen=True, tag="gasvm-1"):
     calibration: Calibration
     profile: BenignProfile
     summary: Summary
+    familiar: bool = False
 
     def __post_init__(self) -> None:
         if self.benign not in self.classes or len(self.classes) < 2:
@@ -82,7 +83,7 @@ class Classifier:
             verdicts[harmless] = self._novelty.is_novel(table.filter(harmless))  # 0 is benign, and 1 suspicious.
         predicted = pl.Series("predicted", model.classes).gather(chosen)
         confidence = pl.Series("confidence", model.calibration.confidence(scores).round(4))
-        return pl.DataFrame([predicted, _VERDICTS.gather(verdicts), confidence])
+        return pl.DataFrame([predicted, _VERDICTS.gather(verdicts), confidence, pl.Series("unfamiliar", verdicts == 1)])
 
     def _check(self, table: pl.DataFrame) -> None:
         needed = (*self.model.profile.features, *self.model.features)

@@ -30,11 +30,14 @@ class BenignProfile(Struct, frozen=True):
     examples: Floats32  # One row a feature, one column a benign flow.
     quantiles: Floats  # One row a sign of novelty: its sorted values among held-out benign flows.
     cut: float
+    closed: tuple[int, ...] = ()  # Text features in which held-out benign flows hardly ever had a new value.
 
     def __post_init__(self) -> None:
         tables = self.examples, self.fnrof.records.T, self.quantiles
         if [table.shape[:-1] for table in tables] != [(len(self.features),)] * 2 + [(len(_SIGN_WEIGHTS),)]:
             raise ValueError("the benign profile's arrays do not fit each other")
+        if not all(0 <= index < len(self.features) for index in self.closed):
+            raise ValueError("the benign profile's features do not fit each other")
         if not (self.examples.size and 0 < len(self.fnrof.records) <= _FNROF_ROWS):
             raise ValueError("the benign profile has no flows, or too many")
 
@@ -44,7 +47,9 @@ class Novelty:
         self._profile, self._fnrof = profile, FrozenFNROF(profile.fnrof)
 
     def is_novel(self, table: pl.DataFrame) -> Bools:
-        return _surprise(self._profile.quantiles, self.signs(table)) > self._profile.cut
+        profile = self._profile
+        new_text = (encode([profile.features[index] for index in profile.closed], table) < 0).any(axis=1)
+        return np.asarray(new_text | (_surprise(profile.quantiles, self.signs(table)) > profile.cut))
 
     def signs(self, table: pl.DataFrame) -> Floats:
         """Give one row a sign of novelty, and one column a flow."""
@@ -67,7 +72,9 @@ def profile_benign(table: pl.DataFrame, known: Bools, held_out: pl.DataFrame, ra
     signs = Novelty(profile).signs(held_out)
     quantiles = np.quantile(signs, np.linspace(0, 1, min(len(held_out), _QUANTILES)), axis=1).T.copy()
     cut = np.quantile(_surprise(quantiles, signs), 1 - rate, method="higher")
-    return replace(profile, quantiles=quantiles, cut=float(cut))
+    texts = [index for index, feature in enumerate(features) if isinstance(feature, Text)]
+    closed = [index for index in texts if (encode([features[index]], held_out) < 0).mean() <= rate / len(texts) / 2]
+    return replace(profile, quantiles=quantiles, cut=float(cut), closed=tuple(closed))
 
 
 def _ranged(column: pl.Series) -> Number:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stream_detector.alerts.intrusion import FlowVerdict, IntrusionAlert
+from stream_detector.alerts.intrusion import IntrusionAlert, Severity
 from stream_detector.bus.observer import Work
 from stream_detector.core.codec import MAGIC
 from stream_detector.core.metrics import catalogue
@@ -12,6 +12,7 @@ from stream_detector.core.metrics.samples import Counters, Sample
 from stream_detector.core.records import Reject
 from stream_detector.core.stage import Stage
 from stream_detector.feeds.flows.metrics import MOST_CLASSES, IntrusionMetrics
+from stream_detector.feeds.flows.model_alerts import MISMATCH
 from stream_detector.gasvm.model import ATTACK, BENIGN, SUSPICIOUS, Classifier
 from stream_detector.metrics.recent import REJECTS_IN_A_ROW
 from stream_detector.metrics.worker import StageMetrics
@@ -24,7 +25,8 @@ class ClassifierMetrics(StageMetrics):
         super().__init__(counters)
         self._alerts = IntrusionMetrics(counters)
         self._classes, self._features = NameLimit(MOST_CLASSES), NameLimit(MOST_FEATURES)
-        self._alerts.expect(SUSPICIOUS, FlowVerdict.SUSPICIOUS)
+        self._alerts.expect(SUSPICIOUS, Severity.LOW)
+        self._alerts.expect(MISMATCH.name, Severity.MEDIUM)
 
     def count(self, work: Work) -> None:
         for _, payload in work.outputs:
@@ -36,6 +38,7 @@ class ClassifierMetrics(StageMetrics):
         yield from self._alerts.gauges({shard: state.alerts for shard, state in states.items()})
         for shard, state in states.items():
             yield catalogue.REJECTING.sample(stages[shard].rejecting, shard)
+            yield catalogue.UNFAMILIAR.sample(state.fit.unfamiliar_share, shard)
             for verdict in (BENIGN, SUSPICIOUS, ATTACK):
                 yield catalogue.VERDICTS.sample(state.verdicts.get(verdict, 0), shard, verdict)
         if armed := [shard for shard, stage in stages.items() if stage.classifier]:
@@ -47,7 +50,7 @@ class ClassifierMetrics(StageMetrics):
         model, summary = classifier.model, classifier.model.summary
         for name in model.classes:
             if name != model.benign:
-                self._alerts.expect(name, FlowVerdict.ATTACK)
+                self._alerts.expect(name, Severity.HIGH)
         yield catalogue.MODEL.sample(1, classifier.version)
         yield catalogue.MODEL_F.sample(summary.with_search.macro_f_measure)
         for name, measures in summary.with_search.classes.items():

@@ -73,6 +73,7 @@ def summarise(
         "model": _model(samples),
         "open_incidents": samples.sums(catalogue.OPEN_INCIDENTS, "severity"),
         "incidents": _incidents(samples),
+        "hosts": _hosts(samples),
         "alerts": sorted(
             samples.rows(flows=catalogue.FLOOD_FLOWS, time=catalogue.FLOOD_TIME),
             key=lambda row: (-_IDS_SEVERITIES.index(row["severity"]), -(row["time"] or 0) // 60, -row["flows"]),
@@ -108,9 +109,22 @@ def _model(samples: _Samples) -> Row | None:
         "version": ", ".join(versions),
         "published": max(samples.values(catalogue.MODEL_TIME)),
         "f_measure": max(samples.values(catalogue.MODEL_F)),
+        "unfamiliar_share": max(samples.values(catalogue.UNFAMILIAR), default=0),
         "features": [name for name, kept in mask.items() if kept],
         "dropped": [name for name, kept in mask.items() if not kept],
     }
+
+
+def _hosts(samples: _Samples) -> list[Row]:
+    """Rank inside hosts by what they have done lately."""
+    by_host = defaultdict(list)
+    for row in sorted(samples.rows(risk=catalogue.HOST_RISK), key=lambda row: -row["risk"]):
+        by_host[row["host"]].append(row)
+    hosts: list[Row] = [
+        {"host": host, "risk": round(sum(row["risk"] for row in rows), 1), "classes": [row["class"] for row in rows]}
+        for host, rows in by_host.items()
+    ]
+    return sorted(hosts, key=lambda row: -row["risk"])
 
 
 def _incidents(samples: _Samples) -> list[Row]:

@@ -1,13 +1,39 @@
 """What is remembered of entities, and which of their outliers become incidents."""
 
+import ipaddress
 from typing import Annotated
 
 from msgspec import Struct
 
+from stream_detector.core.errors import UserError
 from stream_detector.settings import setting
 
 
-class AlertSettings(Struct, frozen=True):
+class NetworkSettings(Struct, frozen=True):
+    """Which hosts are the watched network's own."""
+
+    home_network: Annotated[
+        tuple[str, ...], setting("Inside addresses, if they are not to be worked out. Repeatable.", metavar="CIDR")
+    ] = ()
+
+    def __post_init__(self) -> None:
+        for text in self.home_network:
+            try:
+                ipaddress.ip_network(text, strict=False)
+            except ValueError:
+                raise UserError(f"bad value {text!r} for --home-network. Expected a range, as 10.1.0.0/16.") from None
+
+
+class MuteSettings(Struct, frozen=True):
+    """What raises no alert when files are read. A pipeline takes its mutes from the `mute` command."""
+
+    mute: Annotated[
+        tuple[str, ...],
+        setting("Alerts to leave out, as 'entity=10.0.0.5 port=873'. See `mute` for keys. Repeatable.", metavar="RULE"),
+    ] = ()
+
+
+class AlertSettings(NetworkSettings, frozen=True):
     """Every worker of a pipeline must agree on these, unless they are changeable."""
 
     max_entities: Annotated[

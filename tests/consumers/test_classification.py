@@ -13,7 +13,7 @@ from producers.simulated_traffic import START
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute, Pause, Tick
-from stream_detector.core.stage import Messages, Task
+from stream_detector.core.stage import Messages, Routed, Task
 from stream_detector.gasvm.model import Classifier, Publication, version_of
 from stream_detector.gasvm.training import train
 from stream_detector.settings.training import RefreshSettings
@@ -25,7 +25,7 @@ MINUTE = timedelta(minutes=1)
 
 def payloads(stage, *frames):
     outputs = (stage.tick(frame.time) if isinstance(frame, Tick) else stage.process(frame) for frame in frames)
-    return [output.payload for some in outputs for output in some]
+    return [payload for some in outputs for _, payload in some if not isinstance(payload, Routed)]
 
 
 def published(data):
@@ -207,3 +207,13 @@ def test_the_sample_is_bounded_and_the_same_however_it_was_cut():
 def test_unusable_labelled_records_are_refused(change, cause):
     with pytest.raises(UserError, match=cause):
         new_trainer(traffic(), replace(traffic(), **change))
+
+
+def test_a_correction_to_benign_mutes_its_like_in_every_shard_and_another_lifts_that():
+    flows, trainer = enriched(seed=1), new_trainer()
+    scan = [alert for alert in alerts_of(model_file(), flows) if alert["rule"]["name"] == "port_scan"][-1]
+    outputs = trainer.process(as_messages(scan | {"class": "Benign"}, scan | {"class": "port_scan"}))
+    allow, lift = (payload for _, payload in outputs)
+    assert allow.shard is None
+    assert attacks(alerts_of(model_file(), allow.frame, flows)) == {"syn_flood"}
+    assert attacks(alerts_of(model_file(), allow.frame, lift.frame, flows)) == set(KNOWN)

@@ -140,7 +140,7 @@ def test_a_reducer_that_lost_its_state_closes_what_was_open_and_keeps_its_mutes(
     closes = [alert.message() for _, alert in new.salvage(Remains(durable, state, alerts, NOW))]
     assert sorted(event["id"] for event in closes) == sorted(unclosed(told))
     assert {(event["event"], event["outcome"]) for event in closes} == {("close", "new warm-up")}
-    assert new.snapshot().mutes.ends == old.snapshot().mutes.ends != {}
+    assert new.snapshot().mutes.windows == old.snapshot().mutes.windows != {}
 
 
 def test_a_classifier_that_lost_its_state_keeps_its_mutes():

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from producers.simulated_traffic import START
 from stream_detector.alerts.mutes import Mutes
@@ -15,19 +16,20 @@ from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Judgement
 from stream_detector.feeds.flows import FLOWS
 from stream_detector.feeds.flows.alert_groups import AlertGroupsState
-from stream_detector.feeds.flows.alerter import OutlierAlerter
+from stream_detector.feeds.flows.alerter import FlowAlerter
 from stream_detector.feeds.flows.record import SCHEMA, flow_records
 from stream_detector.fnrof.approximations import Label, Verdicts
 from tests.traffic import ALERT_SCHEMA
 
 FLOW = {"entity": "128.232.110.120", "source_port": 34855, "destination": "66.35.250.204", "destination_port": 80}
 FLOW |= {"time": START, "protocol": "tcp", "service": "http", "state": "S0", "source_bytes": 60.0}
-LATER = START + timedelta(hours=1)
+MINUTE, LATER = timedelta(minutes=1), START + timedelta(hours=1)
+NORMAL = {"label": "normal"}
 
 
-def raised(alerts, *changes):
+def raised(alerts, *changes, live=False):
     records = flow_records(pl.DataFrame([FLOW | change for change in changes], SCHEMA))
-    return raised_by(alerts, records, [change.get("label", "outlier") for change in changes])
+    return raised_by(alerts, replace(records, live=live), [change.get("label", "outlier") for change in changes])
 
 
 def raised_by(alerts, records, labels):
@@ -39,8 +41,12 @@ def raised_by(alerts, records, labels):
     return [alert.message() for alert in alerts.process(0, Judgement(records, verdicts, reasons, faults, dict))]
 
 
+def said(alerts):
+    return [alert.message() for alert in alerts]
+
+
 def new_alerter():
-    return OutlierAlerter(Task(), Mutes())
+    return FlowAlerter(Task(), Mutes())
 
 
 def counts(bodies):
@@ -54,7 +60,7 @@ def mutes():
 
 @pytest.fixture
 def alerts(mutes):
-    return OutlierAlerter(Task(), mutes)
+    return FlowAlerter(Task(), mutes)
 
 
 def test_an_alert_is_ecs_with_the_published_community_id(alerts):
@@ -92,45 +98,115 @@ def test_flows_with_no_addresses_or_times(alerts):
     records = Records(
         FLOWS, pl.DataFrame({"protocol_type": ["tcp"] * 2, "service": "IRC"}), (Attribute("protocol_type"),)
     )
-    bodies = raised_by(alerts, records, ["outlier"] * 2)
+    bodies = raised_by(alerts, records, ["outlier"] * 2) + said(alerts.pause())
     ALERT_SCHEMA.validate(bodies[-1])
     assert counts(bodies) == [2]
     assert bodies[-1]["network"] == {"transport": "tcp", "iana_number": "6", "protocol": "irc"}
 
 
 def test_a_flood_alerts_at_once_and_then_counts_under_one_id(alerts):
-    bodies = raised(alerts, *({"destination_port": n, "time": START + timedelta(milliseconds=n)} for n in range(1000)))
-    assert [body["stream_detector"]["count"] for body in bodies] == [2**n for n in range(10)]
-    (last,) = alerts.pause()
-    assert counts([*bodies, last.message()]) == [1000]
-    assert last.message()["event"]["end"] == "2026-01-05T09:00:00.999000Z"
+    bodies = raised(alerts, *({"destination_port": n, "time": START + timedelta(milliseconds=n)} for n in range(1200)))
+    assert [body["stream_detector"]["count"] for body in bodies] == [1, 10, 100, 1000]
+    (last,) = said(alerts.pause())
+    ALERT_SCHEMA.validate(last)
+    assert counts([*bodies, last]) == [1200]
+    assert last["event"]["end"] == "2026-01-05T09:00:01.199000Z"
+    assert last["stream_detector"]["totals"]["source_bytes"] == 1200 * 60
+    assert last["stream_detector"]["distinct"] == {"sources": 1, "destinations": 1, "ports": pytest.approx(1200, 0.1)}
     assert alerts.pause() == []
 
 
-def test_a_pause_ends_a_flood_with_its_last_count(alerts):
-    assert counts(raised(alerts, {}, {}, {}, {"time": LATER})) == [3, 1]
+def test_the_flows_own_time_updates_an_alert_and_then_closes_it(alerts):
+    raised(alerts, *[{}] * 50)
+    (update,) = raised(alerts, *[NORMAL | {"time": START + 2 * MINUTE}] * 256)
+    (close,) = raised(alerts, *[NORMAL | {"time": START + 6 * MINUTE}] * 256)
+    assert [(each["stream_detector"]["count"], each["stream_detector"]["status"]) for each in (update, close)] == [
+        (50, "open"),
+        (50, "closed"),
+    ]
+    assert raised(alerts, {"time": LATER})[0]["event"]["id"] != close["event"]["id"]
 
 
-def test_a_crowd_of_sources_shares_an_alert(alerts):
-    bodies = raised(alerts, *({"entity": f"10.0.{n // 250}.{n % 250}"} for n in range(520)))
-    assert counts(bodies) == [1] * 8 + [512]
-    ALERT_SCHEMA.validate(bodies[-1])
-    assert bodies[-1]["message"] == "outlier from many sources to 66.35.250.204 (512 flows)"
-    assert "source" not in bodies[-1]
+def test_a_long_flow_that_is_logged_late_joins_its_alert(alerts):
+    late = {"time": START - 5 * 60 * MINUTE, "duration": 5 * 3600.0}
+    assert counts(raised(alerts, {}, late, {}) + said(alerts.pause())) == [3]
 
 
-def test_a_sweep_says_that_it_has_other_targets(alerts):
-    assert raised(alerts, {}, {"destination": "10.0.0.1"})[-1]["message"].endswith("250.204 and others (2 flows)")
+@pytest.mark.parametrize("wrong", [{"entity": "10.9.9.9"}, {}, NORMAL], ids=["other host", "same host", "normal"])
+@pytest.mark.parametrize("years", [5, -5])
+def test_a_flow_with_a_wrong_time_has_no_effect_on_others(wrong, years):
+    def others(odd):
+        flows = [{"time": START + n * MINUTE / 20, **({} if n % 50 == 0 else NORMAL)} for n in range(1000)]
+        bodies = raised(new_alerter(), *flows[:70], odd, *flows[70:], *[NORMAL | {"time": LATER}] * 256)
+        ours = [body for body in bodies if body["@timestamp"].startswith("2026")]
+        return len(ours), ours[-1]
+
+    expected = others(NORMAL | {"time": START + 3.5 * MINUTE})
+    assert expected[0] > 3
+    assert others(wrong | {"time": START + timedelta(days=365 * years)}) == expected
 
 
-def test_a_count_is_brought_up_to_date_as_the_flows_time_passes(alerts):
-    assert counts(raised(alerts, *[{}] * 50, {"label": "normal", "time": START + timedelta(minutes=1)})) == [50]
+def test_ticks_time_a_live_alert_with_ever_rarer_updates(alerts):
+    bodies = []
+    for step in range(400):  # A flow every two minutes for ten hours, and then none.
+        bodies += said(alerts.tick(now := START + 2 * step * MINUTE))
+        bodies += raised(alerts, *[{"time": now - MINUTE}] * (step < 300), live=True) + said(alerts.pause())
+    assert counts(bodies) == [300]
+    assert len(bodies) <= 8
+    assert (bodies[-1]["stream_detector"]["status"], bodies[-1]["event"]["created"]) == (
+        "closed",
+        "2026-01-05T09:00:00.000000Z",
+    )
 
 
-def test_memory_is_bounded_and_counts_come_without_ticks(alerts):
-    assert counts(raised(alerts, {}, {}, {}, *[{"label": "normal"}] * 10_000)) == [3]
+@pytest.mark.parametrize("live", [False, True])
+def test_ticks_close_no_alert_of_old_flows_but_a_live_feed_that_stops_is_brought_up_to_date(alerts, live):
+    now = START + timedelta(days=30)
+    alerts.tick(now)
+    raised(alerts, {}, {}, {}, live=live)
+    assert alerts.tick(now + MINUTE / 10) == []
+    assert counts(said(alerts.tick(now + 600 * MINUTE))) == [3] * live
+    assert len(alerts.open_alerts()) == 1
+
+
+def test_a_crowd_of_sources_shares_an_alert_that_names_the_commonest(alerts):
+    crowd = [{"entity": "10.7.7.7" if n > 400 and n % 5 == 0 else f"10.0.{n // 250}.{n % 250}"} for n in range(2008)]
+    bodies = raised(alerts, *crowd) + said(alerts.pause())
+    assert counts(bodies) == [1] * 8 + [2000]
+    ALERT_SCHEMA.validate(last := bodies[-1])
+    sources = last["stream_detector"]["distinct"]["sources"]
+    assert sources == pytest.approx(1680, 0.1)
+    assert last["message"] == f"outlier from {sources:,} sources to 66.35.250.204 (2,000 flows)"
+    assert "source" not in last
+    assert {"10.7.7.7", "10.0.0.8", "66.35.250.204"} <= set(last["related"]["ip"])
+
+
+def test_a_sweep_names_its_subnet(alerts):
+    last = raised(alerts, *({"destination": f"10.0.2.{n}"} for n in range(10)))[-1]
+    assert last["message"] == "outlier from 128.232.110.120 to 10 hosts, most in 10.0.2.0/24 (10 flows)"
+
+
+def test_memory_is_bounded_and_counts_come_without_times(alerts):
+    untimed = {"time": None}
+    assert counts(raised(alerts, *[untimed] * 3, *[NORMAL | untimed] * 11_000)) == [3]
     raised(alerts, *({"entity": f"a{n}", "destination": f"b{n}"} for n in range(4200)))
-    assert len(alerts.snapshot().groups) == len(alerts.snapshot().sources) == 4096
+    assert len(alerts.snapshot().all_groups()) <= len(alerts.snapshot().crowds) == 4096
+
+
+def test_a_mute_or_a_resolution_closes_an_open_alert(alerts, mutes):
+    muted, resolved, _ = raised(alerts, {}, {"entity": "10.0.0.2"}, {"entity": "10.0.0.3"})
+    mutes.add(Mute(LATER, FLOW["entity"], port=80))
+    closed = said(alerts.tick(START) + alerts.resolve(resolved["event"]["id"]))
+    assert [(each["event"]["id"], each["stream_detector"]["status"]) for each in closed] == [
+        (each["event"]["id"], "closed") for each in (muted, resolved)
+    ]
+    assert [alert.first.source for alert in alerts.open_alerts()] == ["10.0.0.3"]
+
+
+@pytest.mark.parametrize(("days", "muted"), [(-7, False), (0, True), (1, False), (7, True), (700, True)])
+def test_a_weekly_mute_comes_again(alerts, mutes, days, muted):
+    mutes.add(Mute(LATER, FLOW["entity"], start=START, weekly=True))
+    assert len(raised(alerts, {"time": START + timedelta(days=days, minutes=5)})) == (not muted)
 
 
 @pytest.mark.parametrize(
@@ -144,6 +220,14 @@ def test_memory_is_bounded_and_counts_come_without_ticks(alerts):
         ({"attribute": "repeats_2s"}, True),
         ({"attribute": "Repeats_2S"}, True),
         ({"attribute": "repeats_1m"}, False),
+        ({"destination": FLOW["destination"], "port": 80}, True),
+        ({"destination": FLOW["destination"], "port": 81}, False),
+        ({"destination": FLOW["entity"]}, False),
+        ({"destination": "66.35.0.0/16", "service": "HTTP"}, True),
+        ({"destination": "66.36.0.0/16"}, False),
+        ({"service": "ssh"}, False),
+        ({"start": START - MINUTE}, True),
+        ({"start": START + MINUTE}, False),
     ],
 )
 def test_mutes(alerts, mutes, fields, muted):
@@ -175,8 +259,8 @@ def test_a_mute_is_lifted_in_any_letter_case_for_flows_that_are_old_or_have_no_t
 
 
 def test_a_mute_that_a_snapshot_holds_as_it_was_typed_still_matches():
-    stored = codec.encode({"ends": {None: {(None, None, "Outlier"): LATER.timestamp() * 1e6}}})
-    assert raised(OutlierAlerter(Task(), codec.decode(stored, Mutes)), {}) == []
+    stored = codec.encode({"windows": {((None, None, "Outlier"), None): [[LATER.timestamp() * 1e6]]}})
+    assert raised(FlowAlerter(Task(), codec.decode(stored, Mutes)), {}) == []
 
 
 @pytest.mark.parametrize("ending", ["lifted", "tick", "flow"])
@@ -192,16 +276,16 @@ def test_a_mute_ends(alerts, mutes, ending):
 flows = st.fixed_dictionaries(
     {
         "entity": st.sampled_from([f"10.0.0.{n}" for n in range(12)]),
-        "time": st.sampled_from([START, START + timedelta(minutes=4), LATER, None]),
+        "time": st.sampled_from([START, START + timedelta(minutes=4), LATER, START + timedelta(days=900)]),
         "label": st.sampled_from(["outlier", "outlier", "normal"]),
     }
 )
 
 
-@given(st.lists(flows, min_size=20, max_size=60), st.integers(0, 20))
+@given(st.lists(flows, min_size=20, max_size=60), st.integers(0, 200))
 def test_cutting_and_restoring_change_nothing(changes, cut):
+    changes = [change for change in changes for _ in range(7)]
     first, second = new_alerter(), new_alerter()
     before = raised(first, *changes[:cut])
     second.restore(codec.decode(codec.encode(first.snapshot()), AlertGroupsState))
-    cut_up, whole = before + raised(second, *changes[cut:]), raised(new_alerter(), *changes)
-    assert [body | {"@timestamp": 0} for body in cut_up] == [body | {"@timestamp": 0} for body in whole]
+    assert before + raised(second, *changes[cut:]) == raised(new_alerter(), *changes)

@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Records
 from stream_detector.feeds.flows import FLOWS
+from stream_detector.feeds.flows.history import FlowHistory, HistoryState
 from stream_detector.feeds.flows.record import SCHEMA, flow_records
-from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 
@@ -26,7 +26,7 @@ def records(flows):
 
 
 def enriched(flows):
-    return TrafficWindows().enrich(records(flows)).table
+    return FlowHistory().enrich(records(flows)).table
 
 
 @st.composite
@@ -71,11 +71,11 @@ def test_the_papers_features_equal_a_recount(flows):
 
 @given(logs(), st.lists(st.integers(0, 250), max_size=4))
 def test_neither_batches_nor_restores_change_the_output(flows, cuts):
-    windows, parts = TrafficWindows(), []
+    windows, parts = FlowHistory(), []
     for start, end in pairwise([0, *sorted(cuts), 250]):
         parts.append(windows.enrich(records(flows[start:end])).table)
-        saved, windows = codec.encode(windows.snapshot()), TrafficWindows()
-        windows.restore(codec.decode(saved, TrafficState))
+        saved, windows = codec.encode(windows.snapshot()), FlowHistory()
+        windows.restore(codec.decode(saved, HistoryState))
     assert_frame_equal(pl.concat(parts), enriched(flows), check_exact=True)
 
 
@@ -102,17 +102,17 @@ def test_unanswered_udp_is_no_syn_error_and_icmp_goes_by_its_type():
 
 
 def test_a_spoofed_flood_is_counted_in_fixed_memory():
-    windows = TrafficWindows()
+    windows = FlowHistory()
     windows.enrich(records([flow()] * 100))
-    size = len(codec.encode(windows.snapshot()))
+    size = len(codec.encode(windows.snapshot().traffic))
     flood = records([flow()]).table.sample(200_000, with_replacement=True)
     table = windows.enrich(flow_records(flood.with_columns(entity=pl.int_range(pl.len())))).table
     assert table["flows_to_host_2s"][-1] == 200_100
-    assert len(codec.encode(windows.snapshot())) == size
+    assert len(codec.encode(windows.snapshot().traffic)) == size
 
 
 def test_other_formats_and_enriched_records_pass_through():
     other = Records(FLOWS, pl.DataFrame({"duration": [1.0]}), (Attribute("duration"),))
-    done = TrafficWindows().enrich(records([flow()]))
-    assert TrafficWindows().enrich(other) is other
-    assert TrafficWindows().enrich(done) is done
+    done = FlowHistory().enrich(records([flow()]))
+    assert FlowHistory().enrich(other) is other
+    assert FlowHistory().enrich(done) is done

@@ -29,7 +29,7 @@ from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Mute, Records, Tick
 from stream_detector.core.stage import Lane, Task, Topic
 from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.traffic import TrafficWindows
+from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.gasvm.model import Publication
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
@@ -71,7 +71,7 @@ def feed_records(feed):
 
 
 def small_model():
-    rows = labelled_rows(TrafficWindows().enrich(traffic(("port_scan",))), "class").sample(300, seed=0)
+    rows = labelled_rows(FlowHistory().enrich(traffic(("port_scan",))), "class").sample(300, seed=0)
     return codec.encode(train(rows.drop(CLASS), rows[CLASS], NO_SEARCH))
 
 

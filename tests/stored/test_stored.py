@@ -36,6 +36,7 @@ def samples(request):
 
 def carried_on(samples, feed, name):
     stage = restored(name, samples[f"{feed}-{name}-snapshot"])
+    stage.reconfigure()
     return stage, [output for frame in frames_of(samples, feed, name) for output in take(name, stage, frame)]
 
 
@@ -43,12 +44,13 @@ def carried_on(samples, feed, name):
 @pytest.mark.parametrize("first", ["ingest", "mapper", "reducer"])
 def test_old_frames_and_snapshots_lead_to_labels_with_no_warm_up(samples, feed, first):
     _, outputs = carried_on(samples, feed, first)
+    own_context = [codec.encode(output.payload) for output in outputs if output.lane.topic is Topic.CONTEXT]
     for name in STAGES[feed][STAGES[feed].index(first) + 1 : 3]:
         stage = restored(name, samples[f"{feed}-{name}-snapshot"])
         frames = [
             codec.encode(output.payload) for output in outputs if output.lane.topic in (Topic.SUBSETS, Topic.SCORES)
         ]
-        context = frames_of(samples, feed, name)[:1] if name == "reducer" else []
+        context = (own_context or frames_of(samples, feed, name)[:1]) if name == "reducer" else []
         outputs = [output for frame in context + frames for output in take(name, stage, frame)]
     (labels,) = (output.payload.table for output in outputs if isinstance(output.payload, Labels))
     assert labels["row"].to_list() == list(range(BEFORE, BEFORE + AFTER))

@@ -86,9 +86,13 @@ LAST_ALERT = _metric("ids_last_alert_timestamp_seconds", "class severity", "When
 _FLOOD = "source destination class severity reason"
 FLOOD_FLOWS = _metric("ids_source_flows", _FLOOD, "Flows in a source's latest alert of a class.")
 FLOOD_TIME = _metric("ids_source_alert_timestamp_seconds", _FLOOD, "When that alert was last raised or updated.")
+HOST_RISK = _metric(
+    "ids_host_risk", "host class", "An inside host's points for its worst alert of a class. They halve in a day."
+)
 
 # The classifier.
 VERDICTS = _metric("verdicts_total", "shard verdict", "Flows classified: benign, suspicious or attack.")
+UNFAMILIAR = _metric("model_unfamiliar_share", "shard", "The share of recent flows that is unlike those of training.")
 MODEL = _metric("model_info", "version", "1 for the model in force.")
 MODEL_TIME = _metric("model_published_timestamp_seconds", "", "When it was published.")
 MODEL_F = _metric("model_f_measure", "", "Its mean F-measure over the classes, on held-out flows.")

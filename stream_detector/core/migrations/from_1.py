@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.core.migrations import from_1_sources
+from stream_detector.core.migrations import from_1_flows, from_1_sources
 
 Plain = dict[str, Any]
 
@@ -80,6 +80,9 @@ def _context(frame: Plain) -> None:
         columns[-1] = np.nan_to_num(columns[-1])
         found = np.stack(columns, axis=-1).view(_FINDINGS)[..., 0]
         frame["evidence"] = {"names": findings["names"], "found": found, "decided": evidence["decided"]}
+    elif evidence:
+        values = _array(evidence["values"]).clip(-(2**15), 2**15).astype(np.float16)
+        frame["evidence"] = {"names": evidence["names"], "values": values}
 
 
 def _detector(state: Plain) -> None:
@@ -91,7 +94,7 @@ def _ingest(state: Plain) -> None:
     _detector(state)
     traffic, flows, sensors = (state.pop(name) for name in ("traffic", "flows", "sensors"))
     sensors["series"] = _named(sensors.pop("tracks"), _SERIES)
-    state["extractor"] = {"sensors": sensors, "flows": {"traffic": traffic, "encoder": flows}}.get(state["feed"])
+    state["extractor"] = {"sensors": sensors, "flows": from_1_flows.extractor(traffic, flows)}.get(state["feed"])
 
 
 def _reducer(state: Plain) -> None:
@@ -100,11 +103,11 @@ def _reducer(state: Plain) -> None:
         _context(join["context"])
     for frame in (*join["scores"], *join["early"].values()):
         _scores(frame)
-    state["mutes"] = _mutes(groups)
+    state["mutes"] = from_1_flows.mutes(groups)
     for (entity, attribute), end in tracker.pop("mutes")["ends"].items():
-        state["mutes"]["ends"].setdefault(None, {})[entity, attribute, None] = end
+        state["mutes"]["windows"][(entity, attribute), None] = [[end]]
     if groups["rows"]:
-        state["feed"], state["alerter"] = "flows", _alert_groups(groups)
+        state["feed"], state["alerter"] = "flows", from_1_flows.alert_groups(groups)
     else:
         state["feed"] = "sensors" if any(entity for entity, _ in tracker["slots"]) else "table"
         state["alerter"] = _tracker(tracker)
@@ -121,37 +124,12 @@ def _tracker(tracker: Plain) -> Plain:
 
 def _classifier(state: Plain) -> None:
     groups = state.pop("floods")
-    state["mutes"], state["alerts"] = _mutes(groups), _alert_groups(groups)
-
-
-def _mutes(groups: Plain) -> Plain:
-    ends: dict[str | None, dict[tuple[str | None, ...], float]] = {}
-    for mute in groups.pop("mutes")["mutes"]:
-        subject = mute["entity"], mute["attribute"], mute["attack_class"]
-        ends.setdefault(mute["network"], {})[subject] = mute["until"].timestamp() * 1e6
-    return {"ends": ends}
-
-
-def _alert_groups(state: Plain) -> Plain:
-    _rename(state, floods="groups", crowds="sources")
-    for (name, source, target), group in state["groups"].items():
-        fields = group.pop("alert")
-        ours, words = fields["stream_detector"], fields["event"]["reason"].split()
-        group["id"] = fields["event"]["id"]
-        group["first"] = {
-            "verdict": ours["verdict"],
-            "name": name,
-            "attribute": next((word for word in words if word in ours["features"]), None),  # Only the reason had it.
-            "source": source,
-            "destination": fields.get("destination", {}).get("address"),
-            "many_sources": source is None and target is not None,
-            "fields": fields,
-        }
-    return state
+    state["mutes"], state["alerts"] = from_1_flows.mutes(groups), from_1_flows.alert_groups(groups)
 
 
 def _trainer(state: Plain) -> None:
     _rename(state["archive"], lessons="training", exam="holdout")
+    state["history"] = {"traffic": state.pop("traffic")}
     for correction in state["archive"]["corrections"].values():
         _rename(correction, examines="held_out")
 

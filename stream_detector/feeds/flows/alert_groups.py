@@ -1,4 +1,4 @@
-"""Groups like flows, so that a flood or a scan is one alert with a growing count."""
+"""Groups like flows, so that a flood or a scan is one alert that grows."""
 
 import hashlib
 import math
@@ -6,94 +6,151 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 from msgspec import Struct, field
-from msgspec.structs import replace
 
-from stream_detector.alerts.intrusion import Finding, FirstFlow, IntrusionAlert, Span, first_flow
+from stream_detector.alerts.hosts import FROM_INSIDE, Activity
+from stream_detector.alerts.intrusion import (
+    EPOCH,
+    Finding,
+    FirstFlow,
+    FlowVerdict,
+    IntrusionAlert,
+    Status,
+    first_flow_fields,
+    spelt,
+)
 from stream_detector.alerts.mutes import Mutes, Subject
-from stream_detector.core.arrays import Ints
-from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Records
+from stream_detector.alerts.story import Sighting
+from stream_detector.core.records import Records
 from stream_detector.core.stage import Task
+from stream_detector.feeds.flows.flow_clock import BLOCK, FlowClock
+from stream_detector.feeds.flows.group import MINUTE, Group
+from stream_detector.feeds.flows.rules import Counted, GroupBy, Rule
+from stream_detector.feeds.flows.sightings import flow_ends, sightings
 
-_GAP = timedelta(minutes=5)  # A longer pause ends a group.
-_MOST_SOURCES = 8  # That get an alert each for one attack on one host. Further ones share an alert.
-_MOST_OPEN = 4096
-_UPDATE_ROWS = 10_000  # Counts are brought up to date this often, even if the flows have no times.
-_COLUMNS = {ENTITY: pl.String(), "destination": pl.String(), TIME: TIME_TYPE}
+_CROWD = 8  # Alerts of one name against one host, or from one. Further flows share an alert.
+_MOST_GROUPS = 4096
+_CURRENT = 60 * MINUTE  # Live flows that ended this near the clock are timed by it.
+_SAME_ERA = (
+    2 * 1440 * MINUTE
+)  # Times farther apart belong to a backfill or to a wrong clock, and say nothing of each other.
+_IDLE_ROWS = 100_000  # An alert that no clock can time closes after so many other flows,
+_UPDATE_ROWS = 80 * BLOCK  # and is brought up to date this often.
+_STOPPED = MINUTE / 2  # A live feed that is silent for so long has paused.
 
 
 class GroupKey(NamedTuple):
-    """A class, and either a source or a destination."""
-
     name: str
     source: str | None
     destination: str | None
+    attribute: str | None = None  # Outliers of different attributes are unlike each other.
 
 
-class Group(Struct):
-    id: str
-    first: FirstFlow
-    span: Span
-    reported: int = 0  # The count in its latest alert.
-    many_targets: bool = False
+class Crowd(Struct):
+    """Counts the alerts that were lately opened against one host, or by one."""
 
-    def alert(self) -> IntrusionAlert:
-        return IntrusionAlert(self.id, self.first, replace(self.span), self.many_targets)
+    alerts: int
+    end: int | None
 
 
 class AlertGroupsState(Struct):
-    rows: int = 0
-    groups: dict[GroupKey, Group] = field(default_factory=dict)  # The longest idle first.
-    sources: dict[GroupKey, Span] = field(default_factory=dict)  # Counts the groups opened against a host.
-    minute: int = 0  # The latest of any flow.
+    clock: FlowClock = field(default_factory=FlowClock)
+    groups: dict[GroupKey, list[Group]] = field(default_factory=dict)  # A key has several if their times are far apart.
+    size: int = 0
+    crowds: dict[GroupKey, Crowd] = field(default_factory=dict)
+    hosts: dict[tuple[str, str, int], tuple[Subject, int]] = field(default_factory=dict)  # For `activities`.
+    tick: float | None = None
+    last_batch: float | None = None  # The tick before it.
+    timed_by_ticks: bool = False  # Whether any alert has been.
+    mutes_seen: int = 0
+
+    def all_groups(self) -> list[Group]:
+        return [group for groups in self.groups.values() for group in groups]
+
+    def activities(self) -> Iterator[Activity]:
+        """Give each inside host's latest alert of each name and severity."""
+        return (Activity(*key, end / 1e6) for key, (_, end) in self.hosts.items())
+
+    def now(self) -> float:
+        """Give the time that `activities` are to be ranked at, in seconds: the clock's, unless the flows are old."""
+        ends = sorted(end for _, end in self.hosts.values()) or [0]
+        theirs = self.clock.time or ends[len(ends) // 2]
+        return (self.tick if self.tick and self.timed_by_ticks else theirs) / 1e6
 
 
 class AlertGroups:
-    """Alerts at a group's first flow, and again when its count has doubled, at a pause, and as the feed moves on."""
+    """Sends an alert when it opens, gets graver, grows tenfold and closes, and in between ever more rarely.
+
+    Ticks time the alerts whose flows are live and current. The flows' own times serve for all others, so that a file
+    gives the same alerts whenever it is read.
+    """
 
     state_type: Any = AlertGroupsState
 
-    def __init__(self, task: Task, mutes: Mutes) -> None:
-        self._task, self._mutes = task, mutes
+    def __init__(self, task: Task, mutes: Mutes, rule_of: Callable[[str], Rule]) -> None:
+        self._task, self._mutes, self._rule_of = task, mutes, rule_of
         self._state = AlertGroupsState()
 
     def raise_alerts(
-        self, records: Records, flagged: pl.DataFrame, describe: Callable[[int], Finding]
+        self, records: Records, flagged: pl.DataFrame, describe: Callable[[Sighting], Finding]
     ) -> list[IntrusionAlert]:
-        """Take a batch. `flagged` has the `row`, the class's `name` and the `attribute` at fault of some flows."""
-        state, table, alerts = self._state, records.table, list[IntrusionAlert]()
-        first_row, features = state.rows, [attribute.name for attribute in records.attributes]
-        minutes = _latest_minutes(table, state.minute)
-        for row, name, attribute, source, destination, time in _with_flow_columns(flagged, table).iter_rows():
-            alerts += self._advance(first_row + row, minutes.item(row))
-            if self._mutes and self._mutes.cover(Subject(source, attribute, name), _microseconds(time)):
+        """Take a batch, and some of its flows in their order, as `sightings` wants them."""
+        state, alerts, ends = self._state, self._apply_mutes(), flow_ends(records.table)
+        first_row, readings = state.clock.rows, state.clock.readings(ends)[::-1]
+        state.last_batch, muting = state.tick, bool(self._mutes)
+        for flow in sightings(records.table, ends, flagged):
+            while readings and readings[-1][0] <= flow.row:
+                alerts += self._advance(first_row, *readings.pop())
+            if muting and self._mutes.cover(flow.subject(), math.nan if flow.start is None else flow.start):
                 continue
-            key = self._key(name, source, destination, time)
-            group = state.groups.pop(key, None)
-            if group and _continues(group.span, time):
-                _extend(group.span, time)
-                group.many_targets |= destination != group.first.destination
-            else:
-                alerts += _update(group) if group else ()
-                seed = repr((*self._task, state.rows, tuple(key), str(time)))
-                flow, subject = table.row(row, named=True), Subject(key.source, attribute, name)
-                first = first_flow(flow, features, subject, describe(row))
-                group = Group(hashlib.sha256(seed.encode()).hexdigest()[:20], first, Span(1, time, time))
-            state.groups[key] = group
-            if group.span.count.bit_count() == 1:  # It has doubled.
-                alerts += _update(group)
-            if len(state.groups) > _MOST_OPEN:
-                alerts += _update(state.groups.pop(next(iter(state.groups))))
-        return alerts + self._advance(first_row + len(table), int(minutes.max(initial=state.minute)))
+            rule = self._rule_of(flow.name)
+            key, group = self._find(flow, rule)
+            if not group:
+                group = self._open(key, flow, rule, _first_flow(records, flow, key, describe(flow)), first_row)
+            self._add(group, flow, rule, records.live)
+            group.last_row = first_row + flow.row
+            if group.has_news():
+                alerts.append(self._tell(group, group.heard))
+            if state.size > _MOST_GROUPS:
+                alerts += self._evict()
+        while readings:
+            alerts += self._advance(first_row, *readings.pop())
+        state.clock.rows = first_row + len(records)
+        return alerts
 
     def tick(self, now: datetime) -> list[IntrusionAlert]:
-        return self.pause()
+        state, alerts = self._state, self._apply_mutes()
+        state.tick = time = now.timestamp() * 1e6
+        state.last_batch = state.last_batch or time
+        stopped = time - state.last_batch >= _STOPPED
+        for group in state.all_groups():
+            if group.current:
+                alerts += self._age(group, time)
+            elif stopped and group.live and group.is_behind():
+                alerts.append(self._tell(group, group.heard))
+        self._forget()
+        return alerts
 
     def pause(self) -> list[IntrusionAlert]:
-        """Bring every count up to date."""
-        return [alert for group in self._state.groups.values() for alert in _update(group)]
+        """Bring alerts up to date. A live source pauses after every few flows, so its alerts are left to the ticks."""
+        ticking = self._state.tick is not None
+        groups = (group for group in self._state.all_groups() if not (group.live and ticking))
+        return self._apply_mutes() + [self._tell(group, group.heard) for group in groups if group.is_behind()]
+
+    def resolve(self, alert_id: str) -> list[IntrusionAlert]:
+        """Close an alert for good, and take it out of its host's ranking. Further flows open a new one."""
+        alerts = []
+        for group in self._state.all_groups():
+            if group.id == alert_id:
+                alerts += self._drop(group)
+                first, hosts = group.first, self._state.hosts
+                self._state.hosts = {key: each for key, each in hosts.items() if key[:2] != (first.source, first.name)}
+        self._forget()
+        return alerts
+
+    def open_alerts(self) -> list[IntrusionAlert]:
+        return [group.alert() for group in self._state.all_groups() if group.status is Status.OPEN]
 
     def snapshot(self) -> AlertGroupsState:
         return self._state
@@ -101,56 +158,154 @@ class AlertGroups:
     def restore(self, state: AlertGroupsState) -> None:
         self._state = state
 
-    def _advance(self, rows: int, minute: int) -> list[IntrusionAlert]:
-        """Move on to a row, and update the counts if a minute of the flows' own time or many rows have passed."""
+    def _find(self, flow: Sighting, rule: Rule) -> tuple[GroupKey, Group | None]:
+        """Give the key of a flow's alert, and that alert if there is one yet."""
+        by = rule.group_by
+        source = None if by is GroupBy.DESTINATION or by is GroupBy.NAME else flow.source
+        destination = flow.destination if by is GroupBy.DESTINATION or by is GroupBy.PAIR else None
+        key = GroupKey(flow.name, source, destination, flow.attribute if by is GroupBy.SOURCE_OR_CROWD else None)
+        if (group := self._near(key, flow)) or by not in (GroupBy.PAIR, GroupBy.SOURCE_OR_CROWD):
+            return key, group
+        shared = (
+            key._replace(destination=None)
+            if by is GroupBy.PAIR
+            else key._replace(source=None, destination=flow.destination)
+        )
+        if self._crowd_size(shared, flow, rule) <= _CROWD:
+            return key, None
+        return shared, self._near(shared, flow)
+
+    def _near(self, key: GroupKey, flow: Sighting) -> Group | None:
+        for group in self._state.groups.get(key, ()):
+            if group.is_near(flow):
+                return group
+        return None
+
+    def _crowd_size(self, key: GroupKey, flow: Sighting, rule: Rule) -> int:
+        crowds = self._state.crowds
+        crowd = crowds.pop(key, None) or Crowd(0, flow.end)
+        if flow.end is None or crowd.end is None or abs(flow.end - crowd.end) <= rule.gap * 1e6:
+            crowd = Crowd(crowd.alerts + 1, flow.end)
+        elif 0 < flow.end - crowd.end < _SAME_ERA or crowd.alerts <= _CROWD:
+            crowd = Crowd(1, flow.end)
+        else:  # Late, or dated wrongly: it says nothing of whether the crowd goes on. Many such flows wear it down.
+            crowd = Crowd(min(crowd.alerts, 2 * _CROWD) - 1, crowd.end)
+        crowds[key] = crowd
+        if len(crowds) > _MOST_GROUPS:
+            del crowds[next(iter(crowds))]
+        return crowd.alerts
+
+    def _open(self, key: GroupKey, flow: Sighting, rule: Rule, first: FirstFlow, first_row: int) -> Group:
+        # The first release made ids just so, and a replay after the upgrade must give the same.
+        time = None if flow.start is None else EPOCH + timedelta(microseconds=flow.start)
+        seed = repr((*self._task, first_row + flow.row, key[:3], str(time)))
+        if technique := (flow.direction == "inbound" and rule.inbound_technique) or rule.technique:
+            first.fields["threat"] = technique.fields()
+        first.fields["stream_detector"]["shard"] = self._task.shard
+        group = Group(hashlib.sha256(seed.encode()).hexdigest()[:20], first, rule.gap * 1e6)
+        self._state.groups.setdefault(key, []).append(group)
+        self._state.size += 1
+        return group
+
+    def _add(self, group: Group, flow: Sighting, rule: Rule, live: bool) -> None:
+        story, tick, clock = group.story, self._state.tick, self._state.clock.time
+        story.add(flow)
+        if rule.counts:
+            tally = story.ports if rule.counts is Counted.PORTS else story.destinations
+            tally.least = max(tally.least, int(flow.amount))
+        end = story.end
+        group.live = live
+        group.current = live and tick is not None and (end is None or abs(tick - end) <= _CURRENT)
+        self._state.timed_by_ticks |= group.current
+        # A probe may log flows long after they end, so the pause runs from when the last was heard of.
+        now = tick if group.current else clock
+        group.heard = now if end is None or (now is not None and 0 < now - end < _SAME_ERA) else end
+
+    def _tell(self, group: Group, now: float | None) -> IntrusionAlert:
+        if not group.told.messages and (created := spelt(self._state.tick if group.current else group.story.end)):
+            group.first.fields["event"]["created"] = created
+        group.status, story, hosts = Status.OPEN, group.story, self._state.hosts
+        alert = group.tell(now)
+        if (
+            (worst := story.worst)
+            and worst.source
+            and worst.direction in FROM_INSIDE
+            and alert.has_source
+            and story.end
+        ):
+            key = worst.source, worst.name, story.severity
+            hosts.pop(key, None)
+            hosts[key] = worst.subject(), story.end
+            if len(hosts) > _MOST_GROUPS:
+                del hosts[min(hosts, key=lambda each: each[2])]
+        return alert
+
+    def _close(self, group: Group) -> list[IntrusionAlert]:
+        if group.status is not Status.OPEN:
+            return []
+        self._tell(group, group.heard)
+        group.status = Status.CLOSED
+        return [group.alert()]
+
+    def _drop(self, group: Group) -> list[IntrusionAlert]:
+        alerts, group.gone = self._close(group), True
+        return alerts
+
+    def _age(self, group: Group, now: float) -> list[IntrusionAlert]:
+        """Close or update an alert, if its time has come. A closed one is kept a while, for late flows."""
+        idle = now - (group.heard or now)
+        if idle > group.gap:
+            return self._drop(group) if idle > group.gap + _CURRENT else self._close(group)
+        return [self._tell(group, now)] if group.is_due(now) else []
+
+    def _advance(self, first_row: int, row: int, time: float | None) -> list[IntrusionAlert]:
+        """Move on to the end of a block of flows."""
+        clock, rows, alerts = self._state.clock, first_row + row, list[IntrusionAlert]()
+        moved = time is not None and time // MINUTE != (clock.time or 0) // MINUTE
+        clock.time, counted = time, rows % _UPDATE_ROWS < BLOCK
+        if not (moved or counted):
+            return alerts
+        for group in self._state.all_groups():
+            if group.current:
+                continue
+            if time is not None and group.heard is not None and abs(time - group.heard) < _SAME_ERA:
+                alerts += self._age(group, time)
+            elif rows - group.last_row > _IDLE_ROWS:
+                alerts += self._drop(group)
+            elif counted and group.is_behind():
+                alerts.append(self._tell(group, group.heard))
+        self._forget()
+        return alerts
+
+    def _apply_mutes(self) -> list[IntrusionAlert]:
+        """Close the alerts that new mutes cover, and take them out of the ranking of hosts."""
+        state, mutes, alerts = self._state, self._mutes, list[IntrusionAlert]()
+        if state.mutes_seen != mutes.added:
+            state.mutes_seen = mutes.added
+            for group in state.all_groups():
+                if group.is_muted(mutes):
+                    alerts += self._drop(group)
+            state.hosts = {key: each for key, each in state.hosts.items() if not mutes.cover(*each)}
+            self._forget()
+        return alerts
+
+    def _evict(self) -> list[IntrusionAlert]:
+        """Make room, at the cost of the closed alerts, and then of the mildest and longest idle."""
+        ranked = sorted(self._state.all_groups(), key=lambda g: (g.status is Status.OPEN, g.story.severity, g.last_row))
+        alerts = [alert for group in ranked[: _MOST_GROUPS // 8] for alert in self._drop(group)]
+        self._forget()
+        return alerts
+
+    def _forget(self) -> None:
         state = self._state
-        passed = rows // _UPDATE_ROWS > state.rows // _UPDATE_ROWS or minute > state.minute
-        state.rows, state.minute = rows, minute
-        return self.pause() if passed else []
-
-    def _key(self, name: str, source: str | None, destination: str | None, time: datetime | None) -> GroupKey:
-        """Group by source, as a scan has many targets; but by target once it has many sources, which may be forged."""
-        own, shared, sources = GroupKey(name, source, None), GroupKey(name, None, destination), self._state.sources
-        if (group := self._state.groups.get(own)) and _continues(group.span, time):
-            return own
-        if (opened := sources.pop(shared, None)) and _continues(opened, time):
-            _extend(opened, time)
-        else:
-            opened = Span(1, time, time)
-        sources[shared] = opened
-        if len(sources) > _MOST_OPEN:
-            del sources[next(iter(sources))]
-        return shared if opened.count > _MOST_SOURCES else own
+        if any(group.gone for groups in state.groups.values() for group in groups):
+            kept = ((key, [group for group in groups if not group.gone]) for key, groups in state.groups.items())
+            state.groups = {key: groups for key, groups in kept if groups}
+            state.size = sum(map(len, state.groups.values()))
 
 
-def _with_flow_columns(flagged: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
-    some = table[flagged["row"]]
-    columns = (
-        some.get_column(name, default=pl.Series(name, dtype=kind).clear(len(some))) for name, kind in _COLUMNS.items()
-    )
-    return flagged["row", "name", "attribute"].with_columns(columns)
-
-
-def _microseconds(time: datetime | None) -> float:
-    return time.timestamp() * 1e6 if time else math.nan
-
-
-def _latest_minutes(table: pl.DataFrame, earlier: int) -> Ints:
-    minutes = table[TIME].dt.epoch("s").fill_null(0).to_numpy() // 60 if TIME in table else np.zeros(len(table), int)
-    return np.maximum.accumulate(minutes.clip(min=earlier))
-
-
-def _continues(span: Span, time: datetime | None) -> bool:
-    return not (time and span.start and span.end) or (span.start - time <= _GAP and time - span.end <= _GAP)
-
-
-def _extend(span: Span, time: datetime | None) -> None:
-    span.count += 1
-    if time:  # Logs are written as flows end, so their starts are out of order.
-        span.start, span.end = min(span.start or time, time), max(span.end or time, time)
-
-
-def _update(group: Group) -> Iterator[IntrusionAlert]:
-    if group.reported < group.span.count:
-        group.reported = group.span.count
-        yield group.alert()
+def _first_flow(records: Records, flow: Sighting, key: GroupKey, finding: Finding) -> FirstFlow:
+    features = [attribute.name for attribute in records.attributes]
+    fields = first_flow_fields(records.table.row(flow.row, named=True), features, flow.name, finding)
+    crowded = key.source is None and flow.source is not None and finding.verdict is not FlowVerdict.BEHAVIOUR
+    return FirstFlow(finding.verdict, flow.name, flow.attribute, flow.source, flow.destination, crowded, fields)

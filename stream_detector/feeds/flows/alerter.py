@@ -1,26 +1,68 @@
-"""Alerts for the flows that the streaming detector finds unusual, which need no model."""
+"""The alerts that need no model: for behaviours, and for the other flows that the detectors find unusual."""
+
+import functools
 
 import numpy as np
 import polars as pl
 
-from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert
+from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert, Severity
+from stream_detector.alerts.mutes import Mutes
+from stream_detector.alerts.story import Sighting
+from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Judgement
 from stream_detector.feeds.flows.alert_groups import AlertGroups
+from stream_detector.feeds.flows.behaviours import RULES
+from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION
+from stream_detector.feeds.flows.rules import Rule
 from stream_detector.fnrof.approximations import Label
 
+_OUTLIER = Rule(FlowVerdict.OUTLIER.value)
+# An inside host's outlier is for an analyst if the flow's size is this far out. Rates are the behaviours' to judge.
+_FAR = 4.0
+_SIZES = ("source_bytes", "source_packets", "destination_bytes", "destination_packets")
 
-class OutlierAlerter(AlertGroups, Alerter):
+
+class FlowAlerter(AlertGroups, Alerter):
+    def __init__(self, task: Task, mutes: Mutes) -> None:
+        super().__init__(task, mutes, (RULES | {_OUTLIER.name: _OUTLIER}).__getitem__)
+
     def process(self, first_row: int, judgement: Judgement) -> list[IntrusionAlert]:
-        records, verdicts, reasons, faults, _ = judgement
-        rows = np.flatnonzero(verdicts.label == Label.OUTLIER.value)
-        attributes = pl.Series(dtype=pl.String).clear(len(records))
-        if faults is not None and len(rows):
-            worst = faults.filter(pl.col("record").is_first_distinct())
-            attributes.scatter(worst["record"], worst["feature"])
-        flagged = pl.DataFrame({"row": rows, "attribute": attributes.gather(rows)})
+        parts = [part for part in (_outliers(judgement), judgement.details) if part is not None]
+        flagged = pl.concat(parts, how="diagonal_relaxed").sort("row") if parts else pl.DataFrame()
+        return self.raise_alerts(judgement.records, flagged, functools.partial(_describe, judgement))
 
-        def describe(row: int) -> Finding:
-            details = {"score": verdicts.score.item(row)}
-            return Finding(FlowVerdict.OUTLIER, reasons[row] or "unlike recent traffic", details)
 
-        return self.raise_alerts(records, flagged.with_columns(name=pl.lit(FlowVerdict.OUTLIER.value)), describe)
+def _describe(judgement: Judgement, flow: Sighting) -> Finding:
+    if flow.name != _OUTLIER.name:
+        return Finding(FlowVerdict.BEHAVIOUR, {})
+    return Finding(FlowVerdict.OUTLIER, {"score": judgement.verdicts.score.item(flow.row), "attribute": flow.attribute})
+
+
+def _outliers(judgement: Judgement) -> pl.DataFrame | None:
+    """List the outliers that show no behaviour."""
+    table, verdicts, faults = judgement.records.table, judgement.verdicts, judgement.faults
+    is_outlier = verdicts.label == Label.OUTLIER.value
+    if judgement.details is not None:
+        is_outlier[judgement.details["row"].to_numpy()] = False
+    if not len(rows := np.flatnonzero(is_outlier)):
+        return None
+    attributes, exceedance = pl.Series(dtype=pl.String).clear(len(table)), verdicts.exceedance[rows]
+    if faults is not None:
+        worst = faults.filter(pl.col("record").is_first_distinct())
+        attributes.scatter(worst["record"], worst["feature"])
+    # Where no behaviour can be named, outliers are all that an analyst has.
+    grave = np.full(len(rows), BEHAVIOUR not in table)
+    if DIRECTION in table:
+        inbound = table[DIRECTION].gather(rows).cast(pl.String) == "inbound"
+        grave |= (exceedance >= _FAR) & (attributes.gather(rows).is_in(_SIZES) & ~inbound).fill_null(False).to_numpy()
+    return pl.DataFrame(
+        {
+            "row": rows,
+            "name": _OUTLIER.name,
+            "severity": np.where(grave, Severity.MEDIUM.value, Severity.LOW.value),
+            "reason": judgement.reasons.gather(rows).fill_null("unlike recent traffic"),
+            "amount": exceedance,
+            "weight": exceedance,
+            "attribute": attributes.gather(rows),
+        }
+    )

@@ -1,6 +1,7 @@
 """Flows as the numbers that the detector sees."""
 
 import math
+from collections.abc import Mapping
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from msgspec import Struct, field
 from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.core.kernels import kernel
 from stream_detector.core.records import Records
+from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION
+from stream_detector.feeds.flows.services import WEB_PORTS
 from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
 
 _SLOTS = 4096
@@ -42,7 +45,7 @@ class _Doubling(NamedTuple):
     blur: float
 
     def apply(self, values: Floats) -> Floats:
-        return np.exp2(np.log2(np.maximum(values, 1)).round())
+        return np.asarray(np.exp2(np.log2(values.clip(1, _GREATEST)).round()))
 
     def undo(self, features: Floats) -> Floats:
         return features.round()
@@ -60,23 +63,32 @@ _SCALES: dict[str, _Logarithmic | _Doubling] = {
     "repeats_1m": _Doubling(6),
     "ports_tried_1m": _Doubling(1.2),
     "failed_targets_1m": _Doubling(2),
+    # The behaviours' measures. Flows that pass their thresholds are named, so the detector has only to doubt the rest.
+    **dict.fromkeys(("ports_probed", "hosts_probed", "login_attempts", "regular_calls"), _Logarithmic(0.7, knee=10)),
+    "flood_attempts": _Logarithmic(0.7, knee=30),
+    "uploaded_bytes": _Logarithmic(0.7, knee=1e6),
 }
 # The paper's windows are left to the classifier: shares of a few flows are noise, and they blame bystanders.
-_UNSCORED = ("_2s", "_100")
+_UNSCORED = ("_2s", "_100", "destination_users", "service_pairs")
+# A web page opens dozens of connections at once, so these say nothing of browsing. `flood` names a real excess.
+_BURSTS = ("repeats_2s", "repeats_1m", "like_flows_to_host_2s")
+# In a probe's log, states and services that make up 1% to 10% of the flows are everyday, and count as equally rare.
+_EVERYDAY = math.log(10), math.log(100)
+_GREATEST = 2.0**15  # Features travel in 16 bits.
 
 
 def scale_of(name: str) -> _Logarithmic | _Doubling:
     return _SCALES.get(name, _ANY_NUMBER)
 
 
-class FlowFeatures(Struct, frozen=True):
+class FlowFeatures(NamedTuple):
     names: tuple[str, ...]
     values: Floats  # One row a flow, one column a name.
 
 
 class FlowEncoderState(Struct):
     seen: int = 0
-    # For each text attribute, recent counts of its hashed values and, last, their total.
+    # For each baseline and text attribute, recent counts of its hashed values and, last, their total.
     counts: dict[str, Floats] = field(default_factory=dict)
 
 
@@ -90,25 +102,40 @@ class FlowEncoder:
     def __init__(self) -> None:
         self._state = FlowEncoderState()
 
-    def encode(self, records: Records) -> FlowFeatures:
+    def encode(self, records: Records, baselines: Mapping[str, Bools]) -> FlowFeatures:
+        """Encode a batch. `baselines` says which flows each is to judge, and the main one's name is empty."""
         names, features = [], []
         rows = np.arange(self._state.seen, self._state.seen + len(records))
+        browsing = _browsing(records.table)
         self._state.seen += len(records)
         keys = text_keys(pl.Series([attribute.name for attribute in records.attributes], dtype=pl.String))
         for attribute, key in zip(records.attributes, keys, strict=True):
             column = records.table[attribute.name]
+            if column.name == DIRECTION:
+                continue
             if column.dtype == pl.String:
-                counts = self._state.counts.setdefault(column.name, np.zeros(_SLOTS + 1))
-                values, blur = _rarity(counts, text_keys(column), np.array(column.is_null())), _TEXT_BLUR
+                values, blur = self._rarities(column, baselines), _TEXT_BLUR
+                if BEHAVIOUR in records.table:
+                    values -= values.clip(*_EVERYDAY) - _EVERYDAY[0]
             elif column.name in _SCALES or not column.name.endswith(_UNSCORED):
                 scale = scale_of(column.name)
                 values, blur = scale.apply(column.to_numpy()), scale.blur
+                if column.name in _BURSTS and browsing is not None:
+                    values[browsing] = np.nan
             else:
                 continue
             names.append(attribute.name)
             noise = joint_keys(joint_keys(rows, key), key)  # After one round, attributes would differ by a constant.
             features.append(values + blur * _BELL[noise & (len(_BELL) - 1)])
         return FlowFeatures(tuple(names), np.array(features).reshape(len(names), len(records)).T.copy())
+
+    def _rarities(self, column: pl.Series, baselines: Mapping[str, Bools]) -> Floats:
+        rarities, keys, present = np.full(len(column), np.nan), text_keys(column), column.is_not_null().to_numpy()
+        for baseline, judged in baselines.items():
+            if (name := f"{baseline} {column.name}".lstrip()) not in self._state.counts:
+                self._state.counts[name] = np.zeros(_SLOTS + 1)
+            _count_values(self._state.counts[name], keys, judged & present, rarities)
+        return rarities
 
     def snapshot(self) -> FlowEncoderState:
         return self._state
@@ -117,12 +144,19 @@ class FlowEncoder:
         self._state = state
 
 
+def _browsing(table: pl.DataFrame) -> Bools | None:
+    """Mark the outbound flows that a web server answered."""
+    if BEHAVIOUR not in table:
+        return None
+    web = table["destination_port"].is_in(WEB_PORTS) & (table["destination_packets"] > 1)
+    return (web & (table[DIRECTION] == "outbound")).fill_null(False).to_numpy()
+
+
 @kernel
-def _rarity(counts: Floats, keys: Ints, missing: Bools) -> Floats:
-    """Count values, and give minus the logarithm of each value's recent share."""
-    rarity = np.full(len(keys), np.nan)
+def _count_values(counts: Floats, keys: Ints, chosen: Bools, rarity: Floats) -> None:
+    """Count the chosen values, and give each its rarity: minus the logarithm of its recent share."""
     for row, key in enumerate(keys):
-        if missing[row]:
+        if not chosen[row]:
             continue
         counts[key % _SLOTS] += 1
         counts[_SLOTS] += 1
@@ -130,4 +164,3 @@ def _rarity(counts: Floats, keys: Ints, missing: Bools) -> Floats:
         if counts[_SLOTS] >= 2 * _HALF_LIFE:
             for slot in range(_SLOTS + 1):
                 counts[slot] /= 2
-    return rarity

@@ -7,6 +7,8 @@ from stream_detector.feeds.flows import FLOWS
 
 CLASS = "class"
 PROBE = "probe"  # A carried column, where the shipper or the format names the probe.
+LOCAL_COLUMNS = ("source_local", "destination_local")  # Where the probe says which ends are inside.
+DIRECTION, BEHAVIOUR = "direction", "behaviour"  # `FlowHistory` adds these.
 
 SCHEMA = pl.Schema(
     {

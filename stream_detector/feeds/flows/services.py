@@ -3,6 +3,7 @@
 import polars as pl
 
 WITH_PORTS = ("tcp", "udp", "sctp")
+WEB_PORTS = (80, 443)
 NO_SERVICE = "other"
 WELL_KNOWN = {
     20: "ftp-data", 21: "ftp", 22: "ssh", 23: "telnet", 25: "smtp", 53: "dns", 67: "dhcp", 68: "dhcp", 69: "tftp",
@@ -12,3 +13,11 @@ WELL_KNOWN = {
     5432: "postgresql", 5900: "rfb", 6667: "irc", 8080: "http",
 }  # fmt: skip
 SERVICE_OF_PORT = pl.col("destination_port").cast(pl.Int64).replace_strict(WELL_KNOWN, default=None)
+SYNONYMS = {"ssl": "tls", "krb_tcp": "krb", "krb5": "krb", "dcerpc": "dce_rpc"}  # Where Zeek and Suricata differ.
+# What Zeek and Suricata recognise besides.
+_RECOGNISED = (
+    "ayiya bittorrent bittorrent-dht dnp3 dnp3_tcp dnp3_udp dtls enip finger geneve gssapi gtpv1 http2 ike ikev2 ipsec "
+    "irc-dcc-data ldap_tcp ldap_udp modbus nfs ntlm openvpn pgsql quic radius redis socks stun teredo vxlan websocket "
+    "wireguard xmpp"
+)
+KNOWN_SERVICES = frozenset((*WELL_KNOWN.values(), *_RECOGNISED.split(), NO_SERVICE))

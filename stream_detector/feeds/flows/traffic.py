@@ -3,12 +3,9 @@
 import numpy as np
 import polars as pl
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from stream_detector.core.arrays import Floats, Ints
-from stream_detector.core.records import ENTITY, TIME, Attribute, Records
-from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.record import SCHEMA
+from stream_detector.feeds.flows.keys import FlowKeys, integers
 from stream_detector.feeds.flows.window_sums import (
     TICKS,
     Cells,
@@ -30,8 +27,6 @@ _MARKS = (
     (_IS_TCP & pl.col("state").is_in(["REJ", "RSTO", "RSTOS0", "RSTR"])).alias("reject"),
 )
 _FAILED = pl.col("state").is_in(["S0", "REJ", "RSTOS0", "SH"]) | (pl.col("destination_packets") == 0)
-# ICMP keeps its type where the source port would be.
-_SERVICE_PORT = pl.when(pl.col("protocol").str.ends_with("icmp")).then("source_port").otherwise("destination_port")
 
 
 class TrafficState(Struct):
@@ -47,50 +42,40 @@ class TrafficWindows:
     "Host" is the destination, a service is a protocol and port, and a target is one service on one host.
     """
 
-    def __init__(self) -> None:
-        self._state = TrafficState()
+    def __init__(self, state: TrafficState) -> None:
+        self._state = state
 
-    def enrich(self, records: Records) -> Records:
-        """Add the traffic attributes to flow records. Other records, and those that have them, pass through."""
-        table = records.table
-        if records.feed != FLOWS or not set(SCHEMA) <= set(table.columns) or "flows_to_host_2s" in table.columns:
-            return records
-        flows = _Flows(table)
-        added = self._last_two_seconds(flows) | self._last_hundred(flows) | self._attacker_counts(flows)
-        return replace(
-            records,
-            table=table.with_columns(pl.Series(name, values, pl.Float64) for name, values in added.items()),
-            attributes=(*records.attributes, *map(Attribute, added)),
+    def measure(self, table: pl.DataFrame, keys: FlowKeys) -> dict[str, Floats | Ints]:
+        marks = integers(table, *_MARKS)
+        return (
+            self._last_two_seconds(keys, marks) | self._last_hundred(keys, marks) | self._attacker_counts(keys, table)
         )
 
     def snapshot(self) -> TrafficState:
         return self._state
 
-    def restore(self, state: TrafficState) -> None:
-        self._state = state
-
-    def _last_two_seconds(self, flows: "_Flows") -> dict[str, Floats | Ints]:
-        host = self._within("2s", "host", flows, flows.host, flows.marks)
-        service = self._within("2s", "service", flows, flows.service, flows.marks)
-        (both,) = self._within("2s", "target", flows, flows.target, flows.ones)
+    def _last_two_seconds(self, flows: FlowKeys, marks: Ints) -> dict[str, Floats | Ints]:
+        host = self._within("2s", "host", flows, flows.host, marks)
+        service = self._within("2s", "service", flows, flows.service, marks)
+        (both,) = self._within("2s", "target", flows, flows.target, _ones(flows))
         return _shares("2s", host, service, both)
 
-    def _last_hundred(self, flows: "_Flows") -> dict[str, Floats | Ints]:
-        host = self._among_last("host", flows.host, flows.marks)
-        service = self._among_last("service", flows.service, flows.marks)
-        (both,) = self._among_last("target", flows.target, flows.ones)
-        (same_port,) = self._among_last("host_source_port", joint_keys(flows.host, flows.source_port), flows.ones)
+    def _last_hundred(self, flows: FlowKeys, marks: Ints) -> dict[str, Floats | Ints]:
+        host = self._among_last("host", flows.host, marks)
+        service = self._among_last("service", flows.service, marks)
+        (both,) = self._among_last("target", flows.target, _ones(flows))
+        (same_port,) = self._among_last("host_source_port", joint_keys(flows.host, flows.source_port), _ones(flows))
         return _shares("100", host, service, both) | {"host_same_source_port_share_100": same_port / host[0]}
 
-    def _attacker_counts(self, flows: "_Flows") -> dict[str, Floats | Ints]:
+    def _attacker_counts(self, flows: FlowKeys, table: pl.DataFrame) -> dict[str, Floats | Ints]:
         """Count what singles out an attacker, whom the paper's windows cannot tell from its victim's other clients."""
-        attempt = joint_keys(flows.source, flows.target)
-        (burst,) = self._within("2s", "attempt", flows, attempt, flows.ones)
-        (repeats,) = self._within("1m", "attempt", flows, attempt, flows.ones)
+        outcome = joint_keys(flows.protocol, text_keys(table["state"]))
+        (burst,) = self._within("2s", "attempt", flows, flows.channel, _ones(flows))
+        (repeats,) = self._within("1m", "attempt", flows, flows.channel, _ones(flows))
         first = (repeats == 1).astype(np.int64)[:, None]
-        (ports,) = self._within("1m", "pair", flows, joint_keys(flows.source, flows.host), first)
-        (failures,) = self._within("1m", "source", flows, flows.source, first * flows.failed)
-        (alike,) = self._within("2s", "outcome", flows, joint_keys(flows.host, flows.outcome), flows.ones)
+        (ports,) = self._within("1m", "pair", flows, flows.pair, first)
+        (failures,) = self._within("1m", "source", flows, flows.source, first * integers(table, _FAILED))
+        (alike,) = self._within("2s", "outcome", flows, joint_keys(flows.host, outcome), _ones(flows))
         return {
             "repeats_2s": burst,
             "repeats_1m": repeats,
@@ -99,7 +84,7 @@ class TrafficWindows:
             "like_flows_to_host_2s": alike,  # From any source, since a flood's may be forged.
         }
 
-    def _within(self, span: str, name: str, flows: "_Flows", keys: Ints, marks: Ints) -> Ints:
+    def _within(self, span: str, name: str, flows: FlowKeys, keys: Ints, marks: Ints) -> Ints:
         window = f"{name}_{span}"
         if window not in self._state.timed:
             self._state.timed[window] = empty_cells(marks.shape[1])
@@ -112,21 +97,8 @@ class TrafficWindows:
         return sum_latest(rows[:, 0].copy(), rows[:, 1:].copy(), LAST_FLOWS)[len(rows) - len(keys) :].T
 
 
-class _Flows:
-    """A batch as the keys that windows go by and the marks that they add up."""
-
-    def __init__(self, table: pl.DataFrame) -> None:
-        def numbers(*columns: pl.Expr) -> Ints:
-            chosen = table.select(column.cast(pl.Int64).fill_null(0) for column in columns)
-            return np.array(chosen.to_numpy(), order="C")  # A copy: kernels would compile again for read-only arrays.
-
-        self.times, self.source_port, port = numbers(pl.col(TIME), pl.col("source_port"), _SERVICE_PORT.alias("port")).T
-        self.source, self.host = text_keys(table[ENTITY]), text_keys(table["destination"])
-        protocol = text_keys(table["protocol"])
-        self.service, self.outcome = joint_keys(protocol, port), joint_keys(protocol, text_keys(table["state"]))
-        self.target = joint_keys(self.host, self.service)
-        self.marks, self.failed = numbers(*_MARKS), numbers(_FAILED)
-        self.ones = np.ones((table.height, 1), np.int64)
+def _ones(flows: FlowKeys) -> Ints:
+    return np.ones((len(flows.times), 1), np.int64)
 
 
 def _shares(span: str, host: Ints, service: Ints, both: Ints) -> dict[str, Floats | Ints]:

@@ -5,15 +5,13 @@ from msgspec.structs import replace
 
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.feeds.flows.record import flow_records
-from stream_detector.feeds.flows.services import NO_SERVICE, SERVICE_OF_PORT, WITH_PORTS
+from stream_detector.feeds.flows.services import NO_SERVICE, SERVICE_OF_PORT, SYNONYMS, WITH_PORTS
 from stream_detector.formats.base import LineBlock, Origin
 from stream_detector.formats.roles import unignored
 from stream_detector.formats.times import parse_times
 from stream_detector.formats.values import is_not
 
 _PROTOCOLS = {"1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "47": "gre", "58": "ipv6-icmp", "132": "sctp"}
-# Where Zeek and Suricata name a service differently.
-_SYNONYMS = {"ssl": "tls", "krb_tcp": "krb", "krb5": "krb", "dcerpc": "dce_rpc"}
 _UNNAMED = ("", "-", "failed", "unknown")
 _PORTS = ("source_port", "destination_port")
 
@@ -45,7 +43,7 @@ def connection_records(block: LineBlock, table: pl.DataFrame, origin: Origin, be
     protocol = protocol_name(pl.col("protocol"))
     is_icmp6 = (protocol == "icmp") & pl.col(ENTITY).str.contains(":", literal=True)
     # A flow with no payload shows no service, so its port speaks for it, as in the KDD sets.
-    seen = pl.col("service").str.split_exact(",", 0).struct[0].replace(_SYNONYMS | dict.fromkeys(_UNNAMED))
+    seen = pl.col("service").str.split_exact(",", 0).struct[0].replace(SYNONYMS | dict.fromkeys(_UNNAMED))
     usual = pl.when(protocol.is_in(WITH_PORTS).fill_null(True)).then(SERVICE_OF_PORT)
     table = table.with_columns(
         protocol=pl.when(is_icmp6).then(pl.lit("ipv6-icmp")).otherwise(protocol),

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 
 import polars as pl
 from msgspec import field
 
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME, Records
-from stream_detector.feeds.flows.record import CLASS
+from stream_detector.feeds.flows.record import CLASS, LOCAL_COLUMNS
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections, split_fields, split_header
 from stream_detector.formats.flows.classes import benign_spelling, is_benign, known_class
@@ -27,6 +28,8 @@ _NUMBERS = {
     "orig_ip_bytes": "source_bytes", "resp_ip_bytes": "destination_bytes",
     "orig_pkts": "source_packets", "resp_pkts": "destination_packets",
 }  # fmt: skip
+_LOCAL = dict(zip(("local_orig", "local_resp"), LOCAL_COLUMNS, strict=True))
+_YES = (True, "T", "true", "True", "TRUE")
 _LABELS = ("label", "detailed-label", "detailedlabel", "detailed_label")
 _REQUIRED = ("ts", "id.orig_h", "id.resp_h", "conn_state")
 
@@ -46,6 +49,10 @@ class _ConnLog(Format):
     def _records(self, block: LineBlock, table: pl.DataFrame) -> Records:
         """Make records of columns that have Zeek's names."""
         table = with_times(block, table.rename(_WORDS | _NUMBERS))
+        said = [
+            pl.col(name).cast(pl.String).is_in(_YES[1:]).alias(ours) for name, ours in _LOCAL.items() if name in table
+        ]
+        table = table.with_columns(said).drop(_LOCAL, strict=False)
         if "label" in table:
             label = known_class(pl.col("label"))
             details = [known_class(pl.col(name)) for name in _LABELS[1:] if name in table]
@@ -93,7 +100,7 @@ class Zeek(_ConnLog):
         lines = lines.filter(line.str.contains(r"^[,;|\s]*[^,;|\s#]"), ~line.is_in(self._titles))
         if self._spaced:
             lines = lines.with_columns(line.str.replace_all("   ", self._separator, literal=True))
-        kept = [name for name in self._fields if name in (*_WORDS, *_NUMBERS, *_LABELS)]
+        kept = [name for name in self._fields if name in (*_WORDS, *_NUMBERS, *_LOCAL, *_LABELS)]
         table = split_fields(block, lines, self._fields, self._separator, quoted=self._separator != "\t", keep=kept)
         table = table.with_columns(
             *(pl.when(pl.col(name) != "-", pl.col(name) != "(empty)").then(name) for name in kept),
@@ -126,6 +133,8 @@ class _Connection(Entry, gc=False):
     resp_ip_bytes: float | None = None
     orig_pkts: float | None = None
     resp_pkts: float | None = None
+    local_orig: bool | str | None = None
+    local_resp: bool | str | None = None
     label: str | None = None
     detailedlabel: str | None = None
     detailed_label: str | None = field(name="detailed-label", default=None)
@@ -144,4 +153,7 @@ class ZeekJson(_ConnLog):
         labels = _LABELS[:3] if any(entry.label for entry in entries) else ()
         kinds = dict.fromkeys((*_WORDS, *labels), pl.String) | dict.fromkeys(_NUMBERS, pl.Float64)
         table = columns_of(entries, {name: (re.sub("[-.]", "_", name), kind) for name, kind in kinds.items()})
-        yield self._records(block, table.with_columns(pl.Series(LINE, numbers, pl.Int64)))
+        local = (
+            pl.Series(name, [each in _YES for each in map(attrgetter(name), entries)], pl.Boolean) for name in _LOCAL
+        )
+        yield self._records(block, table.with_columns(*local, pl.Series(LINE, numbers, pl.Int64)))

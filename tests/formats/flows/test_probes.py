@@ -31,6 +31,8 @@ FLOW = {
     "source_packets": 7.0,
     "destination_packets": 6.0,
 }
+EVE_FLOW = FLOW | {"flow_id": str(2**60 + 1)}
+FLOW |= {"source_local": True, "destination_local": False}
 ZEEK = {
     "ts": 1740830400.25, "uid": "C77", "id.orig_h": "192.0.2.7", "id.orig_p": 50123, "id.resp_h": "198.51.100.2",
     "id.resp_p": 8443, "proto": "tcp", "service": "ssl,http", "duration": 1.5, "orig_bytes": 528, "resp_bytes": 3680,
@@ -46,7 +48,6 @@ EVE = {
     },
     "tcp": {"tcp_flags_ts": "1b", "tcp_flags_tc": "1b"},
 }  # fmt: skip
-EVE_FLOW = FLOW | {"flow_id": str(2**60 + 1)}
 STATS = {"timestamp": EVE["timestamp"], "event_type": "stats", "stats": {"uptime": 8, "flow": {"tcp": 1}}}
 
 ENVELOPES = {
@@ -121,7 +122,7 @@ def zeek_module(log="connection", **moved):
         "agent": {"name": "edge", "type": "filebeat"},
         "host": {"name": "edge"},
         "log": {"offset": 9},
-        "zeek": {"session_id": "C77", log: {"ts": ZEEK["ts"], "state": "SF", "history": "ShADadFf"}},
+        "zeek": {"session_id": "C77", log: {"ts": ZEEK["ts"], "state": "SF", "local_orig": True}},
         "temp": {"duration": 1.5},
         "source": {"address": "192.0.2.7", "port": 50123, "bytes": 900, "packets": 7},
         "destination": {"address": "198.51.100.2", "port": 8443, "bytes": 4000, "packets": 6},
@@ -131,7 +132,7 @@ def zeek_module(log="connection", **moved):
 
 def test_filebeats_zeek_module_gives_the_flow_record():
     exported = {"@timestamp": "2025-03-01T12:00:00.25Z", "temp": {}, "event": {"duration": 1_500_000_000}}
-    exported["zeek"] = {"session_id": "C77", "connection": {"state": "SF"}}
+    exported["zeek"] = {"session_id": "C77", "connection": {"state": "SF", "local_orig": True}}
     records, reject = messages(zeek_module(), zeek_module(**exported), zeek_module("dns"))
     assert records.table.to_dicts() == [FLOW | {"probe": "edge"}] * 2
     assert "conn.log" in reject.cause
@@ -161,7 +162,7 @@ def test_only_a_port_names_a_service(proto, service):
 
 
 def test_joined_logs_may_change_their_fields():
-    other = dict(reversed(without(ZEEK, "local_resp").items()))
+    other = dict(reversed(without(ZEEK, "history").items()))
     assert Reading(header(), row(), header(other), row(other)).table.to_dicts() == [FLOW, FLOW]
 
 

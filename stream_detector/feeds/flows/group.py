@@ -1,0 +1,87 @@
+"""One alert's flows, and what has been told of them."""
+
+import math
+
+from msgspec import Struct, field
+
+from stream_detector.alerts.intrusion import FirstFlow, IntrusionAlert, Status
+from stream_detector.alerts.mutes import Mutes
+from stream_detector.alerts.story import Sighting, Story
+
+MINUTE = 60e6  # Times here are in microseconds.
+_GROWTH = 10  # Of the flows or the bytes, that is told at once.
+_FEW_BYTES = 1e6
+_BACK_OFF, _LONGEST_WAIT = 10, 360 * MINUTE  # An update waits so many times the age of the alert at the last one.
+
+
+class Told(Struct, frozen=True):
+    """What an alert's latest message said."""
+
+    messages: int = 0
+    count: int = 0
+    severity: int = 0
+    sent: float = 0
+    time: float | None = None
+    opened: float | None = None
+
+
+class Group(Struct):
+    id: str
+    first: FirstFlow
+    gap: float
+    story: Story = field(default_factory=Story)
+    told: Told = Told()
+    status: Status = Status.OPEN
+    heard: float | None = None  # When its latest flow came,
+    last_row: int = 0  # and where.
+    live: bool = False
+    current: bool = False
+    gone: bool = False  # Whether it is about to be forgotten.
+
+    def alert(self) -> IntrusionAlert:
+        return IntrusionAlert(self.id, self.first, self.story.summary(), self.status, is_new=not self.told.messages)
+
+    def tell(self, now: float | None) -> IntrusionAlert:
+        alert, story = self.alert(), self.story
+        messages, opened = self.told.messages + 1, self.told.opened or now
+        self.told = Told(messages, story.count, story.severity, story.totals.source_bytes, now, opened)
+        return alert
+
+    def is_near(self, flow: Sighting) -> bool:
+        """Say whether a flow belongs here by its time. A long one may have begun hours before the others."""
+        start, end = self.story.start, self.story.end
+        if start is None or end is None or flow.since is None or flow.end is None:
+            return True
+        return start - self.gap <= flow.end and flow.since <= end + self.gap
+
+    def has_news(self) -> bool:
+        story, told = self.story, self.told
+        return (
+            story.count >= _GROWTH * told.count
+            or story.severity > told.severity
+            or story.totals.source_bytes >= _GROWTH * told.sent + _FEW_BYTES
+            or self.status is Status.CLOSED
+        )
+
+    def is_behind(self) -> bool:
+        return self.told.count < self.story.count
+
+    def is_due(self, now: float) -> bool:
+        if not self.is_behind():
+            return False
+        told = self.told.time or 0
+        return now - told >= min(max(_BACK_OFF * (told - (self.told.opened or told)), MINUTE), _LONGEST_WAIT)
+
+    def is_muted(self, mutes: Mutes) -> bool:
+        """Say whether the mutes cover all of its flows, as far as that can be told from what they have in common."""
+        story = self.story
+        if not story.worst:
+            return False
+        varied = {
+            "entity": story.sources,
+            "destination": story.destinations,
+            "port": story.ports,
+            "service": story.ports,
+        }
+        common = story.worst.subject()._replace(**{name: None for name, each in varied.items() if each.distinct() > 1})
+        return mutes.cover(common, math.nan if story.end is None else story.end)
