@@ -13,17 +13,17 @@ from typing import NamedTuple
 import confluent_kafka
 
 from stream_detector.settings.cluster import ClusterSettings
-from tests.faults import verifier
+from tests.faults import accidents
 from tests.faults.rig import PATIENCE, SESSION_SECONDS, STAGES, Pipeline
 from tests.faults.saboteur import COMMIT_STEPS, RESTORING, SNAPSHOT_STEPS
-from tests.kafka_support import wait_for
+from tests.kafka_support import read_messages, wait_for
 
-_BROKER_SHARE = 0.04
+_BROKER_SHARE, _ACCIDENT_SHARE = 0.04, 0.2
 
 
 class Fault(NamedTuple):
     feed: str
-    victim: str  # A stage, the producer or a broker.
+    victim: str  # A stage, the producer or a broker; or who has an accident.
     kind: str
     step: str | None = None
     delay: float = 0
@@ -75,6 +75,8 @@ def kill_leader(pipeline, fault, nodes):
     topic = pipeline.layout.name(fault.step)
     producer = confluent_kafka.Producer({"bootstrap.servers": pipeline.cluster.servers, "log_level": 0})
     node = nodes[producer.list_topics(topic, PATIENCE).topics[topic].partitions[0].leader]
+    pipeline.services["producer"].arm("messages sent", signal.SIGKILL)  # So that a transaction is open.
+    pipeline.services["producer"].wait_until_sprung()
     node.kill()
     if len(nodes) > 1:
         time.sleep(1)
@@ -83,7 +85,7 @@ def kill_leader(pipeline, fault, nodes):
     node.wait_until_ready()
 
 
-KINDS = {kind.__name__: kind for kind in (kill, zombie, come_and_go)}
+KINDS = {kind.__name__: kind for kind in (kill, zombie, come_and_go)} | accidents.ACCIDENTS
 _OF_WORKERS = [
     *(("kill", step) for step in (None, *COMMIT_STEPS, *SNAPSHOT_STEPS, RESTORING)),
     *(("zombie", step) for step in ("before sending", "messages sent", "offsets sent", "snapshot sent")),
@@ -101,7 +103,9 @@ def plan(count, seed):
     faults = [
         Fault("flows", "broker", "kill_leader", rng.choice(["records", "labels", "snapshots"])) for _ in range(brokers)
     ]
-    for number, (feed, victim) in zip(range(count - brokers), itertools.cycle(victims)):
+    mishaps = [Fault(feed, *accident) for accident in accidents.MENU for feed in STAGES]
+    faults += itertools.islice(itertools.cycle(rng.sample(mishaps, len(mishaps))), round(count * _ACCIDENT_SHARE))
+    for number, (feed, victim) in zip(range(count - len(faults)), itertools.cycle(victims)):
         menu, (turn, index) = menus.get(victim, menus["workers"]), divmod(number, len(victims))
         faults.append(Fault(feed, victim, *menu[(turn + 2 * (index - (index > 3))) % len(menu)]))
     return [fault._replace(delay=rng.random()) for fault in rng.sample(faults, count)]
@@ -110,27 +114,31 @@ def plan(count, seed):
 def trial(nodes, folder, faults, seed=0, without=None, say=print):
     servers, feeds = ",".join(node.address for node in nodes), sorted({fault.feed for fault in faults})
 
-    def pipeline(feed, name, **options):
-        return Pipeline(
-            ClusterSettings(servers, f"{feed}-{name}-{uuid.uuid4().hex[:6]}"), feed, folder, seed, **options
-        )
-
-    disturbed = {feed: pipeline(feed, "disturbed", without=without) for feed in feeds}
-    calm = {feed: pipeline(feed, "calm") for feed in feeds}
+    pipelines = {
+        feed: Pipeline(ClusterSettings(servers, f"{feed}-{uuid.uuid4().hex[:6]}"), feed, folder, seed, without=without)
+        for feed in feeds
+    }
+    counts, differences = {}, []
     with ExitStack() as stack:
-        for each in disturbed.values():
+        for each in pipelines.values():
             stack.enter_context(each.running()).produce()
-        for each in disturbed.values():
-            each.services["reducer"].wait_for_commit()
-        _deal(faults, disturbed, nodes, say)
-        for feed, each in disturbed.items():
+        for each in pipelines.values():
+            read_messages(each.cluster, "labels", 1, seconds=PATIENCE)
+        _deal(faults, pipelines, nodes, say)
+        for each in pipelines.values():
             each.stop_producing()
-            stack.enter_context(calm[feed].running()).produce(each.files)
-        found, expected = ({feed: each.finish() for feed, each in run.items()} for run in (disturbed, calm))
-    counts = {f"{feed}: {kind}": n for feed in feeds for kind, n in verifier.count(expected[feed]).items()}
-    differences = [f"{feed} {line}" for feed in feeds for line in verifier.differences(expected[feed], found[feed])]
-    crashes = [f"{each.log} has a traceback" for each in disturbed.values() if "Traceback" in each.log.read_text()]
+        for feed, each in pipelines.items():
+            counted, lines = each.finish()
+            counts |= {f"{feed}: {kind}": number for kind, number in counted.items()}
+            differences += [f"{feed} {line}" for line in lines]
+    crashes = [f"{each.log} has a traceback" for each in pipelines.values() if "Traceback" in each.log.read_text()]
     return Outcome(counts, differences + crashes)
+
+
+def _needs(fault):
+    """Whom a fault must have to itself. An operator's commands fail, as they should, while a broker is down."""
+    others = [("flows", "producer"), *((feed, "operator") for feed in STAGES)] if fault.victim == "broker" else []
+    return {fault[:2], *others}
 
 
 def _deal(faults, pipelines, nodes, say):
@@ -139,23 +147,26 @@ def _deal(faults, pipelines, nodes, say):
 
     def take():
         with lock:
-            if fault := next((fault for fault in waiting if fault[:2] not in busy), None):
+            if fault := next((fault for fault in waiting if not _needs(fault) & busy), None):
                 waiting.remove(fault)
-                busy.add(fault[:2])
+                busy.update(_needs(fault))
             return fault
 
     def deal(_):
-        while fault := take():
+        while waiting:
+            if not (fault := take()):
+                time.sleep(0.1)
+                continue
             began, pipeline = time.monotonic(), pipelines[fault.feed]
             try:
                 if service := pipeline.services.get(fault.victim):
                     service.wait_for_commit()
                 time.sleep(fault.delay)
-                KINDS[fault.kind](pipeline, fault) if service else kill_leader(pipeline, fault, nodes)
+                kill_leader(pipeline, fault, nodes) if fault.victim == "broker" else KINDS[fault.kind](pipeline, fault)
             except AssertionError as error:
                 waiting.clear()
                 raise AssertionError(f"the pipeline stalled at {fault}; see {pipeline.log}") from error
-            busy.remove(fault[:2])
+            busy.difference_update(_needs(fault))
             say(
                 f"{next(numbers):3} {' '.join(fault[:3])}, {fault.step or 'any time'}: {time.monotonic() - began:.0f} s"
             )

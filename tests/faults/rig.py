@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,12 +14,14 @@ import polars as pl
 
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import QUIET_EPISODES, START, traffic_episode
+from stream_detector.bus.client import open_admin
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.models import publish_model
 from stream_detector.bus.sender import shard_of
+from stream_detector.core.stage import Topic
 from stream_detector.gasvm.model import Publication
 from stream_detector.settings.cluster import ClusterSettings
-from tests.faults import saboteur, verifier
+from tests.faults import reference, saboteur, verifier
 from tests.kafka_support import flags, wait_for
 from tests.traffic import as_zeek, model_file
 
@@ -39,6 +42,7 @@ class Service:
 
     def __init__(self, commands, log, without=None):
         self.trap = _forks.RawValue(saboteur.Trap)
+        self.options = []  # Added to the command from its next start.
         self._log, self._without, self._process, self._leaving = log, without, None, False
         self._thread = threading.Thread(target=self._keep, args=[commands], daemon=True)
         self._thread.start()
@@ -73,7 +77,7 @@ class Service:
 
     def _keep(self, commands):
         for command in commands:
-            while self._run([*map(str, command)]):
+            while self._run([*map(str, command), *self.options]):
                 pass
             if self._leaving:
                 return
@@ -102,22 +106,28 @@ class Pipeline:
     session_seconds: float = SESSION_SECONDS
     without: str | None = None
     services: dict[str, Service] = field(default_factory=dict)
-    files: int = 0  # Begun so far.
+    files: int = 0  # Begun so far,
+    sent: int = 0  # and finished.
 
     def __post_init__(self):
         self.layout = Layout(self.cluster, self.shards, self.groups)
         self.log = self.folder / f"{self.cluster.pipeline}.log"
         self._last_file, self._stack = None, ExitStack()
+        self._publication = Publication(model_file(), START, "") if self.feed == "flows" else None
+        self._writing, self._workers = threading.Lock(), defaultdict(list)
 
     def add_worker(self, stage, name=None):
         shape = f"--shards={self.shards}", f"--groups={self.groups}", f"--session-timeout={self.session_seconds}"
         command = ["run", stage, *flags(self.cluster), *shape, "--label-normal", "--no-metrics"]
-        return self._service([command + ([f"--name={name}"] if name else [])])
+        self._workers[stage].append(self.start([command + ([f"--name={name}"] if name else [])]))
+        return self._workers[stage][-1]
 
     @contextmanager
     def running(self):
-        if self.feed == "flows":
-            publish_model(self.cluster, Publication(model_file(), START, ""))
+        with open_admin(self.cluster) as admin:
+            admin.create_topics({self.layout.name(saboteur.CHANGES): {"num_partitions": 1, "replication_factor": -1}})
+        if self._publication:
+            publish_model(self.cluster, self._publication)
         with self._stack:
             for stage in STAGES[self.feed]:
                 # Workers with and without a name come back by different paths.
@@ -127,39 +137,52 @@ class Pipeline:
     def produce(self, files=None):
         """That many files at full speed, or else one after another at a steady rate."""
         self._last_file = files
-        self.services["producer"] = self._service(self._shipments(0 if files else _RATE))
+        rate = f"--rate={0 if files else _RATE}"
+        self.services["producer"] = self.start(self._shipments(rate))
+        if self._publication:
+            self.services["labeller"] = self.start(self._shipments(rate, "--labelled"))
 
     def stop_producing(self):
-        self._last_file = self._last_file or self.files
+        with self._writing:
+            self._last_file = self._last_file or self.files
 
     def finish(self):
-        """Let everything through, stop, and return the results."""
+        """Let everything through and stop. Give the counts of the results, and how they differ from the right ones."""
         self.stop_producing()
-        wait_for(lambda: not self.services["producer"].running, PATIENCE + self.files)
+        for producer in filter(None, map(self.services.get, ("producer", "labeller"))):
+            wait_for(lambda producer=producer: not producer.running, PATIENCE + self.files)
         for stage in STAGES[self.feed]:
             verifier.wait_until_caught_up(self.layout, stage, PATIENCE)
-        if trainer := self.services.get("trainer"):
-            trainer.leave(signal.SIGTERM)  # For its last snapshot.
+            if stage in ("ingest", "trainer"):  # For an end to the ticks, and for its last snapshot.
+                for worker in self._workers[stage]:
+                    worker.leave(signal.SIGTERM)
         self._stack.close()
-        return verifier.read_results(self.layout, with_trainer=bool(trainer))
+        expected = reference.expected_results(self.layout, self._publication)
+        differences = verifier.differences(expected, verifier.read_results(self.layout, bool(self._publication)))
+        for topic in [Topic.RECORDS] + [Topic.LABELLED] * bool(self._publication):
+            differences += reference.missent(self.layout, topic, map(self.file, range(self.files)))
+        return verifier.count(expected), differences
 
-    def _service(self, commands):
+    def start(self, commands):
         service = Service(commands, self.log, self.without)
         self._stack.callback(service.leave)
         return service
 
-    def _shipments(self, rate):
-        for number in itertools.count():
-            if self._last_file and number >= self._last_file:
-                return
-            self.files = number + 1
-            command = ["produce", self._file(number), *flags(self.cluster), f"--shards={self.shards}", "--no-metrics"]
-            probe = next(n for n in itertools.count() if shard_of(str(n), self.shards) == number % self.shards)
-            yield [*command, f"--rate={rate}", f"--probe={probe}"]
-            if self.feed == "flows":
-                yield [*command, "--labelled"]
+    def shipment(self, number, path):
+        probe = next(n for n in itertools.count() if shard_of(str(n), self.shards) == number % self.shards)
+        return ["produce", path, *flags(self.cluster), f"--shards={self.shards}", "--no-metrics", f"--probe={probe}"]
 
-    def _file(self, number):
+    def _shipments(self, *options):
+        for number in itertools.count():
+            with self._writing:
+                if self._last_file and number >= self._last_file:
+                    return
+                path, self.files = self.file(number), max(self.files, number + 1)
+            yield [*self.shipment(number, path), *options]
+            if "--labelled" not in options:
+                self.sent = number + 1
+
+    def file(self, number):
         path = self.folder / f"{self.feed}-{number}"
         if not path.exists() and self.feed == "flows":
             as_zeek(traffic_episode(QUIET_EPISODES + number, seed=self.seed, attacks=_ATTACKS)).write_ndjson(path)

@@ -7,17 +7,22 @@ import os
 import threading
 import uuid
 
+import msgspec
 from kafka import KafkaProducer
 
-from consumers.ingest import Ingest
+from consumers.reducer import Reducer
 from stream_detector.bus import recovery, task, worker
+from stream_detector.bus.client import Partition
 from stream_detector.bus.task import TaskRun
+from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import Writer
 from stream_detector.cli import main, produce
+from stream_detector.core.stage import Lane, Topic
 
 COMMIT_STEPS = ("before sending", "amid messages", "messages sent", "offsets sent", "amid commit", "committed")
 SNAPSHOT_STEPS = ("amid snapshot", "snapshot sent")
 RESTORING = "restoring"
+CHANGES = "changes"  # A topic of the harness's own.
 
 
 class Trap(ctypes.Structure):
@@ -38,6 +43,7 @@ def run(arguments, log, trap, without):
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
     # Fewer, larger transactions let a dozen processes and three brokers share two cores.
     worker._ROUND_SECONDS, produce._STEPS_A_SECOND = 0.4, 2
+    _note_changes()
     _lay_traps(trap)
     if without:
         {"fencing": _switch_off_fencing, "replay": _switch_off_replay}[without]()
@@ -54,9 +60,24 @@ def _around(owner, name):
     return patch
 
 
-def _lay_traps(trap):
-    Ingest.due = lambda stage, now: False  # Two runs would differ by their clocks.
+def _note_changes():
+    @_around(TaskRun, "_reconfigure")
+    def _(reconfigure, task_run):
+        """Tell the reference where a reducer's settings changed, in the transaction that commits the change."""
+        stage = task_run.stage
+        before = stage._alerts if isinstance(stage, Reducer) else None
+        reconfigure(task_run)
+        if before and stage._alerts != before:
+            note = {
+                "shard": task_run.task.shard,
+                "offset": task_run.inboxes[Lane(Topic.CONTEXT)].position,
+                "joining": stage._join.context and stage._join.context.position.row,
+                "settings": msgspec.structs.asdict(stage._alerts),
+            }
+            task_run._outgoing.append(Message(Partition(task_run._layout.name(CHANGES), 0), msgspec.json.encode(note)))
 
+
+def _lay_traps(trap):
     @_around(Writer, "send")
     def _(send, writer, messages):
         if not writer.in_transaction:

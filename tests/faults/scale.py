@@ -11,7 +11,6 @@ from kafka.errors import RetriableError
 from stream_detector.bus.broker import free_port, local_cluster
 from stream_detector.bus.client import open_admin
 from stream_detector.settings.cluster import ClusterSettings
-from tests.faults import verifier
 from tests.faults.rig import PATIENCE, STAGES, Pipeline
 from tests.kafka_support import wait_for
 
@@ -44,15 +43,13 @@ def results_of(address, folder, feed, workers):
 @click.command()
 @click.argument("workers", nargs=-1, type=click.IntRange(2, SHARDS))
 def main(workers):
-    """Compare one worker a stage with 2, 4 and 8, or with the numbers given, over 8 shards."""
+    """Compare one process with 2, 4 and 8 workers a stage, or with the numbers given, over 8 shards."""
     failed, mirror = False, os.environ.get("STREAM_DETECTOR_MAVEN_REPOSITORY")
     with tempfile.TemporaryDirectory() as name, local_cluster(Path(name), [free_port()], repository=mirror) as (node,):
         for feed in STAGES:
-            expected = results_of(node.address, Path(name), feed, 1)
-            click.echo(f"{feed}, 1 worker a stage: {dict(verifier.count(expected))}")
             for count in workers or (2, 4, 8):
-                differences = verifier.differences(expected, results_of(node.address, Path(name), feed, count))
-                click.echo(f"{feed}, {count} workers a stage: {differences or 'the same'}")
+                counts, differences = results_of(node.address, Path(name), feed, count)
+                click.echo(f"{feed}, {count} workers a stage: {differences or 'the same'} in {dict(counts)}")
                 failed |= bool(differences)
     raise SystemExit(failed)
 

@@ -10,7 +10,7 @@ def test_no_result_is_lost_repeated_or_changed(start_kafka, tmp_path):
         counts, differences = trial(nodes, tmp_path, plan(17, seed=0))
         nodes[0].kill()
     assert differences == []
-    assert [kind for kind, count in counts.items() if not count] == ["flows: rejects", "sensors: rejects"]
+    assert {kind for kind, count in counts.items() if not count} <= {"flows: rejects", "sensors: rejects"}
     assert len(counts) == 8
 
 

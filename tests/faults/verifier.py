@@ -17,8 +17,9 @@ from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
-from tests.kafka_support import read_messages, read_values, wait_for
+from tests.kafka_support import read_messages, wait_for
 
+RESULTS = ("labels", "alerts", "rejected")
 SPECS = stage_specs(DetectorSettings(), ReadSettings(), PipelineSettings()) | {
     "classifier": classifier_spec(),
     "trainer": trainer_spec(TrainingSettings(), RefreshSettings()),
@@ -41,19 +42,25 @@ def wait_until_caught_up(layout, stage, seconds):
 
 
 def read_results(layout, with_trainer):
-    """The messages, byte for byte, in streams whose order is fixed."""
-    streams = defaultdict(list)
-    for value in read_values(layout.cluster, "labels"):
-        streams["labels", json.loads(value)["shard"]].append(value)
-    for message in read_messages(layout.cluster, "alerts"):
-        rule = json.loads(message.value()).get("rule")
-        streams[f"{rule['ruleset']} alerts" if rule else "incidents", message.key()].append(message.value())
-    streams["rejects", None] = sorted(read_values(layout.cluster, "rejected"))
+    by_topic = {topic: [(m.key(), m.value()) for m in read_messages(layout.cluster, topic)] for topic in RESULTS}
+    trainer = None
     if with_trainer:
         messages = [SimpleNamespace(key=m.key(), value=m.value()) for m in read_messages(layout.cluster, "snapshots")]
-        snapshot = codec.decode(from_store(messages)["trainer/0/0"], Snapshot[TrainerState])
-        archive = snapshot.state.archive
-        rows = [*archive.rows(holdout=False).iter_rows(), *archive.rows(holdout=True).iter_rows()]
+        trainer = codec.decode(from_store(messages)["trainer/0/0"], Snapshot[TrainerState]).state
+    return streams_of(by_topic, trainer)
+
+
+def streams_of(by_topic, trainer):
+    """The messages, byte for byte, in streams whose order is fixed."""
+    streams = defaultdict(list)
+    for _, value in by_topic["labels"]:
+        streams["labels", json.loads(value)["shard"]].append(value)
+    for key, value in by_topic["alerts"]:
+        rule = json.loads(value).get("rule")
+        streams[f"{rule['ruleset']} alerts" if rule else "incidents", key].append(value)
+    streams["rejects", None] = sorted(value for _, value in by_topic["rejected"])
+    if trainer:
+        rows = [*trainer.archive.rows(holdout=False).iter_rows(), *trainer.archive.rows(holdout=True).iter_rows()]
         streams["flows that the trainer keeps", None] = sorted(map(repr, rows))
     return streams
 
