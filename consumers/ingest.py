@@ -161,7 +161,7 @@ class Ingest(Stage):
 
     def _announce(self, frame: Tick | Pause | Mute) -> Iterator[Output]:
         yield Output(Lane(Topic.CONTEXT), frame)
-        if isinstance(frame, Mute) or feed_named(self._feed).classified:
+        if feed_named(self._feed).classified or (isinstance(frame, Mute) and not self._carried):
             yield Output(Lane(Topic.FLOWS), frame)
 
     def _refuse(self, records: Records) -> Iterator[Output]:
@@ -187,8 +187,8 @@ class Ingest(Stage):
         position, self._position = self._position, self._position._replace(row=self._position.row + len(included))
         context = ContextFrame(position, batch.records, batch.evidence, included, contexts, bool(self._carried))
         yield Output(Lane(Topic.CONTEXT), context)
-        for group in range(self._groups):
-            yield Output(Lane(Topic.SUBSETS, group), SubsetFrame(position, blocks))
+        subsets = SubsetFrame(position, blocks)
+        yield from (Output(Lane(Topic.SUBSETS, group), subsets) for group in range(self._groups))
 
     def _report_unscored(self, batch: Extraction) -> Iterator[Output]:
         if names := sorted({*self._preprocessor.crowded_out, *batch.unscored}):

@@ -48,6 +48,9 @@ _SMALL_AND_QUICK = {
     "metadata.max.idle.interval.ms": 0,
     "controller.quorum.election.timeout.ms": 500,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 2000,
+    # A lone broker has no replica to outlive a power cut. A flush at every write would hold up each commit.
+    "log.flush.interval.ms": 1000,
+    "log.flush.scheduler.interval.ms": 1000,
     "socket.send.buffer.bytes": -1,
     "socket.receive.buffer.bytes": -1,
     "offsets.retention.minutes": 10 * 365 * 24 * 60,  # A laptop's pipeline may rest for months.

@@ -80,6 +80,7 @@ class TaskRun:
         self._schemas: Mapping[int, Schema] = {}
         self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
         self._durable: object = object()  # As last encoded. Nothing is yet.
+        self._decoded: dict[int, Any] = {}  # The frames of the delivery at hand, which may be halved, by offset.
         self._reconfigured = False
         self._watermark: _Watermark | None = None
         self._snapshot_time = time.monotonic()
@@ -232,6 +233,8 @@ class TaskRun:
         except (Exception, PanicException) as error:
             _log.exception("%s crashed at %s@%d", self, partition, first.offset)
             raise self._blame(partition, delivery, error) from error
+        finally:
+            self._decoded.clear()
         if lane.topic == self._spec.watches:
             self._must_snapshot = True  # So that no replay crosses it.
         else:
@@ -288,13 +291,21 @@ class TaskRun:
     def _decode(self, first: Fetched, frame: bytes) -> Any:
         if cause := dict(first.headers).get(UNREADABLE):
             raise UserError(cause.decode(errors="replace"))
-        value = codec.decode(frame, self._spec.frame_type)
-        self._spec.check(value)
-        return value
+        if first.offset not in self._decoded:
+            value = codec.decode(frame, self._spec.frame_type)
+            self._spec.check(value)
+            self._decoded[first.offset] = value
+        return self._decoded[first.offset]
 
     def _emit(self, outputs: list[Output], sent: int | None) -> None:
+        last, messages = None, list[Message]()
         for output in outputs:
-            messages = list(to_messages(self._layout, self._spec.name, self.task.shard, output, sent))
+            if last and output.payload is last.payload and output.lane.topic == last.lane.topic == Topic.SUBSETS:
+                partition = self._layout.partition(output.lane, self.task.shard)  # Every group gets the same frame.
+                messages = [message._replace(partition=partition) for message in messages]
+            else:
+                messages = list(to_messages(self._layout, self._spec.name, self.task.shard, output, sent))
+            last = output
             self._outgoing += messages
             self._outgoing_bytes += sum(len(message.value or b"") for message in messages)
         self._outputs += outputs

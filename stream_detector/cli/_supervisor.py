@@ -62,18 +62,20 @@ def supervise(
     check: Callable[[], None],
     on_restart: Callable[[str], None] = lambda name: None,
     optional: Mapping[str, Sequence[int]] = MappingProxyType({}),
+    is_wanted: Callable[[str], bool] = lambda name: True,
 ) -> None:
     """Run until interrupted, until a child keeps dying, or until `check`, called every second, raises.
 
     `optional` names the children that the others do not need, each with the descriptors that it inherits. One that
-    keeps dying is tried again later.
+    keeps dying is tried again later. A child first starts when `is_wanted`, asked every second, says so.
     """
     children = [_Child(name, command, environment, optional.get(name, ())) for name, command in commands.items()]
     exits: queue.SimpleQueue[_Child] = queue.SimpleQueue()
     try:
-        for child in children:
-            child.start(exits.put)
         while True:
+            for child in children:
+                if not child.process and is_wanted(child.name):
+                    child.start(exits.put)
             check()
             with suppress(queue.Empty):
                 child = exits.get(timeout=1)

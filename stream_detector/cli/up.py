@@ -5,9 +5,8 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -15,13 +14,13 @@ from msgspec.structs import replace
 from stream_detector.cli._companions import COMPANION_SETTINGS, companions
 from stream_detector.cli._options import as_environment
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
-from stream_detector.cli._stages import StageSettings, with_stage_settings
+from stream_detector.cli._stages import STAGES, StageSettings, with_stage_settings
 from stream_detector.cli._supervisor import supervise
 from stream_detector.settings.cluster import BrokerSettings, UpSettings
 from stream_detector.settings.metrics import MetricsSettings
 
-if TYPE_CHECKING:
-    from stream_detector.core.stage import StageSpec
+# Stages that start only once one of these topics has been written to. Each would take a tenth of a gigabyte.
+_ON_DEMAND = {"classifier": ("flows", "models"), "trainer": ("labelled",)}
 
 _log = logging.getLogger(__name__)
 
@@ -35,22 +34,22 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
     --bootstrap-servers it starts the local broker too. Then feed it with `produce`, and watch it in the console,
     whose address it prints. With STREAM_DETECTOR_NOTIFY set, it tells people of alerts.
     """
+    from stream_detector.bus.demand import topics_in_use
     from stream_detector.core.stage import Topic
     from stream_detector.metrics.publishing import Host, sole_up
 
     theirs = {name: given.pop(name) for name in COMPANION_SETTINGS}
     settings = StageSettings(**given)
-    specs = settings.specs().values()
-    if once := [spec.name for spec in specs if spec.once]:
-        raise click.UsageError(f"--once is for `run {once[0]}`")
-    workers = _workers(specs, up.mappers)
+    if settings.refresh.once:
+        raise click.UsageError("--once is for `run trainer`")
+    workers = _workers(up.mappers)
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage="up"), ExitStack() as stack:
         others = stack.enter_context(companions(**theirs, no_console=settings.shape.no_console))
         node = None if settings.cluster.bootstrap_servers else stack.enter_context(local_broker(broker))
         if node:
             settings = dataclasses.replace(settings, cluster=replace(settings.cluster, bootstrap_servers=node.address))
         stack.enter_context(sole_up(settings.cluster))
-        host = Host(settings.cluster, list(workers.values()))
+        host = Host(settings.cluster, [worker for worker in workers.values() if worker[0] not in _ON_DEMAND])
         where = "" if metrics.no_metrics else f"; metrics at {stack.enter_context(host.serve(metrics))}/metrics"
         layout = settings.prepare()
         settings = dataclasses.replace(settings, worker=replace(settings.worker, rewarm=False))
@@ -66,6 +65,15 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
             if node and not node.running:
                 raise node.failure()
 
+        used = topics_in_use(layout, [Topic(topic) for topics in _ON_DEMAND.values() for topic in topics])
+
+        def is_wanted(title: str) -> bool:
+            if not (topics := _ON_DEMAND.get(title.split()[0])):
+                return True
+            if wanted := any(topic in used for topic in topics):
+                host.expect(*workers[title])
+            return wanted
+
         relayed = replace(metrics, log_format="json" if logs_json(metrics.log_format) else "text")
         supervise(
             {title: _command(*worker) for title, worker in workers.items()} | others.commands,
@@ -73,15 +81,16 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
             check_broker,
             lambda title: host.count_restart(title.split()[0]),
             others.descriptors,
+            is_wanted,
         )
 
 
-def _workers(specs: Iterable["StageSpec"], mappers: int) -> dict[str, tuple[str, str]]:
+def _workers(mappers: int) -> dict[str, tuple[str, str]]:
     """Give each child's stage and name, by the title that the log gives it."""
     return {
-        f"{spec.name} {number}": (spec.name, f"{socket.gethostname()}-{number}")
-        for spec in specs
-        for number in range(1, 1 + (mappers if spec.grouped else 1))
+        f"{stage} {number}": (stage, f"{socket.gethostname()}-{number}")
+        for stage in STAGES
+        for number in range(1, 1 + (mappers if stage == "mapper" else 1))
     }
 
 

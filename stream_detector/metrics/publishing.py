@@ -75,9 +75,13 @@ class Host:
 
     def __init__(self, cluster: ClusterSettings, children: Collection[tuple[str, str]]) -> None:
         """Take the stage and name of each child that should be there."""
-        self._cluster, self._children, self._counters = cluster, children, Counters()
-        for stage, _ in children:
-            self._counters.add(catalogue.RESTARTS, 0, stage)
+        self._cluster, self._children, self._counters = cluster, tuple[tuple[str, str], ...](), Counters()
+        for child in children:
+            self.expect(*child)
+
+    def expect(self, stage: str, name: str) -> None:
+        self._children += ((stage, name),)
+        self._counters.add(catalogue.RESTARTS, 0, stage)
 
     def serve(self, settings: MetricsSettings) -> contextlib.AbstractContextManager[str]:
         return serve(settings.metrics_host, settings.metrics_port, self._reports, lambda: True, self._readiness)
@@ -89,10 +93,11 @@ class Host:
         return {(each.stage, each.worker): each.url for each in listings(self._cluster) if each.guest}
 
     def _reports(self) -> list[MetricsReport]:
-        found = {child: MetricsReport(self._cluster.pipeline, *child, False, []) for child in self._children}
+        children = self._children
+        found = {child: MetricsReport(self._cluster.pipeline, *child, False, []) for child in children}
         for answer in fetch_reports(self._guests().values()).values():
             found |= {(report.stage, report.worker): report for report in answer or ()}
-        ready = all(found[child].ready for child in self._children)
+        ready = all(found[child].ready for child in children)
         return [_report(self._cluster, UP, socket.gethostname(), ready, self._counters.samples()), *found.values()]
 
     def _readiness(self) -> Readiness:

@@ -55,6 +55,7 @@ def test_stations_with_three_mappers_and_every_stage_killed(cluster, tmp_path):
         produce(cluster, path)
         assert filled(read_json(cluster, "labels", len(expected))) == expected
         assert up.said().count("is restarting") == 3
+        assert not any({"classifier", "trainer"}.intersection(child.cmdline()) for child in up.children())
     assert read_json(cluster, "rejected") == []
 
 
