@@ -13,7 +13,7 @@ from stream_detector.bus.layout import Layout
 from stream_detector.core.errors import UserError
 from stream_detector.core.stage import Lane, Topic
 
-_LOOK_SECONDS = 1
+_LOOK_SECONDS = 2
 
 
 def topics_in_use(layout: Layout, topics: Collection[Topic]) -> Collection[Topic]:

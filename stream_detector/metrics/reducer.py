@@ -25,6 +25,8 @@ _MOST_CRITICAL = 200
 
 
 class ReducerMetrics(StageMetrics):
+    changes_silently = False  # So that a tick costs no reading of every station.
+
     def __init__(self, counters: Counters) -> None:
         super().__init__(counters)
         # Every kind's, since counters must be there at 0 before the first record shows the kind.

@@ -23,6 +23,8 @@ _log = logging.getLogger(__name__)
 class StageMetrics:
     """What is particular to one stage. Called on the working thread only."""
 
+    changes_silently = True  # Whether work with no output can change a gauge.
+
     def __init__(self, counters: Counters) -> None:
         self.counters = counters
 
@@ -90,7 +92,7 @@ class WorkerMeter(Observer):
         self._counters.set(catalogue.RESTORE_TIME, seconds)
 
     def committed(self, work: Work) -> None:
-        self._changed = True
+        self._changed |= bool(work.outputs) or self._stage_metrics.changes_silently
         self._counters.add(catalogue.COMMITS, 1)
         self._counters.add(catalogue.REJECTS, sum(isinstance(output.payload, Reject) for output in work.outputs))
         if work.sent is not None:

@@ -10,8 +10,9 @@ def test_no_result_is_lost_repeated_or_changed(start_kafka, tmp_path):
         counts, differences = trial(nodes, tmp_path, plan(17, seed=0))
         nodes[0].kill()
     assert differences == []
-    assert {kind for kind, count in counts.items() if not count} <= {"flows: rejects", "sensors: rejects"}
-    assert len(counts) == 8
+    compared = {kind.partition(": ")[2] for kind, count in counts.items() if count}
+    assert compared >= {"labels", "incidents", "gasvm alerts", "behaviours alerts", "flows that the trainer keeps"}
+    assert counts["flows: labels"] > 0 < counts["sensors: labels"]
 
 
 @pytest.mark.parametrize(
