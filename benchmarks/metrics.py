@@ -23,8 +23,8 @@ from producers.simulated_traffic import simulate_traffic
 from stream_detector.bus.broker import free_port, local_cluster
 from stream_detector.bus.sender import Sender
 from stream_detector.bus.worker import Worker
-from stream_detector.cli._service import keep_freed_memory
 from stream_detector.cli._stages import StageSettings
+from stream_detector.core.memory import keep_freed_memory
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import MetricsReport
 from stream_detector.core.records import Attribute, Records

@@ -19,6 +19,7 @@ from stream_detector.bus.task import StageCrashError, TaskRun
 from stream_detector.bus.topics import require_topics
 from stream_detector.bus.writer import Writer, open_writer
 from stream_detector.core.errors import UserError
+from stream_detector.core.memory import release_freed_memory
 from stream_detector.core.stage import Lane, StageSpec, Task, Topic
 
 _TRANSACTION_SECONDS = 60  # Room for a large snapshot. A dead worker's is aborted sooner, by its successor.
@@ -76,6 +77,7 @@ class _Session:
         self._runs: dict[Task, TaskRun] = {}
         self._topic_ids: list[str] = []  # Of the inputs, which are the same topics for every task.
         self._restoring: dict[Task, tuple[float, str | None]] = {}
+        self._unreleased = _BUSY_BYTES  # Bytes fetched since memory was last given back. A restore frees much too.
         self._waiting: set[tuple[Partition, int]] = set()
         self._collected = self._next_look = time.monotonic()
         self._advanced = time.time()  # Unlike the monotonic clock, this runs while a laptop sleeps.
@@ -102,6 +104,10 @@ class _Session:
         """Do the work of one transaction. Give the time at which its first input came, if any did."""
         size = self._fetch(0 if self._interrupted else _IDLE_SECONDS)
         began = time.monotonic() if size else None
+        if not (size or self._interrupted) and self._unreleased > _BUSY_BYTES:  # A burst is over.
+            self._unreleased = 0
+            gc.collect()
+            release_freed_memory()
         while self._member.identity:
             self._advance()
             if not began or size < _BUSY_BYTES or self._interrupted or time.monotonic() > began + _BUSY_SECONDS:
@@ -119,7 +125,9 @@ class _Session:
             self._adopt(share)
             return 0
         self._check_topics()
-        return sum(self._deliver(fetched, inbox) for run in self._runs.values() for inbox in run.inboxes.values())
+        size = sum(self._deliver(fetched, inbox) for run in self._runs.values() for inbox in run.inboxes.values())
+        self._unreleased += size
+        return size
 
     def _adopt(self, share: list[Task]) -> None:
         self._check_shards()

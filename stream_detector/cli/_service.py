@@ -1,9 +1,7 @@
 """What the long-running commands share: a log, a clean stop, and the local broker."""
 
-import ctypes
 import json
 import logging
-import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -49,14 +47,6 @@ def start_logging(log_format: str = "auto", **context: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     logging.getLogger("stream_detector").setLevel(logging.INFO)
-
-
-def keep_freed_memory() -> None:
-    """Make glibc reuse freed memory. It would map fresh pages for each of the client's copies of a message."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for parameter, megabytes in (trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32):
-            ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
 
 
 @contextmanager

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_detector.cli._options import with_settings
-from stream_detector.cli._service import keep_freed_memory, start_logging
+from stream_detector.cli._service import start_logging
 from stream_detector.cli._terminal import say
 from stream_detector.core.errors import UserError
+from stream_detector.core.memory import keep_freed_memory
 from stream_detector.settings.cluster import LOOPBACK, ClusterSettings, ProduceSettings, TopicSettings
 from stream_detector.settings.live import LiveSettings
 from stream_detector.settings.metrics import MetricsSettings

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from stream_detector.cli._service import keep_freed_memory, until_stopped
+from stream_detector.cli._service import until_stopped
 from stream_detector.cli._stages import STAGES, StageSettings, with_stage_settings
+from stream_detector.core.memory import keep_freed_memory
 from stream_detector.settings.metrics import MetricsSettings
 
 STOP_SECONDS = 8
