@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from producers.sent import Progress, Scan, SentContent
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Reject
-from stream_detector.formats.content import is_compressed
-from stream_detector.formats.files import FileRead, progress_in, read_numbered
+from stream_detector.formats.content import is_plain
+from stream_detector.formats.files import progress_in, read_numbered
+from stream_detector.formats.one_file import FileRead
 from stream_detector.settings.reading import ReadSettings
 
 
@@ -62,9 +63,7 @@ class CountedFiles(Struct, frozen=True):
 
     def _decompressed(self, paths: Sequence[Path]) -> Iterator[SentContent]:
         for path in paths:
-            with path.open("rb") as stream:
-                start = stream.read(2)
-            for file in self.files if is_compressed(start) else ():
+            for file in () if is_plain(path) else self.files:
                 if (file.path == path.resolve().as_uri() or file.size == path.stat().st_size) and file.starts(path):
                     yield replace(_content(FileRead(path, file.size), file), finished=True)
 

@@ -1,7 +1,6 @@
 """Files as a source. They are known by their content, so that no line is sent twice."""
 
 import hashlib
-import stat
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -17,8 +16,10 @@ from producers.unsent import find_unsent
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Pause, Reject
 from stream_detector.formats.base import FILE, LINE, ROW, Reporter
-from stream_detector.formats.files import FileRead, progress_in, read_numbered
+from stream_detector.formats.files import progress_in, read_numbered
+from stream_detector.formats.folders import gather
 from stream_detector.formats.notes import Note, NoteKind
+from stream_detector.formats.one_file import FileRead
 from stream_detector.settings.reading import ReadSettings
 
 _GATHERED = 4  # Batches to a step: each transaction costs every stage some milliseconds.
@@ -56,22 +57,24 @@ class Files:
         progress: Callable[[int], None] | None = None,
         step_rows: int = 1_000_000,
     ) -> None:
-        self._paths = list(dict.fromkeys(paths))
-        self._stored = [path for path in self._paths if path != Path("-") and stat.S_ISREG(path.stat().st_mode)]
-        self._settings, self._report, self._known, self._progress = settings, report, known, progress
+        paths = list(dict.fromkeys(paths))
+        self._reads, self._settings = gather(paths, settings, report)
+        self._report, self._known, self._progress = report, known, progress
         self._step_rows = step_rows
         pipe = uuid.uuid4().hex
-        names = [path.resolve().as_uri() if path in self._stored else pipe for path in self._paths]
+        names = [path.resolve().as_uri() if _is_stored(path) else pipe for path in paths]
         self.name = PREFIX + hashlib.sha256(" ".join(names).encode()).hexdigest()[:32]
 
     def steps(self, position: FilesPosition | None) -> Iterator[Step]:
-        before = position.sent(self._stored, self._settings) if position else []
-        unsent = find_unsent(self._stored, [*before, *self._known(self._stored)], self._report)
-        files = {file.read.path: file for file in unsent}
+        stored = [read for read in self._reads if _is_stored(read.path)]
+        paths = [read.path for read in stored if not read.member]
+        before = position.sent(paths, self._settings) if position else []
+        unsent = find_unsent(stored, [*before, *self._known(paths)], self._report)
+        files = {file.read.name: file for file in unsent}
         reads = [
-            files[path].read if path in files else FileRead(path)
-            for path in self._paths
-            if path in files or path not in self._stored
+            files[read.name].read if read.name in files else read
+            for read in self._reads
+            if read.name in files or not _is_stored(read.path)
         ]
         if not reads:
             return
@@ -80,7 +83,7 @@ class Files:
                 sent = f"line {line:,}" if (line := file.sent.progress.line) else "what was sent"
                 self._report(Note(NoteKind.RESUMED, f"Carrying on after {sent} of {path}"))
         tracker = _Tracker(
-            {index: files[read.path].sent for index, read in enumerate(reads) if read.path in files}, self._report
+            {index: files[read.name].sent for index, read in enumerate(reads) if read.name in files}, self._report
         )
         continued = {match.sent.key for file in unsent for match in file.scan.matches}
         steps = self._send(reads, tracker, gathered=_GATHERED if len(reads) == len(files) else 1)
@@ -105,6 +108,10 @@ class Files:
             yield Step([*items, *tracker.finish(), *([Pause()] if tracker.has_advanced else [])], tracker.position())
             raise
         yield Step([*items, *tracker.finish(), Pause()], tracker.position())
+
+
+def _is_stored(path: Path) -> bool:
+    return path != Path("-") and (path.is_file() or path.is_dir())
 
 
 class _Tracker:

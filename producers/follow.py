@@ -16,7 +16,8 @@ from producers.source import Step
 from stream_detector import formats
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Pause, Records, Reject
-from stream_detector.formats.content import lines_after
+from stream_detector.formats.content import is_plain, lines_after
+from stream_detector.formats.folders import stem_of
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES
 from stream_detector.formats.notes import Note
 from stream_detector.settings.reading import ReadSettings
@@ -102,8 +103,8 @@ class FollowedLog:
             raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
     def _first_position(self) -> FollowPosition:
-        if LogFile(self._path).is_compressed:
-            raise UserError(f"{self._path}: a compressed file cannot be followed")
+        if LogFile(self._path).is_compressed or not is_plain(self._path):
+            raise UserError(f"{self._path}: a compressed file, a workbook or UTF-16 text cannot be followed")
         position = FollowPosition(0, [])
         for written, path in rotated_files(self._path)[-_REMEMBERED_FILES:]:
             position.since = written + 1
@@ -210,9 +211,13 @@ class FollowedLog:
             head, self._header_lines = self._position.header + head, self._position.header.count(b"\n")
         else:
             self._position.header = head[: row.start()] if row else b""
-        self._reader = formats.Reader(formats.Origin(str(file.path), head, self._settings, self._report))
+        origin = formats.Origin(str(file.path), head, self._settings, self._report, stem=stem_of(self._path))
+        self._reader = formats.Reader(origin)
         if self._reader.format.whole:
             raise UserError(f"{file.path}: {self._reader.format.name} is read whole, so it cannot be followed")
+        if self._position.reached or self._sent_by_others:  # The columns' roles are to be those that its start gave.
+            self._reader.read(head[: head.rfind(b"\n") + 1])
+            self._rejects.clear()
         return self._reader
 
     def _report(self, problem: Reject | Note) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from stream_detector.formats import parquet
-from stream_detector.formats.content import is_compressed
+from stream_detector.formats.content import is_plain
 from stream_detector.formats.limits import MAX_LINE_BYTES
 
 _FINISHED_SECONDS = 86_400  # A logger that buffers its output can leave half a line for hours.
@@ -25,7 +25,7 @@ def finished_size(path: Path) -> int:
         start = file.read(len(parquet.MAGIC))
         file.seek(max(status.st_size - MAX_LINE_BYTES, 0))
         *earlier, last = file.read(status.st_size - file.tell()).split(b"\n")
-    if not earlier or not last.strip() or last.endswith(b"\r") or start == parquet.MAGIC or is_compressed(start):
+    if not earlier or not last.strip() or last.endswith(b"\r") or start == parquet.MAGIC or not is_plain(path):
         return status.st_size
     is_recent = time.time() - status.st_mtime < _FINISHED_SECONDS
     if (is_recent and _looks_cut(last.strip(), earlier[1:][-_COMPARED_LINES:])) or _is_being_written(path):

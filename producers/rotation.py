@@ -1,23 +1,19 @@
 """A log's files, known by their content: rotation changes names, and compression inodes too."""
 
-import bz2
-import gzip
 import hashlib
-import lzma
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
+from xopen import xopen
 
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES
 
-UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
-_OPENERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+UNREADABLE = (OSError,)
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 END_BYTES = 1024
 _STAMP = r"[-._]\d\d[-:\d][-:_T\d]{3,}"  # A date, a time of day, or a range of them.
 
@@ -37,8 +33,8 @@ class LogFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._raw = path.open("rb", buffering=0)  # A buffer would hide a truncation.
-        self.is_compressed = path.suffix in _OPENERS
-        self._content = _OPENERS[path.suffix](self._raw) if self.is_compressed else self._raw
+        self.is_compressed = path.suffix in _COMPRESSED
+        self._content = xopen(self._raw, "rb", threads=0) if self.is_compressed else self._raw
         self._first = self._last = b""
         self._end = 0  # Of `_last`.
 
@@ -52,6 +48,12 @@ class LogFile:
     def read(self, offset: int, size: int) -> bytes:
         if not self.is_compressed:
             return os.pread(self._raw.fileno(), size, offset)
+        try:
+            return self._decompressed(offset, size)
+        except Exception as error:  # Each kind of compression has an error class of its own.
+            raise OSError(str(error)) from error
+
+    def _decompressed(self, offset: int, size: int) -> bytes:
         # Going back in an archive means starting over, so keep the parts that are read again.
         self._first = self._first or self._content.read(HEAD_BYTES)
         if offset + size <= HEAD_BYTES:
@@ -88,7 +90,7 @@ def find_holder(log: Path, reached: FileOffset) -> LogFile | None:
 
     def likeliest_first(sibling: tuple[Path, os.stat_result]) -> tuple[bool, bool, bool, int]:
         path, status = sibling
-        return status.st_ino != reached.inode, path == log, path.suffix in _OPENERS, -status.st_mtime_ns
+        return status.st_ino != reached.inode, path == log, path.suffix in _COMPRESSED, -status.st_mtime_ns
 
     def search() -> LogFile | None:
         for path, _ in sorted(_siblings(log), key=likeliest_first):

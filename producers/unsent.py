@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -10,8 +9,8 @@ from producers.last_line import finished_size
 from producers.sent import Progress, Scan, SentContent, holds_any, starts_alike
 from stream_detector.core.errors import UserError
 from stream_detector.formats import parquet
-from stream_detector.formats.files import FileRead
 from stream_detector.formats.notes import Note, NoteKind
+from stream_detector.formats.one_file import FileRead
 
 
 class Unsent(NamedTuple):
@@ -22,22 +21,24 @@ class Unsent(NamedTuple):
     scan: Scan
 
 
-def find_unsent(paths: Sequence[Path], known: Sequence[SentContent], report: Callable[[Note], None]) -> list[Unsent]:
+def find_unsent(
+    reads: Sequence[FileRead], known: Sequence[SentContent], report: Callable[[Note], None]
+) -> list[Unsent]:
     """Leave out the files that hold nothing new. Raise `UserError` for one that was edited after it was sent."""
     files = []
-    for path in paths:
-        read = FileRead(path, finished_size(path))
+    for given in reads:
+        path, read = given.path, given._replace(size=finished_size(given.path))
         if read.size != path.stat().st_size:
             text = "the last line seems unfinished, so it waits for the next run; if it is whole, end it with a newline"
             report(Note(NoteKind.UNFINISHED_LINE, text, str(path)))
         scan = Scan(read.chunks(), known)
         if any(match.sent.finished and match.sent.size == scan.size for match in scan.matches):
-            report(Note(NoteKind.RESUMED, f"{path} was already sent; --repeat sends it again"))
+            report(Note(NoteKind.RESUMED, f"{read.name} was already sent; --repeat sends it again"))
             continue
         _refuse_edited(read, scan, known)
         rejected_line = max((match.rejected_line for match in scan.matches), default=0)
         sent = SentContent(
-            path.resolve().as_uri(),
+            _uri(read),
             scan.size,
             scan.digest,
             samples=() if scan.head.startswith(parquet.MAGIC) else scan.samples,
@@ -53,33 +54,37 @@ def _refuse_edited(read: FileRead, scan: Scan, known: Sequence[SentContent]) -> 
     """Refuse a file that holds some of what was sent, but does not start with all of it."""
     matched = {match.sent.key for match in scan.matches}
     since = max((match.sent.time for match in scan.matches), default=-1)  # Then it was sent in spite of older ones.
-    path = read.path.resolve().as_uri()
+    path = _uri(read)
     others = [sent for sent in known if sent.finished or sent.progress > Progress()]
     others = [sent for sent in others if sent.key not in matched and sent.time > since]
     last_here = max((sent for sent in others if sent.path == path), key=lambda sent: sent.time, default=None)
     advice = "--repeat sends all of it again"
     if last_here and (not last_here.samples or holds_any(read.chunks(), last_here.samples)):
-        raise UserError(f"{read.path} has been edited since it was sent; {advice}")
+        raise UserError(f"{read.name} has been edited since it was sent; {advice}")
     if original := next((sent for sent in others if starts_alike(scan, sent)), None):
         name = unquote(original.path.removeprefix("file://"))
-        raise UserError(f"{read.path} is an edited or shorter copy of {name}, which was sent; {advice}")
+        raise UserError(f"{read.name} is an edited or shorter copy of {name}, which was sent; {advice}")
 
 
 def _without_copies(files: list[Unsent], report: Callable[[Note], None]) -> list[Unsent]:
     """Leave out each file that another starts with. Of equal ones, the first stays."""
     kept: list[Unsent] = []
-    copies: dict[tuple[int, bytes], Path] = {}
+    copies: dict[tuple[int, bytes], str] = {}
     for file in sorted(files, key=lambda file: -file.sent.size):
         if original := copies.get(file.sent.key):
-            report(Note(NoteKind.RESUMED, f"{file.read.path} is left out: all of it is in {original}"))
+            report(Note(NoteKind.RESUMED, f"{file.read.name} is left out: all of it is in {original}"))
             continue
         kept.append(file)
         shorter = [each.sent for each in files if 0 < each.sent.size < file.sent.size and _may_start(file, each)]
         matches = Scan(file.read.chunks(), shorter).matches if shorter else []
-        copies |= dict.fromkeys([file.sent.key, *(match.sent.key for match in matches)], file.read.path)
-    paths = {file.read.path for file in kept}
-    return [file for file in files if file.read.path in paths]
+        copies |= dict.fromkeys([file.sent.key, *(match.sent.key for match in matches)], file.read.name)
+    names = {file.read.name for file in kept}
+    return [file for file in files if file.read.name in names]
 
 
 def _may_start(longer: Unsent, shorter: Unsent) -> bool:
     return longer.scan.head.startswith(shorter.scan.head)
+
+
+def _uri(read: FileRead) -> str:
+    return (read.path.resolve() / (read.member or "")).as_uri()

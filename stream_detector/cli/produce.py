@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from stream_detector.cli._options import with_settings
 from stream_detector.cli._service import start_logging
@@ -61,7 +62,7 @@ def command(
 
     \b
     A SOURCE is one of:
-      FILE, or - for standard input    in any format that `detect` reads
+      FILE, FOLDER, or - for a pipe    in any format that `detect` reads
       ndbc:41002,44013   ndbc:all      NOAA's buoys, live
       metar:KORD,KJFK    metar:all     airport weather, live
       nws:KBFI,KSEA                    api.weather.gov, live
@@ -92,6 +93,7 @@ def command(
     known: Known = (lambda _: []) if repeat else partial(sent_content, Layout(cluster), topic, reading)
     with byte_progress([] if follow else paths) as advance, explained(cluster):
         if follow:
+            reading = replace(reading, file_as_entity=True) if len(set(paths)) > 1 else reading
             sources += [FollowedLog(path, reading, _log.warning, known) for path in dict.fromkeys(paths)]
         elif paths:
             sources.append(Files(paths, reading, report, known, advance, rows))

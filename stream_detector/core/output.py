@@ -51,6 +51,8 @@ def atomic_file(path: Path, inputs: Iterable[Path | str] = ()) -> Iterator[IO[by
         with suppress(OSError):
             if os.path.samestat(path.stat(), os.fstat(0) if str(each) == "-" else Path(each).stat()):
                 raise UserError(f"{path} is also an input; choose another output")
+            if Path(each).is_dir() and path.resolve().is_relative_to(Path(each).resolve()):
+                raise UserError(f"{path} is in a folder that is an input; choose another output")
     target = path.resolve()
     partial = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.partial")
     try:

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import polars as pl
 
+from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
 from stream_detector.formats.content import whole_lines
 from stream_detector.formats.notes import Note, NoteKind
@@ -23,6 +24,10 @@ STAMP = " timestamp"  # Of a message, in milliseconds.
 
 Reporter = Callable[[Reject | Note], None]
 Refusal = Callable[[str], str | None]  # Gives the cause for refusing a kind of feed, if there is one.
+
+
+class NoDataError(UserError):
+    """A file holds nothing to score. Where it only happens to lie in a folder, that is no failure."""
 
 
 class LineReject(Reject, frozen=True):

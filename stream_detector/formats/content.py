@@ -1,23 +1,26 @@
 """The bytes of a file, a pipe or a reply: decompressed, within limits, and as soon as they are there."""
 
-import gzip
 import io
 import select
 import sys
 import time
-import zlib
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
+from xopen import xopen
 
 from stream_detector.core.errors import UserError
+from stream_detector.formats import workbooks
+from stream_detector.formats.encodings import is_wide, narrowed
 from stream_detector.formats.limits import HEAD_BYTES, MAX_DOCUMENT_BYTES, MAX_EXPANSION
 
-_GZIP = b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
 _BLOCK_LINES = 65_536
+_EXPANDED_BYTES = 4096  # At a time, since the read that meets damage gives nothing.
 _PATIENCE = 0.05  # Seconds for which what a pipe has given may wait for more.
 _DOCUMENT_LIMIT = f"{MAX_DOCUMENT_BYTES // 2**20} MiB"
 
@@ -26,13 +29,17 @@ class Content(io.RawIOBase):
     """Stored bytes, counted as they are read."""
 
     def __init__(
-        self, stored: Path | bytes, progress: Callable[[int], None] | None = None, size: int | None = None
+        self,
+        stored: Path | bytes,
+        progress: Callable[[int], None] | None = None,
+        size: int | None = None,
+        member: str | None = None,
     ) -> None:
-        """`size` is how many of the stored bytes to read, if not all."""
-        self._size = size
+        """`size` is how many of the stored bytes to read, if not all. `member` is a zipped file, or a sheet."""
+        self._size, self._member = size, member
         self._stored = stored
         self._progress = progress
-        self.bytes_read = 0
+        self.bytes_read = self._bytes_given = 0
         self.is_pipe = isinstance(stored, Path) and (str(stored) == "-" or not stored.is_file())
 
     @cached_property
@@ -40,6 +47,11 @@ class Content(io.RawIOBase):
         if isinstance(self._stored, bytes):
             return io.BytesIO(self._stored)
         return io.FileIO(sys.stdin.fileno(), closefd=False) if str(self._stored) == "-" else io.FileIO(self._stored)
+
+    def close(self) -> None:
+        if "_file" in vars(self):
+            self._file.close()
+        super().close()
 
     def readable(self) -> bool:
         return True
@@ -56,7 +68,7 @@ class Content(io.RawIOBase):
         """Yield decompressed chunks of about as many lines each, up to `most` bytes. A quiet pipe's are shorter."""
         pieces: list[bytes] = []
         try:
-            for piece in self._pieces():
+            for piece in narrowed(self._pieces()):
                 if not pieces:
                     size, due = 0, time.monotonic() + _PATIENCE
                     wanted = min(most, max(HEAD_BYTES, _BLOCK_LINES * len(piece) // (piece.count(b"\n") + 1)))
@@ -64,7 +76,7 @@ class Content(io.RawIOBase):
                 size += len(piece)
                 if size >= wanted or self._is_quiet_until(due):
                     yield _drain(pieces)
-        except (OSError, EOFError, zlib.error) as error:
+        except Exception as error:  # Each kind of compression has an error class of its own.
             if pieces:
                 yield _drain(pieces)
             raise UserError(_cause(error)) from error
@@ -73,13 +85,25 @@ class Content(io.RawIOBase):
 
     def _pieces(self) -> Iterator[bytes]:
         with self._file, io.BufferedReader(self, HEAD_BYTES) as raw:
-            stream = gzip.GzipFile(fileobj=raw) if is_compressed(raw.peek(2)) else raw
-            total = 0
-            while piece := stream.read1(HEAD_BYTES):
-                total += len(piece)
-                if total > max(MAX_DOCUMENT_BYTES, self.bytes_read * MAX_EXPANSION):
-                    raise UserError(f"expands more than {MAX_EXPANSION} times; decompress it yourself if you trust it")
-                yield piece
+            if not raw.peek(len(_ZIP)).startswith(_ZIP):
+                yield from self._expanded(raw)
+                return
+            stored: IO[bytes] = io.BytesIO(held_whole(iter(raw.read1, b""))) if self.is_pipe else self._file
+            self.bytes_read = stored.seek(0, io.SEEK_END)
+            with zipfile.ZipFile(stored) as archive:
+                if workbooks.is_workbook(archive):
+                    workbooks.check_size(archive, self._expanded)
+                    yield from workbooks.as_csv(stored, self._member or _only(_members(archive)))
+                else:
+                    yield from self._expanded(archive.open(self._member or _only(_members(archive))))
+
+    def _expanded(self, stored: IO[bytes]) -> Iterator[bytes]:
+        stream = cast("io.BufferedReader", xopen(stored, "rb", threads=0))
+        while piece := stream.read1(HEAD_BYTES if stream is stored else _EXPANDED_BYTES):
+            self._bytes_given += len(piece)
+            if self._bytes_given > max(MAX_DOCUMENT_BYTES, self.bytes_read * MAX_EXPANSION):
+                raise UserError(f"expands more than {MAX_EXPANSION} times; decompress it yourself if you trust it")
+            yield piece
 
     def _is_quiet_until(self, due: float) -> bool:
         if not self.is_pipe:
@@ -88,8 +112,36 @@ class Content(io.RawIOBase):
         return wait <= 0 or not select.select([self._file], [], [], wait)[0]
 
 
-def is_compressed(start: bytes) -> bool:
-    return start.startswith(_GZIP)
+def is_plain(path: Path) -> bool:
+    """Whether a file's bytes are its content, with lines that end at the byte of a line break."""
+    with io.BufferedReader(Content(path)) as raw:
+        return not (is_wide(start := raw.peek(8)) or start.startswith(_ZIP)) and xopen(raw, "rb", threads=0) is raw
+
+
+def members(path: Path) -> list[str]:
+    """Name the files of a zip archive, or the sheets of a workbook. Any other file has none."""
+    with path.open("rb") as file:
+        try:
+            return _members(zipfile.ZipFile(file)) if file.read(len(_ZIP)) == _ZIP else []
+        except Exception:  # Reading it will say what is wrong.
+            return []
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file in a folder or an archive is one that systems and spreadsheets leave there."""
+    return any(part.startswith((".", "~$", "__MACOSX")) for part in Path(name).parts)
+
+
+def _members(archive: zipfile.ZipFile) -> list[str]:
+    if workbooks.is_workbook(archive):
+        return workbooks.sheets(archive)
+    return sorted(each.filename for each in archive.infolist() if not each.is_dir() and not is_hidden(each.filename))
+
+
+def _only(names: list[str]) -> str:
+    if len(names) != 1:
+        raise UserError(f"holds {len(names)} files or sheets, which can be read only from a file on disk")
+    return names[0]
 
 
 def _drain(pieces: list[bytes]) -> bytes:
@@ -100,10 +152,10 @@ def _drain(pieces: list[bytes]) -> bytes:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, EOFError):
-        return "the gzip data is cut off"
-    if isinstance(error, zlib.error | gzip.BadGzipFile):
-        return f"the gzip data is damaged: {error}"
-    return getattr(error, "strerror", None) or str(error)
+        return "the compressed data is cut off"
+    if isinstance(error, UserError):
+        return str(error)
+    return getattr(error, "strerror", None) or f"the compressed data is damaged: {error}"
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

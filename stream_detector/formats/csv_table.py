@@ -6,9 +6,8 @@ from functools import lru_cache
 
 import polars as pl
 
-from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
-from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
+from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, NoDataError, Origin
 from stream_detector.formats.delimited import split_fields, split_tidy
 from stream_detector.formats.layout import SPACES, CsvLayout, find_layout
 from stream_detector.formats.notes import NoteKind
@@ -28,12 +27,11 @@ class CsvTable(Format):
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        layout = _layout(origin.start)
-        if layout is None:
-            raise UserError("no table was found in the first lines")
-        self._layout = layout
-        self._table = Table(origin, Known(decimal="," if layout.separator == ";" else None))
-        if any(line.strip(" \r,;\t") for line in origin.head.split("\n")[: layout.first_line - 1]):
+        layout = self._layout = self._find_layout()
+        known = Known("," if layout.separator == ";" else None, self._entity(), layout.units)
+        self._table = Table(origin, known)
+        above = origin.head.split("\n")[: layout.first_line - 1]
+        if not known.entity and any(line.strip(" \r,;\t") for line in above):
             origin.note(NoteKind.TITLE, f"the table starts at line {layout.first_line}")
 
     @classmethod
@@ -44,7 +42,7 @@ class CsvTable(Format):
         return _join_quoted_lines(super().cut(chunks))
 
     def read(self, block: LineBlock) -> Iterable[Records]:
-        separator, names, _, _ = self._layout
+        separator, names, *_ = self._layout
         last_line = block.data[-1000:].rstrip().rpartition(b"\n")[2].decode(errors="replace")
         table = None if _TOTAL.match(last_line) else split_tidy(block, names, separator, self._table.plain_numbers)
         if table is None:
@@ -52,11 +50,21 @@ class CsvTable(Format):
         padding = [name for name in names if name.startswith("unnamed") and not table[name].count()]
         return self._table.records(block, table.drop(padding) if padding else table)
 
+    def _find_layout(self) -> CsvLayout:
+        if (layout := _layout(self.origin.start)) is None:
+            raise NoDataError("no table was found in the first lines")
+        return layout
+
+    def _entity(self) -> str | None:
+        """Give the sensor's name, where a logger writes one above its table."""
+        return None
+
     def _record_lines(self, block: LineBlock) -> pl.DataFrame:
-        separator, _, header, first_line = self._layout
+        separator, _, header, first_line, skipped, _ = self._layout
         text, gap = pl.col(TEXT), re.escape(separator)
         is_blank_or_comment = text.str.contains(rf'^(?:[\s{gap}"\x1a]*$|#\s|#[^{gap}]*$)')
-        is_header = text.str.strip_chars_start("\N{BYTE ORDER MARK}").eq_missing(header)  # Joined files repeat it.
+        repeated = [*filter(None, [header]), *skipped]  # By files that were joined.
+        is_header = text.str.strip_chars_start("\N{BYTE ORDER MARK}").is_in(pl.lit(repeated, pl.List(pl.String)))
         lines = block.lines.filter(pl.col(LINE) >= first_line, ~is_header, ~is_blank_or_comment)
         if len(lines) > 1 and _TOTAL.match(lines[-1, TEXT]) and not any(map(_TOTAL.match, self.origin.lines[:-1])):
             block.rejects[lines[-1, LINE]], lines = "a total, not a record", lines[:-1]

@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from stream_detector.formats.delimited import column_names, split_line
+from stream_detector.formats.units import is_quantity, is_unit
 from stream_detector.formats.values import MISSING
 
 SPACES = " "
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier, since a comma may be a decimal one.
 _SAMPLE_LINES = 120
-_FIGURE = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,:/ TZeE%]*|[-+]?(?i:nan|inf|infinity)")  # Or a date.
+_HEADER_ROWS = 4  # Below the names, such as units.
+_FIGURE = re.compile(r"(?:[-+\u2212] ?)?[.,]?\d[-+\d.,:/ TZeE%]*|[-+]?(?i:nan|inf|infinity)")  # Or a date.
 
 
 class CsvLayout(NamedTuple):
@@ -20,6 +22,8 @@ class CsvLayout(NamedTuple):
     names: list[str]
     header: str | None
     first_line: int  # The header's, or else the first row's.
+    skipped: tuple[str, ...] = ()  # Further rows of the header.
+    units: Mapping[str, str] = {}
 
 
 class _Row(NamedTuple):
@@ -38,7 +42,7 @@ def find_layout(head: str) -> CsvLayout | None:
         separator = SPACES if fits[SPACES][0] else ";"
     rows = splits[separator]
     body = _usual_rows(rows)
-    if not fits[separator][1] and not any(_FIGURE.fullmatch(row.cells[0]) for row in body):
+    if not fits[separator][1] and not any(_is_figure(row.cells[0]) for row in body):
         return None
     header = _header(body) or _header_of_another_width(rows, body)
     if header is None:
@@ -50,7 +54,13 @@ def find_layout(head: str) -> CsvLayout | None:
         cells += [""] * (len(body[0].cells) - len(cells))
     while len(cells) > len(body[0].cells) and not cells[-1]:
         cells.pop()
-    return CsvLayout(separator, column_names(cells), header.text, header.number)
+    names, below = column_names(cells), [row for row in body if row.number > header.number][:_HEADER_ROWS]
+    extra = list(takewhile(lambda row: not _figures(row.cells), below))
+    units = next((row for row in extra if any(is_unit(cell.strip("[]()")) for cell in row.cells)), None)
+    if units is None or len(extra) == len(below):
+        return CsvLayout(separator, names, header.text, header.number)
+    by_name = {name: cell.strip("[]()") for name, cell in zip(names, units.cells, strict=False) if cell.strip("-")}
+    return CsvLayout(separator, names, header.text, header.number, tuple(row.text for row in extra), by_name)
 
 
 def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:
@@ -67,7 +77,7 @@ def _usual_rows(rows: list[_Row]) -> list[_Row]:
     """Keep the rows of the commonest width. Those with figures count most, to outweigh titles."""
     widths: Counter[int] = Counter()
     for row in rows:
-        widths[len(row.cells)] += 1 + 4 * any(map(_FIGURE.fullmatch, row.cells))
+        widths[len(row.cells)] += 1 + 4 * any(map(_is_figure, row.cells))
     width = max(widths, key=lambda width: widths[width] * min(width, 2) ** 2, default=0)
     return [row for row in rows if len(row.cells) == width]
 
@@ -118,9 +128,13 @@ def _headings(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell and not cell.endswith(":"))
 
 
+def _is_figure(cell: str) -> bool:
+    return _FIGURE.fullmatch(cell) is not None or is_quantity(cell)
+
+
 def _figures(cells: Iterable[str]) -> int:
-    return sum(1 for cell in cells if _FIGURE.fullmatch(cell))
+    return sum(1 for cell in cells if _is_figure(cell))
 
 
 def _words(cells: Iterable[str]) -> int:
-    return sum(1 for cell in cells if cell.lower() not in MISSING and not _FIGURE.fullmatch(cell))
+    return sum(1 for cell in cells if cell.lower() not in MISSING and not _is_figure(cell))

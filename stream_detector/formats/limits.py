@@ -11,3 +11,5 @@ MAX_EXPANSION = 500  # Of compressed data, once past the size of a document. Log
 MAX_NESTING = 32
 MAX_COLUMNS = 2048  # Of a record, and of a batch.
 MAX_NAMES = 2**16  # Of all the columns in a file whose records differ in theirs.
+MAX_SHEET_CELLS = 2**24  # Of a workbook's sheet, up to its last row and column.
+MAX_SHEET_TEXT = 256 * 2**20

@@ -12,6 +12,7 @@ import msgspec
 
 from stream_detector.core.schemas import SCHEMA_ID_BYTES, Schema, schema_id
 from stream_detector.core.stage import Messages
+from stream_detector.formats.encodings import is_utf8
 from stream_detector.formats.limits import MAX_LINE_BYTES
 from stream_detector.formats.reader import TOO_LONG
 from stream_detector.settings.reading import ReadSettings
@@ -70,7 +71,7 @@ def _are_plain(values: list[bytes]) -> bool:
     data = b"\n".join([b"", *values, b""])
     if data.count(b"\n") != len(values) + 1 or max(map(len, values)) > MAX_LINE_BYTES or b'"metrics"' in data:
         return False
-    return not re.search(rb"\n[^{\w]", data) and (data.isascii() or _is_utf8(data))
+    return not re.search(rb"\n[^{\w]", data) and is_utf8(data)
 
 
 def _lines(value: bytes, schemas: Mapping[int, Schema], settings: ReadSettings) -> list[bytes]:
@@ -123,17 +124,9 @@ def _is_json(text: bytes) -> bool:
     return True
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def _as_utf8(value: bytes, encoding: str | None) -> bytes:
     """Recode a message that is not UTF-8. It is too short to tell its encoding from."""
-    return value if value.isascii() or _is_utf8(value) else value.decode(encoding or "cp1252", "replace").encode()
+    return value if is_utf8(value) else value.decode(encoding or "cp1252", "replace").encode()
 
 
 def _as_json(payload: bytes, number: int | None, schemas: Mapping[int, Schema]) -> bytes:

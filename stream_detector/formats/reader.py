@@ -9,14 +9,23 @@ from msgspec.structs import replace
 
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
-from stream_detector.formats import flows, noaa
-from stream_detector.formats.base import LINE, Format, LineBlock, LineReject, Origin
+from stream_detector.formats import flows, loggers, noaa
+from stream_detector.formats.base import LINE, Format, LineBlock, LineReject, NoDataError, Origin
 from stream_detector.formats.csv_table import CsvTable
+from stream_detector.formats.encodings import Recoder
 from stream_detector.formats.json_table import JsonArrayTable, JsonLinesTable
 from stream_detector.formats.limits import MAX_LINE_BYTES
+from stream_detector.formats.notes import NoteKind
 from stream_detector.formats.overrides import overruled
 
-FORMATS: tuple[type[Format], ...] = (*noaa.FORMATS, *flows.FORMATS, JsonArrayTable, JsonLinesTable, CsvTable)
+FORMATS: tuple[type[Format], ...] = (
+    *noaa.FORMATS,
+    *flows.FORMATS,
+    *loggers.FORMATS,
+    JsonArrayTable,
+    JsonLinesTable,
+    CsvTable,
+)
 TOO_LONG = f"longer than {MAX_LINE_BYTES // 2**20} MiB"
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
@@ -29,7 +38,9 @@ class Reader:
     """Reads whole lines from anywhere in one input."""
 
     def __init__(self, origin: Origin) -> None:
-        self.origin = origin
+        self.origin, self._recoder = origin, Recoder(origin.settings.encoding)
+        whole, end, rest = origin.start.rpartition(b"\n")  # The last line may be cut within a character.
+        origin.start = self._recoded(whole + end) + rest if end else origin.start
         with naming(origin.name):
             self.format = recognise(origin)(origin)
 
@@ -39,7 +50,8 @@ class Reader:
 
     def read_numbered(self, data: bytes, first_line: int) -> list[Records]:
         """Read as `read` does, but keep the line numbers that the format gives."""
-        block = LineBlock(data.removeprefix(codecs.BOM_UTF8), first_line)
+        data = self._recoded(data.removeprefix(codecs.BOM_UTF8))
+        block = LineBlock(data, first_line)
         lines = block.raw_lines if not self.format.whole and _may_have_long_line(data) else []
         if lines:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
@@ -51,6 +63,13 @@ class Reader:
             place = f"{self.origin.name} {self.format.unit} {number}"
             self.origin.report(LineReject(place, cause, raw[:MAX_LINE_BYTES].removesuffix(b"\r"), number))
         return batches
+
+    def _recoded(self, data: bytes) -> bytes:
+        known, data = self._recoder.encoding, self._recoder.recoded(data)
+        if self._recoder.encoding != known:
+            text = f"some text is not UTF-8, and is read as {self._recoder.encoding}; --encoding names another"
+            self.origin.note(NoteKind.ENCODING, text)
+        return data
 
 
 def _may_have_long_line(data: bytes) -> bool:
@@ -65,7 +84,7 @@ def recognise(origin: Origin) -> type[Format]:
     for candidate in FORMATS:
         if candidate.recognises(origin):
             return candidate
-    raise UserError("unknown format: neither a table with numbers nor a NOAA or flow format")
+    raise NoDataError("unknown format: neither a table with numbers nor a NOAA or flow format")
 
 
 def named_format(name: str) -> type[Format]:

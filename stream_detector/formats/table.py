@@ -46,6 +46,7 @@ class Table:
     def __init__(self, origin: Origin, known: Known) -> None:
         self._origin, self._known = origin, known
         self._entity = origin.stem if origin.settings.file_as_entity else known.entity
+        self._entity_source = "the file's name" if origin.settings.file_as_entity else f"'{known.entity}'"
         self._times = TimeColumn(origin.settings)
         self._numbers = NumberColumns(origin, known.decimal)
         self._roles: Roles | None = None
@@ -126,7 +127,7 @@ class Table:
         used = {LINE, KEY, *roles.columns, *plan.scored}
         zone = self._origin.settings.time_zone or next(filter(None, map(label_in_name, roles.time)), None)
         parts = {
-            "entity": " + ".join(named) or (f"'{self._entity}'" if roles.entity else ""),
+            "entity": " + ".join(named) or (self._entity_source if roles.entity else ""),
             "time": " + ".join(roles.time) + " (a spreadsheet's days)" * (self._times.pattern == DAYS),
             "zone": roles.time and (roles.zone or zone),
             "position": ", ".join(name for name, _ in roles.position),
@@ -134,7 +135,13 @@ class Table:
             "scoring": _listed(self._attributes),
             "not scoring": _listed([name for name in table.columns if name.rstrip() not in used]),
         }
-        kind = "a plain table" if plan.feed == TABLE else "a sensor feed" if named else "one sensor's series"
+        kind = (
+            "a plain table"
+            if plan.feed == TABLE
+            else "a sensor feed"
+            if named or plan.settings.file_as_entity
+            else "one sensor's series"
+        )
         text = "; ".join([kind, *(f"{role} {names}" for role, names in parts.items() if names)])
         self._origin.note(NoteKind.ROLES, text, named[0] if named else None)
         if self._times.newest_first:

@@ -36,6 +36,11 @@ def is_unit(text: str) -> bool:
     return re.fullmatch(_UNIT, text) is not None
 
 
+def is_quantity(text: str) -> bool:
+    """Whether a cell is a number with its unit. `10m` is not, since a column may be named so."""
+    return re.fullmatch(rf"[-+\u2212]? ?\d+(?:[.,]\d+\s?|\s|(?=[°%])){_UNIT}", text) is not None
+
+
 def unit_in_name(name: str) -> tuple[str, str]:
     """Split a name such as `temp (°C)`, `temp [°C]` or `Temp, °C` into the rest and the unit."""
     found = _IN_NAME.fullmatch(name)

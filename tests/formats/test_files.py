@@ -28,10 +28,9 @@ def ignore(_):
         (b"Dear reader,\nthis is a letter.\nYours\n", "unknown format"),
         (b"<html>\n<p>1, 2</p>\n</html>", "unknown format"),
         (bytes(range(256)) * 8, "binary file"),
-        ("a,b\n1,2\n".encode("utf-16"), "UTF-16"),
-        (b"PK\x03\x04", "workbook"),
-        (b"\x1f\x8b" + b"x" * 50, "gzip data is damaged"),
-        (gzip.compress(b"a,b\n1,2\n")[:12], "gzip data is cut off"),
+        (b"PK\x03\x04", "damaged"),
+        (b"\x1f\x8b" + b"x" * 50, "compressed data is damaged"),
+        (gzip.compress(b"a,b\n1,2\n")[:12], "compressed data is cut off"),
         (b'[{"a": 1}, {"a"', "JSON array is cut off"),
         (b'[{"a": 1}] [{"a": 2}]', "more follows"),
         (b"PAR1 and no more", "cannot be read"),
@@ -54,7 +53,7 @@ def test_a_cut_off_file_gives_its_whole_lines_and_spares_the_others(tmp_path):
     (tmp_path / "cut").write_bytes(gzip.compress(NUMBERS)[:-1000])
     (tmp_path / "whole").write_bytes(NUMBERS)
     batches = []
-    with pytest.raises(UserError, match="cut: the gzip data is cut off"):
+    with pytest.raises(UserError, match="cut: the compressed data is cut off"):
         batches.extend(read_files([tmp_path / "cut", tmp_path / "whole"], ReadSettings(), ignore))
     values = [value for records in batches for value in records.table["b"]]
     assert len(values) > 59_000

@@ -1,0 +1,48 @@
+"""Onset's HOBO loggers, as HOBOware exports them: a title, and a unit and serial numbers in each column's name."""
+
+import re
+
+import polars as pl
+
+from stream_detector.formats.base import TEXT, LineBlock, Origin
+from stream_detector.formats.csv_table import CsvTable
+from stream_detector.formats.delimited import column_names, split_line
+from stream_detector.formats.layout import CsvLayout
+
+_TITLE = re.compile(r'\s*"?Plot Title: *([^"\r\n]*)')
+_SERIAL = re.compile(r"LGR S/N: (\w+)")
+_CHANNEL = re.compile(r"(?P<name>.+?)(?:, (?P<unit>[^(]+?))? ?\(LGR S/N: .*?(?:LBL: (?P<label>.*))?\)")
+
+
+class Hobo(CsvTable):
+    name = "hobo"
+
+    @classmethod
+    def recognises(cls, origin: Origin) -> bool:
+        return bool(_TITLE.match(origin.head) or any(map(_SERIAL.search, origin.lines[:2])))
+
+    def _find_layout(self) -> CsvLayout:
+        layout = super()._find_layout()
+        header = next((line for line in self.origin.lines[:2] if _SERIAL.search(line)), None)
+        if header is None:
+            return layout
+        cells = split_line(header, layout.separator)
+        channels = [_CHANNEL.fullmatch(cell) for cell in cells]
+        names = column_names(
+            " ".join(filter(None, found.group("name", "label"))) if found else cell
+            for cell, found in zip(cells, channels, strict=True)
+        )
+        units = {name: found["unit"] for name, found in zip(names, channels, strict=True) if found and found["unit"]}
+        return CsvLayout(layout.separator, names, header, self.origin.number_of(header), (), units)
+
+    def _entity(self) -> str | None:
+        found = _TITLE.match(self.origin.head) or _SERIAL.search(self.origin.head)
+        return found[1].strip(" ,;\t") or None if found else None
+
+    def _record_lines(self, block: LineBlock) -> pl.DataFrame:
+        """Fill up the rows, which may leave off the columns of events that did not happen."""
+        separator, names, *_ = self._layout
+        text = pl.col(TEXT)
+        gaps = text.str.replace_all('"[^"]*"', "").str.count_matches(separator, literal=True).cast(pl.Int64)
+        lacking = pl.when(gaps >= 2).then(len(names) - 1 - gaps).otherwise(0).clip(0)
+        return super()._record_lines(block).with_columns(text.str.pad_end(text.str.len_chars() + lacking, separator))
