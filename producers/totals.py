@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import polars as pl
-
 from stream_detector.core.records import Records, Reject
 
 
@@ -26,7 +24,7 @@ class Totals:
             self.first_cause = self.first_cause or payload.cause
         elif isinstance(payload, Records):
             self.records += len(payload)
-            self.empty += _count_empty(payload)
+            self.empty += payload.count_empty()
 
     def summary(self, topic: str, seconds: float) -> str:
         """Say what was sent, and why if most of the input will not be scored."""
@@ -38,12 +36,3 @@ class Totals:
         causes = [f"{self.empty:,} of the records have no value to score"] if self.empty else []
         causes += [f"the first reject's cause is: {self.first_cause}"] if self.rejects else []
         return f"{line}. Most of the input will not be scored: {'; '.join(causes)}"
-
-
-def _count_empty(records: Records) -> int:
-    columns = [records.table[attribute.name] for attribute in records.attributes]
-    if not columns:
-        return len(records)
-    if not all(column.has_nulls() for column in columns):
-        return 0
-    return int(pl.DataFrame(columns).select(pl.all_horizontal(pl.all().is_null()).sum()).item())

@@ -12,8 +12,12 @@ from stream_detector.formats.notes import Note
 from stream_detector.settings.reading import ReadSettings
 
 
+def worded(news: Reject | Note) -> str:
+    return f"{news.place}: rejected: {news.cause}" if isinstance(news, Reject) else str(news)
+
+
 def report(news: Reject | Note) -> None:
-    say(f"{news.place}: rejected: {news.cause}" if isinstance(news, Reject) else str(news))
+    say(worded(news))
 
 
 def read_with_progress(
@@ -32,7 +36,7 @@ def byte_progress(files: Sequence[Path]) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    total = sum(file.stat().st_size for file in files if file.is_file())
+    total = sum(file.stat().st_size for path in files for file in (path, *path.rglob("*")) if file.is_file())
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task("Reading", total=total or None)
         yield lambda count: progress.advance(task, count)

@@ -2,21 +2,18 @@
 
 import atexit
 import gc
-from collections import Counter
-from contextlib import ExitStack
-from itertools import chain
+import tempfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
 import msgspec
 
-from stream_detector.cli._mutes import parse_rule
 from stream_detector.cli._options import with_settings
-from stream_detector.cli._terminal import say, tally
+from stream_detector.cli._terminal import say
 from stream_detector.core.errors import UserError
 from stream_detector.settings.alerts import AlertSettings, MuteSettings
 from stream_detector.settings.detector import DetectorSettings
-from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -27,12 +24,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("-o", "--output", type=_FILE, help="A .csv, .jsonl or .parquet file.  [default: CSV on standard output]")
 @click.option("--incidents", type=_FILE, help="A file for the incidents' events, as one JSON object a line.")
 @click.option("--report", "page", type=_FILE, help="An .html file for a page of charts that works offline.")
+@click.option("--explain", is_flag=True, help="Show each column's role, unit and first values, and score nothing.")
 @with_settings(reading=ReadSettings, detector=DetectorSettings, alerts=AlertSettings, muting=MuteSettings)
 def command(
     files: tuple[Path, ...],
     output: Path | None,
     incidents: Path | None,
     page: Path | None,
+    explain: bool,
     reading: ReadSettings,
     detector: DetectorSettings,
     alerts: AlertSettings,
@@ -40,59 +39,41 @@ def command(
 ) -> None:
     """Score and label every record of some files, with no Kafka.
 
-    Formats are recognised from content, gzipped or not; `-` is standard input. Files with times are merged in time
-    order. A bad line is reported, and the rest is scored.
+    Formats are recognised from content, compressed or not. A folder stands for its files, and `-` is standard input.
+    Files with times are merged in time order. A bad line is reported, and the rest is scored.
     """
     # Collecting among the libraries' objects, as they load and at exit, would take a quarter of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
-    from stream_detector.cli._reading import read_with_progress, report
+    from stream_detector.cli._detection import Detection
+    from stream_detector.cli._reading import read_with_progress
     from stream_detector.core.output import atomic_file, open_output
-    from stream_detector.core.overlap import ahead
-    from stream_detector.core.records import Pause, Reject
-    from stream_detector.core.stage import Alert, Labels
+    from stream_detector.core.stage import Labels
 
+    if explain:
+        from stream_detector.cli._explain import explain_files
+
+        explain_files(files, reading)
+        return
     _check_targets(output, incidents, page)
-    mutes = [parse_rule(rule) for rule in muting.mute]
     with ExitStack() as stack:
         write = stack.enter_context(open_output(output, inputs=files))
         events = stack.enter_context(atomic_file(incidents, inputs=files)) if incidents else None
-        reporter = None
+        detection = Detection(reading, detector, alerts, muting, say)
         if page:
-            from stream_detector.cli._report import reporting
-
-            reporter = stack.enter_context(reporting(page, files))
-        batches = stack.enter_context(ahead(reporter.read(reading) if reporter else read_with_progress(files, reading)))
-
-        # Only now, so that reading goes on while the kernels load.
-        from consumers.specs import stage_specs
-        from stream_detector.bus.driver import Driver
-
-        pipeline = PipelineSettings(groups=1, label_normal=True)
-        specs = stage_specs(detector, reading, pipeline, alerts, alerting=bool(events or reporter))
-        driver = Driver(specs.values(), pipeline.groups)
-        labels, columns = Counter[str](), set[str]()
-        for outputs in stack.enter_context(
-            ahead(list(driver.send(frame)) for frame in chain(mutes, batches, [Pause()]))
-        ):
-            for _, payload in outputs:
-                if isinstance(payload, Labels):
-                    write(payload.table)
-                    labels.update(dict(payload.table["label"].value_counts().iter_rows()))
-                    columns.update(name.casefold() for name in payload.table.columns)
-                elif isinstance(payload, Reject):
-                    report(payload)
-                elif isinstance(payload, Alert) and events:
-                    events.write(msgspec.json.encode(payload.message()) + b"\n")
-                if reporter:
-                    reporter.add(payload)
-        if reporter:
-            reporter.write(driver, detector)
-    for name in (*alerts.rises_only, *alerts.drops_only):
-        if name.casefold() not in columns:
-            say(f"no attribute is named {name}, so its one direction had no effect")
-    say(tally("records", labels))
+            charts = stack.enter_context(atomic_file(page, files))
+            # The scratch file lies beside the page, since the system's temporary folder may be held in memory.
+            detection.keep_report(stack.enter_context(tempfile.TemporaryFile(dir=page.resolve().parent)), files)
+        batches = read_with_progress(files, reading, detection.tell)
+        for result in stack.enter_context(closing(detection.run(batches, alerting=bool(events)))):
+            if isinstance(result, Labels):
+                write(result.table)
+            elif events:
+                events.write(msgspec.json.encode(result.message()) + b"\n")
+        if page:
+            charts.write(detection.page())
+    say(detection.summary())
 
 
 def _check_targets(output: Path | None, incidents: Path | None, page: Path | None) -> None:

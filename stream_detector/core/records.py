@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,6 +44,15 @@ class Records(Struct, frozen=True, tag="records"):
 
     def __len__(self) -> int:
         return self.table.height
+
+    def count_empty(self) -> int:
+        """Count the records that have no value to score."""
+        filled = np.zeros(len(self), np.bool_)
+        for attribute in self.attributes:
+            if not (column := self.table[attribute.name]).has_nulls():
+                return 0
+            filled |= column.is_not_null().to_numpy()
+        return len(self) - int(filled.sum())
 
 
 class Tick(Struct, frozen=True, tag="tick"):

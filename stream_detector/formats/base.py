@@ -46,6 +46,9 @@ class Origin:
     report: Reporter
     preview: Callable[[], Iterable[bytes]] = tuple  # The content from its start, if it can be read twice.
     stem: str = ""  # What `--file-as-entity` calls the file.
+    can_sort: bool = False  # Whether all the records can be read before the first is given.
+    # A table that wants its records in time order sets this, to what is to be done with them then.
+    after_sorting: Callable[[Records], Iterable[Records]] | None = None
     envelopes: pl.DataFrame | None = None  # Only for messages: the KEY and STAMP of each line, from line 0.
     refusal: Refusal = lambda _: None
 

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import INPUT_SUFFIX, Records, Reject
-from stream_detector.formats.base import FILE, LINE, ROW, LineReject, Reporter
+from stream_detector.formats.base import FILE, LINE, ROW, LineReject, Origin, Reporter
 from stream_detector.formats.folders import gather
+from stream_detector.formats.frames import batch_rows, read_frames
 from stream_detector.formats.limits import BLOCK_BYTES, MERGE_BYTES, MERGED_AT_ONCE
 from stream_detector.formats.merge import merge
 from stream_detector.formats.notes import Note, NoteKind
-from stream_detector.formats.one_file import FileRead, read_file, requiring_records
-from stream_detector.formats.reader import without_line_numbers
+from stream_detector.formats.one_file import FileRead, in_order, read_file, requiring_records
+from stream_detector.formats.reader import naming, without_line_numbers
 from stream_detector.formats.roles import is_among
 from stream_detector.settings.reading import ReadSettings
 
@@ -75,6 +76,17 @@ def progress_in(table: pl.DataFrame) -> list[tuple[int, int, int]]:
     """Give the FILE, LINE and ROW of each file's last record, in a table from `read_numbered`."""
     numbers = table[FILE, LINE, ROW]
     return (numbers.tail(1) if numbers[FILE].n_unique() == 1 else numbers.unique(FILE, keep="last")).rows()
+
+
+def read_frame(frame: pl.DataFrame, settings: ReadSettings, report: Reporter) -> Iterator[Records]:
+    """Read a data frame as a file of the same columns would be read."""
+    origin = Origin("the frame", b"", settings, report, stem="frame", can_sort=True)
+
+    def batches() -> Iterator[Records]:
+        with naming(origin.name):
+            yield from in_order(origin, read_frames(origin, frame.iter_slices(batch_rows(frame.width))))
+
+    return map(without_line_numbers, requiring_scored(requiring_records(origin.name, batches()), settings))
 
 
 def read_bytes(name: str, body: bytes, settings: ReadSettings, report: Reporter) -> Iterator[Records]:

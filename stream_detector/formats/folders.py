@@ -95,7 +95,7 @@ def _with_data(path: Path, files: list[FileRead], glances: dict[str, _Glance], r
 def _glance(file: FileRead, settings: ReadSettings) -> _Glance:
     notes: list[Reject | Note] = []
     try:
-        batches = requiring_records(file.name, read_file(file, settings, notes.append, HEAD_BYTES))
+        batches = requiring_records(file.name, read_file(file, settings, notes.append, HEAD_BYTES, can_sort=False))
         records = next(each for each in batches if each.attributes)
     except UserError as error:  # Reading the file will say any other.
         return _Glance(no_data=str(error) if isinstance(error.__cause__ or error, NoDataError) else None)
@@ -110,7 +110,7 @@ def _overlapping(files: list[FileRead], settings: ReadSettings) -> tuple[str, st
     spans: dict[tuple[str | None, str], dict[str, _Span]] = {}
     for file in files:
         with suppress(UserError):
-            for records in read_file(file, settings, lambda _: None):
+            for records in read_file(file, settings, lambda _: None, can_sort=False):
                 if TIME not in records.table or not len(times := records.table[TIME].to_physical().drop_nulls()):
                     continue
                 entity = records.table[0, ENTITY] if ENTITY in records.table else None

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records
+from stream_detector.core.records import TIME, Records
 from stream_detector.formats.base import LINE, LineBlock, LineReject, Origin
 from stream_detector.formats.delimited import column_names
 from stream_detector.formats.limits import MAX_NESTING
@@ -38,12 +38,21 @@ def read_frames(origin: Origin, frames: Iterable[pl.DataFrame]) -> Iterator[Reco
 
 def from_pandas(frame: Any) -> pl.DataFrame:
     """Convert a pandas frame, with no need of Arrow. Its index counts where it has a name or holds times."""
+    frame = frame.to_frame(frame.name or "value") if frame.ndim == 1 else frame
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     named = [(level.name or "timestamp", level) for level in levels if level.name or level.dtype.kind == "M"]
     named = [(name, level) for name, level in named if name not in frame.columns]
     named += [(".".join(map(str, name)) if isinstance(name, tuple) else name, cells) for name, cells in frame.items()]
     names = column_names(str(name) for name, _ in named)
     return pl.DataFrame([_from_pandas(cells).alias(name) for name, (_, cells) in zip(names, named, strict=True)])
+
+
+def to_pandas(table: pl.DataFrame) -> Any:
+    """Convert a table whose times are in UTC, with no need of Arrow."""
+    import pandas as pd
+
+    frame = pd.DataFrame({column.name: column.to_numpy() for column in table})
+    return frame.assign(**{TIME: frame[TIME].dt.tz_localize("UTC")}) if TIME in table else frame
 
 
 def _from_pandas(cells: Any) -> pl.Series:

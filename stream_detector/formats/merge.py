@@ -1,7 +1,7 @@
 """Merging the records of several files in time order, holding a block or two of each."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import IO
@@ -18,6 +18,7 @@ from stream_detector.core.records import INPUT_SUFFIX, TIME, Records
 from stream_detector.formats.limits import MERGED_AT_ONCE
 
 _NEVER = np.iinfo(np.int64).max
+_SORTED_ROWS = 16_384  # Of each block, held while the blocks are merged.
 _BATCH_CELLS = 2**17
 
 
@@ -65,6 +66,23 @@ def merge(streams: Sequence[Iterator[Records]]) -> Iterator[Records]:
             runs = [_stored(_merged(group), files.enter_context(tempfile.TemporaryFile())) for group in groups]
         for part in _merged(runs):
             yield part.records
+
+
+def sorted_by_time(batches: Iterable[Records]) -> Iterator[Records]:
+    """Sort one file's records, by way of a temporary file. Equal times keep their order."""
+    with tempfile.TemporaryFile() as file:
+
+        def run(spans: list[tuple[int, int]]) -> Iterator[Records]:
+            for start, size in spans:
+                file.seek(start)
+                yield decode(file.read(size), Records)
+
+        runs = []
+        for records in batches:
+            parts = records.table.sort(TIME, maintain_order=True).iter_slices(_SORTED_ROWS)
+            spans = [(file.tell(), file.write(encode(replace(records, table=part)))) for part in parts]
+            runs.append(run(spans))
+        yield from merge(runs)
 
 
 def _keyed(batches: Iterator[Records]) -> Iterator[_Part]:

@@ -14,6 +14,7 @@ from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import Plan, assemble
 from stream_detector.formats.base import KEY, LINE, STAMP, LineBlock, Origin
 from stream_detector.formats.inspection import SPELT_TIME, is_unix_time
+from stream_detector.formats.long_tables import widened
 from stream_detector.formats.roles import (
     Roles,
     choose_roles,
@@ -98,7 +99,8 @@ class MessageTable:
         scored = {name: gaps for name, gaps in scored.items() if gaps < len(table)}
         if not (roles.entity or roles.time) and all(scored.values()):
             table = _reject_numberless(block, table, list(scored))
-        yield from assemble(block, table, Plan(feed, roles, scored, TimeColumn(settings), settings))
+        plan = Plan(feed, roles, scored, TimeColumn(settings), settings)
+        yield from widened(assemble(block, table, plan), plan)
 
     def _roles(self, names: list[str], time_like: list[str]) -> tuple[str, Roles]:
         """Choose the kind of feed and the roles. Raise `UserError` for messages that are to be rejected."""

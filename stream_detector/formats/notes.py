@@ -16,7 +16,7 @@ class NoteKind(Enum):
     NO_SUCH_COLUMN = auto()  # A flag names a column that the input lacks.
     LATE_COLUMNS = auto()
     MIXED_COLUMN = auto()
-    NEWEST_FIRST = auto()
+    ORDER = auto()
     TITLE = auto()
     FAILURE = auto()  # A file could not be read to its end.
     UNFINISHED_LINE = auto()

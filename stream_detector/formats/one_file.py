@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from stream_detector.formats import parquet
 from stream_detector.formats.base import LINE, ROW, NoDataError, Origin, Reporter
 from stream_detector.formats.content import Content, held_whole, lines_after, occurrences
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES, MAX_LINE_BYTES
+from stream_detector.formats.merge import sorted_by_time
 from stream_detector.formats.reader import Reader, naming
 from stream_detector.settings.reading import ReadSettings
 
@@ -69,6 +70,7 @@ def read_file(
     progress: Callable[[int], None] | None = None,
     *,
     is_numbered: bool = False,
+    can_sort: bool = True,
 ) -> Iterator[Records]:
     """Read records with their line numbers. With `is_numbered`, those that are put in another order get a ROW."""
     content = file.content(progress)
@@ -76,15 +78,37 @@ def read_file(
         start, chunks = _peek(content.chunks(block_bytes), content.is_pipe)
         if not start.removeprefix(codecs.BOM_UTF8).strip():
             return
-        origin = Origin(file.name, start, settings, report, stem=file.stem)
+        origin = Origin(file.name, start, settings, report, stem=file.stem, can_sort=can_sort and not content.is_pipe)
         if start.startswith(parquet.MAGIC):
             batches = parquet.read(origin, file.path if file.body is None else file.body, content, chunks, progress)
         else:
             if not content.is_pipe:
                 origin.preview = file._replace(size=None).chunks
             batches = _read_text(origin, chunks, file if is_numbered else None)
-        for records in batches:
+        for records in in_order(origin, batches, file.after_line if is_numbered else None):
             yield replace(records, live=content.is_pipe)
+
+
+def in_order(origin: Origin, batches: Iterator[Records], after_line: int | None = None) -> Iterator[Records]:
+    """Sort the records by time if their table asks for that. With a line, keep those after it and number them."""
+    first = list(islice(batches, 1))
+    if not origin.after_sorting:
+        yield from chain(first, batches)
+        return
+    unread = (
+        replace(each, table=each.table.filter(pl.col(LINE) > (after_line or 0))) for each in chain(first, batches)
+    )
+    ordered = (each for records in sorted_by_time(unread) for each in origin.after_sorting(records))
+    yield from ordered if after_line is None else _numbered(ordered, after_line)
+
+
+def _numbered(batches: Iterable[Records], after_line: int) -> Iterator[Records]:
+    """Number records as they come, since their lines are out of order."""
+    done = 0
+    for records in batches:
+        rows = pl.int_range(done + 1, done + len(records) + 1, dtype=pl.Int32).alias(ROW)
+        yield replace(records, table=records.table.with_columns(pl.lit(after_line, pl.Int64).alias(LINE), rows))
+        done += len(records)
 
 
 def _read_text(origin: Origin, chunks: Iterator[bytes], numbered: FileRead | None) -> Iterator[Records]:
@@ -103,14 +127,9 @@ def _read_text(origin: Origin, chunks: Iterator[bytes], numbered: FileRead | Non
 
 
 def _read_reordered(reader: Reader, data: bytes, line: int, after_line: int) -> list[Records]:
-    """Read the lines after a given one, and number the records as they come, since their lines are out of order."""
+    """Read the lines after a given one, in a format that puts them in another order."""
     data, line = lines_after(data, line, after_line)
-    batches, done = [], 0
-    for records in reader.read(data, line) if data.strip() else ():
-        rows = pl.int_range(done + 1, done + len(records) + 1, dtype=pl.Int32).alias(ROW)
-        batches.append(replace(records, table=records.table.with_columns(pl.lit(line - 1, pl.Int64).alias(LINE), rows)))
-        done += len(records)
-    return batches
+    return list(_numbered(reader.read(data, line) if data.strip() else (), line - 1))
 
 
 def _peek(chunks: Iterator[bytes], is_pipe: bool) -> tuple[bytes, Iterator[bytes]]:

@@ -1,19 +1,22 @@
 """A file's columns as records: which are the entity and the time, which are scored, and which are carried."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
+from msgspec.structs import replace
 
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
-from stream_detector.formats.assembly import Plan, assemble
+from stream_detector.formats.assembly import METRIC, Plan, assemble
 from stream_detector.formats.base import KEY, LINE, LineBlock, Origin
 from stream_detector.formats.file_roles import inspect_roles, settle_date_order
 from stream_detector.formats.inspection import rough_times, starts_again
 from stream_detector.formats.limits import MAX_NAMES
+from stream_detector.formats.long_tables import widened
 from stream_detector.formats.message_table import MessageTable
 from stream_detector.formats.notes import NoteKind
 from stream_detector.formats.number_columns import NumberColumns
@@ -51,6 +54,7 @@ class Table:
         self._numbers = NumberColumns(origin, known.decimal)
         self._roles: Roles | None = None
         self._unscored: set[str] = set()  # Further times, and a first column that only numbers the rows.
+        self._is_sorted = False  # Whether its records will be put in time order.
         self._seen: set[str] = set()
         self._attributes: dict[str, None] = {}
 
@@ -79,9 +83,15 @@ class Table:
             table, roles = table.with_columns(pl.lit(self._entity).alias(KEY)), roles._replace(entity=(KEY,))
         table, units = self._units(table, roles)
         plan = Plan(roles.feed(settings), roles, self._numbers.scored, self._times, settings, units)
-        batches = list(assemble(block, table, plan))
-        self._note(batches, table, plan, is_first)
-        yield from batches
+        records = assemble(block, table, plan)
+        if self._is_sorted:
+            self._origin.after_sorting = partial(widened, plan=plan)
+            examples = records.table.unique(METRIC, maintain_order=True) if roles.metric else records.table
+            self._note(list(widened(replace(records, table=examples), plan)), table, plan, is_first)
+            yield records
+        else:
+            self._note(batches := list(widened(records, plan)), table, plan, is_first)
+            yield from batches
 
     def _begin(self, table: pl.DataFrame) -> Roles:
         settings, names = self._origin.settings, table.columns[1:]
@@ -100,6 +110,9 @@ class Table:
         if roles.time:
             steps = rough_times(table.head(1000), roles.time, self._times.pattern).to_physical().diff()
             self._times.newest_first = bool((steps < 0).sum() > max(_ENOUGH, 10 * (steps > 0).sum()))
+            is_by_metric = roles.metric is not None and len(table) > _ENOUGH * len(table[roles.metric].rle())
+            is_sensors = roles.feed(settings) == SENSORS
+            self._is_sorted = self._origin.can_sort and is_sensors and (self._times.newest_first or is_by_metric)
         return roles
 
     def _units(self, table: pl.DataFrame, roles: Roles) -> tuple[pl.DataFrame, dict[str, str]]:
@@ -144,9 +157,11 @@ class Table:
         )
         text = "; ".join([kind, *(f"{role} {names}" for role, names in parts.items() if names)])
         self._origin.note(NoteKind.ROLES, text, named[0] if named else None)
-        if self._times.newest_first:
-            text = "rows are scored in file order, but these run newest first; sort them"
-            self._origin.note(NoteKind.NEWEST_FIRST, text)
+        if self._is_sorted:
+            order = "newest first" if self._times.newest_first else "one metric after another"
+            self._origin.note(NoteKind.ORDER, f"the rows run {order}, so they are scored in time order instead")
+        elif self._times.newest_first:
+            self._origin.note(NoteKind.ORDER, "rows are scored as they come, but these run newest first; sort them")
 
 
 def _refuse_second_series(records: Records) -> None:

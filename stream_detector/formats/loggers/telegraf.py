@@ -40,6 +40,7 @@ class Telegraf(Format):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self.reorders = bool(_BATCH.match(origin.head))  # A line holds many records, so its number is no position.
+        origin.can_sort &= not self.reorders
         self._table = open_table(origin, Known(decimal=".", is_ordered=False))
         self._tag_columns = lru_cache(2**16)(lambda name, *tags: tag_columns(name, dict(tags), origin.settings))
 

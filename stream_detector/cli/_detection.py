@@ -1,0 +1,120 @@
+"""One run of the stages within a process. The command `detect` and the function of that name share it."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from stream_detector.cli._mutes import parse_rule
+from stream_detector.cli._reading import worded
+from stream_detector.cli._terminal import tally
+from stream_detector.core.overlap import ahead
+from stream_detector.core.records import Pause, Records, Reject
+from stream_detector.core.stage import Alert, Labels
+from stream_detector.formats.notes import Note
+from stream_detector.settings.alerts import AlertSettings, MuteSettings
+from stream_detector.settings.detector import DetectorSettings
+from stream_detector.settings.pipeline import PipelineSettings
+from stream_detector.settings.reading import ReadSettings
+
+if TYPE_CHECKING:
+    from stream_detector.bus.driver import Driver
+    from stream_detector.web.writer import Report
+
+
+class Detection:
+    """Scores records, and keeps what the summary and the report need. `say` gets each line for the user."""
+
+    _driver: "Driver"
+    _report: "Report | None" = None
+
+    def __init__(
+        self,
+        reading: ReadSettings,
+        detector: DetectorSettings,
+        alerts: AlertSettings,
+        muting: MuteSettings,
+        say: Callable[[str], None],
+    ) -> None:
+        self._reading, self._detector, self._alerts, self._say = reading, detector, alerts, say
+        self._mutes = [parse_rule(rule) for rule in muting.mute]
+        self._labels, self._rejected, self._empty = Counter[str](), 0, 0
+
+    def keep_report(self, scratch: IO[bytes], sources: Sequence[Path]) -> None:
+        """Keep the results in a scratch file, for `page`."""
+        from stream_detector.web.writer import Report
+
+        self._report = Report(scratch, sources)
+
+    def tell(self, news: Reject | Note) -> None:
+        """Take what a reader has to say."""
+        self._rejected += isinstance(news, Reject)
+        self._say(worded(news))
+
+    def run(self, batches: Iterable[Records], *, alerting: bool) -> Generator[Labels | Alert, None, None]:
+        """Yield the results, and with `alerting` the incidents' events."""
+        with ahead(batches) as read:
+            # Only now, so that reading goes on while the kernels load.
+            from consumers.specs import stage_specs
+            from stream_detector.bus.driver import Driver
+
+            pipeline, columns = PipelineSettings(groups=1, label_normal=True), set[str]()
+            alerting = alerting or self._report is not None
+            specs = stage_specs(self._detector, self._reading, pipeline, self._alerts, alerting=alerting)
+            self._driver = driver = Driver(specs.values(), pipeline.groups)
+            with ahead(list(driver.send(frame)) for frame in chain(self._mutes, read, [Pause()])) as outputs:
+                for _, payload in chain.from_iterable(outputs):
+                    if isinstance(payload, Labels):
+                        self._add(payload)
+                        columns.update(payload.table.columns)
+                        yield payload
+                    elif isinstance(payload, Alert):
+                        if self._report:
+                            self._report.add_alert(payload)
+                        yield payload
+                    elif isinstance(payload, Reject):
+                        self._say(worded(payload))
+        for name in (*self._alerts.rises_only, *self._alerts.drops_only):
+            if name.casefold() not in map(str.casefold, columns):
+                self._say(f"no attribute is named {name}, so its one direction had no effect")
+
+    def summary(self) -> str:
+        """Count the labels, and say why if most of the input was not judged."""
+        from consumers.ingest import Ingest
+
+        line, labels = tally("records", self._labels), self._labels
+        line += f"; {self._rejected:,} rejected" * bool(self._rejected)
+        if 2 * (self._rejected + labels["warming"]) <= labels.total() + self._rejected:
+            return line
+        ingest = self._driver.tasks[0][1]
+        assert isinstance(ingest, Ingest)
+        evicted = ingest.extractor.entity_counts().evicted
+        causes = {
+            f"{self._rejected:,} lines were rejected": self._rejected,
+            f"{self._empty:,} records have no value to score": self._empty,
+            f"entities were evicted {evicted:,} times, for lack of room": evicted,
+            "the rest came before there was enough history": labels["warming"] > self._empty,
+        }
+        return f"{line}. Most of the input was not judged: {'; '.join(cause for cause in causes if causes[cause])}"
+
+    def page(self) -> bytes:
+        """Render the report. The driver has one group of subsets, so its ingest and its mapper are a whole detector."""
+        from consumers.reducer import Reducer
+        from stream_detector.fnrof.detector import Detector, DetectorState
+
+        ingest, mapper, reducer = (stage for _, stage in self._driver.tasks)
+        assert self._report
+        assert isinstance(reducer, Reducer)
+        for alert in reducer.alerter.open_alerts():  # It may have grown since its last event.
+            self._report.add_alert(alert)
+        detector = Detector(self._detector)
+        detector.restore(DetectorState(ingest.snapshot().preprocessor, mapper.snapshot().counter))
+        self._report.rejected = self._rejected
+        return self._report.page(detector)
+
+    def _add(self, labels: Labels) -> None:
+        self._labels.update(dict(labels.table["label"].value_counts().iter_rows()))
+        self._empty += labels.judgement.records.count_empty()
+        if self._report:
+            self._report.journal.add(labels.judgement)
