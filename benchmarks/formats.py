@@ -7,23 +7,32 @@ import os
 
 os.environ["POLARS_MAX_THREADS"] = "1"
 
+import bz2
 import gzip
+import io
 import json
+import lzma
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import click
+import fastavro
 import numpy as np
 import polars as pl
+import zstandard
 
 from stream_detector.core.records import Records
+from stream_detector.core.schemas import Schema
 from stream_detector.core.stage import Messages
 from stream_detector.formats import read_files, read_messages
 from stream_detector.formats.limits import MAX_DOCUMENT_BYTES
 from stream_detector.settings.reading import ReadSettings
+from tests.formats.reading import workbook, zipped
 
 # A file, and the lines of its header.
 PUBLIC_FILES = {
@@ -47,9 +56,10 @@ def from_files(*paths: Path) -> Callable[[], Iterable[object]]:
     return partial(read_files, paths, ReadSettings(), lambda _: None)
 
 
-def from_messages(values: list[bytes], poll: int) -> Iterator[object]:
+def from_messages(values: list[bytes], poll: int, schemas: dict[int, Schema] | None = None) -> Iterator[object]:
     for start in range(0, len(values), poll):
-        yield from read_messages(Messages(values[start : start + poll], [""] * poll), ReadSettings())
+        messages = Messages(values[start : start + poll], [""] * poll, schemas=schemas or {})
+        yield from read_messages(messages, ReadSettings())
 
 
 def generated(folder: Path, rows: int, attributes: int) -> Iterator[Case]:
@@ -83,6 +93,104 @@ def generated(folder: Path, rows: int, attributes: int) -> Iterator[Case]:
         values = source.write_ndjson().encode().splitlines()
         for poll in (5000, 500, 10):
             yield f"{name}, {poll:,} a poll", partial(from_messages, values[: poll * 200], poll)
+
+
+def loggers(folder: Path, rows: int, attributes: int) -> Iterator[Case]:
+    """The same readings of 100 stations, or of one, as loggers and databases write them."""
+    names, row = [f"a{n}" for n in range(attributes)], pl.int_range(rows)
+    table = pl.DataFrame(np.random.default_rng(0).normal(50, 20, (rows, attributes)).round(2), names).select(
+        pl.format("S{}", row % 100).alias("station"), pl.from_epoch(1_700_000_000 + row * 60).alias("time"), pl.all()
+    )
+    time, number = pl.col("time").dt, pl.int_range(pl.len()).alias("n")
+    spelt = table.with_columns(time.to_string("%FT%TZ"))
+    long = spelt.head(rows // attributes).unpivot(index=["station", "time"], variable_name="metric")
+    fields = pl.concat_str([pl.format(f"{name}={{}}", name) for name in names], separator=",")
+    points = table.select(
+        fields=pl.struct(names), name=pl.lit("air"), tags=pl.struct("station"), timestamp=time.epoch("s")
+    )
+
+    def body(*columns: pl.Expr | str, source: pl.DataFrame = table, **options: Any) -> str:
+        return source.select(columns).write_csv(include_header=False, **options)
+
+    header, blank = ",".join(names), "," * attributes
+    texts: dict[str, Callable[[], str]] = {
+        "Long CSV": long.sort("time").write_csv,
+        "Long CSV, sorted on the way": long.write_csv,
+        "CSV, zones beside the times": table.with_columns(time.to_string("%F %T CET")).write_csv,
+        "CSV, a unit beside each number": spelt.with_columns(pl.col(names).cast(pl.String) + " °C").write_csv,
+        "Line protocol": lambda: body(
+            pl.format("air,station={} {} {}", "station", fields, time.epoch("ns")), quote_style="never"
+        ),
+        "Annotated CSV": lambda: (
+            "#datatype,string,long,dateTime,double,string,string\n,result,table,_time,_value,_field,station\n"
+            + body(
+                pl.format(",,0,{},{},{},{}", "time", "value", "metric", "station"),
+                source=long.sort("station", "metric"),
+                quote_style="never",
+            )
+        ),
+        "Telegraf's JSON": points.write_ndjson,
+        "TOA5": lambda: (
+            f'"TOA5","Ridge"\nTIMESTAMP,RECORD,{header}\nTS,RN{blank}\n,{blank}\n'
+            + body(time.to_string("%F %T"), number, *names, quote_style="non_numeric")
+        ),
+        "HOBO": lambda: (
+            f'"Plot Title: Cellar"\n"#","Date Time, GMT-07:00",{",".join(f"{n} (LGR S/N: 1)" for n in names)}\n'
+            + body(number, time.to_string("%m/%d/%y %I:%M:%S %p"), *names)
+        ),
+        "RDB": lambda: (
+            "\t".join(["agency_cd", "site_no", "datetime", "tz_cd", *names])
+            + "\n5s\t15s\t20d\t6s"
+            + "\t14n" * attributes
+            + "\n"
+            + body(
+                pl.lit("USGS").alias("agency"),
+                "station",
+                time.to_string("%F %R"),
+                pl.lit("EDT"),
+                *names,
+                separator="\t",
+            )
+        ),
+    }
+    packed: dict[str, Callable[[], bytes]] = {
+        **{name: lambda text=text: text().encode() for name, text in texts.items()},
+        "CSV, UTF-16": lambda: spelt.write_csv().encode("utf-16"),
+        "CSV, Windows-1252": lambda: spelt.write_csv().replace("S", "Mühle ").encode("cp1252"),
+        "CSV, bzip2": lambda: bz2.compress(spelt.write_csv().encode(), 1),
+        "CSV, xz": lambda: lzma.compress(spelt.write_csv().encode(), preset=0),
+        "CSV, zstd": lambda: zstandard.compress(spelt.write_csv().encode()),
+        "CSV, zip": lambda: zipped({"a.csv": spelt.write_csv()}),
+        "Workbook": lambda: workbook(Data=[table.columns, *table.head(rows // 10).iter_rows()]),
+    }
+
+    def stored(make: Callable[[], bytes]) -> Callable[[], Iterable[object]]:
+        written = cache(lambda: (folder / "logger").write_bytes(make()))  # Only if the case is measured.
+        return lambda: from_files(folder / "logger")() if written() else ()
+
+    yield from ((name, stored(make)) for name, make in packed.items())
+    few = rows // 3
+    kinds = {"station": "string", "time": "string"} | dict.fromkeys(names, "double")
+    schema = {"type": "record", "name": "R", "fields": [{"name": name, "type": kind} for name, kind in kinds.items()]}
+    parsed, avro = fastavro.parse_schema(schema), []
+    for reading in spelt.head(few).iter_rows(named=True):
+        fastavro.schemaless_writer(payload := io.BytesIO(), parsed, reading)
+        avro.append(b"\0\0\0\0\1" + payload.getvalue())
+    plain = spelt.head(few).write_ndjson().encode().splitlines()
+    fleet = ({"device": n % 100_000, "time": n, **{f"t{n % 1000}_{k}": 1.5 for k in range(4)}} for n in range(few // 2))
+    messages = {
+        "Avro": avro,
+        "line protocol": texts["Line protocol"]().encode().splitlines()[:few],
+        "Telegraf's JSON": points.head(few).write_ndjson().encode().splitlines(),
+        "one shape": plain,
+        "two names for the time": [line.replace(b'"time"', b'"ts"', n % 2) for n, line in enumerate(plain)],
+        "a word for a number": [
+            re.sub(rb'"a0":[^,}]*', b'"a0":"mains"', line) if n % 2 else line for n, line in enumerate(plain)
+        ],
+        "1,000 types of device": [json.dumps(each).encode() for each in fleet],
+    }
+    for name, values in messages.items():
+        yield f"Messages, {name}", partial(from_messages, values, 5000, {1: Schema("AVRO", json.dumps(schema))})
 
 
 def public(folder: Path, rows: int, data: Path) -> Iterator[Case]:
@@ -120,7 +228,7 @@ def rate(read: Callable[[], Iterable[object]]) -> float:
 @click.option("--data", type=Path, default=Path("../shared/data"), show_default=True, help="The public files.")
 def main(rows: int, attributes: int, only: str, data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        groups = [generated(Path(folder), rows, attributes)]
+        groups = [generated(Path(folder), rows, attributes), loggers(Path(folder), rows, attributes)]
         if data.is_dir():
             groups.append(public(Path(folder), rows, data))
         else:

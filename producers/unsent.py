@@ -9,6 +9,7 @@ from producers.last_line import finished_size
 from producers.sent import Progress, Scan, SentContent, holds_any, starts_alike
 from stream_detector.core.errors import UserError
 from stream_detector.formats import parquet
+from stream_detector.formats.content import is_plain
 from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.formats.one_file import FileRead
 
@@ -36,6 +37,16 @@ def find_unsent(
             report(Note(NoteKind.RESUMED, f"{read.name} was already sent; --repeat sends it again"))
             continue
         _refuse_edited(read, scan, known)
+        begun = next(
+            (match.sent for match in scan.matches if match.progress.row and match.progress == scan.progress), None
+        )
+        if begun and begun.size < scan.size:  # Its records are counted in time order, which the new lines would change.
+            if not is_plain(path):
+                raise UserError(f"{read.name} has grown since part of it was sent; --repeat sends all of it again")
+            scan = Scan((read := read._replace(size=begun.size)).chunks(), known)
+            report(
+                Note(NoteKind.RESUMED, f"{read.name} has grown since part of it was sent; run again for the new lines")
+            )
         rejected_line = max((match.rejected_line for match in scan.matches), default=0)
         sent = SentContent(
             _uri(read),

@@ -28,8 +28,9 @@ def explain_files(paths: Sequence[Path], settings: ReadSettings) -> None:
             records = next(each for each in batches if each.attributes)
         finally:
             notes = [news for news in said if isinstance(news, Note)]
-            for news in [*notes, *[news for news in said if isinstance(news, Reject)][:_REJECTS]]:
-                print(printable(worded(news)))
+            rejects = [news for news in said if isinstance(news, Reject)]
+            for line in [*map(worded, notes), *map(worded, rejects[:_REJECTS])]:
+                print(printable(line))
         if all(note.kind is not NoteKind.ROLES for note in notes):
             print(printable(f"{file.name}: a feed of {records.feed}"))
         rows = [

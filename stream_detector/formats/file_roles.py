@@ -47,6 +47,8 @@ def inspect_roles(table: pl.DataFrame, origin: Origin, times: TimeColumn) -> tup
         zones = table[roles.zone].cast(pl.String) if roles.zone else time_text(table, roles.time)
         if not settings.time_zone and (roles.zone == "tz_cd" or zones.str.contains(r"\b[CAE]DT\b").any()):
             times.aliases = AMERICAN
+        if label := times.unclear_zone(table.head(_SAMPLE_ROWS), roles):
+            raise UserError(f"the time zone '{label}' is unclear; give --time-zone, such as America/Chicago")
     return roles, set(time_like) - set(roles.time)
 
 

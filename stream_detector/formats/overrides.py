@@ -23,6 +23,7 @@ def overruled(records: Records, settings: ReadSettings) -> Records:
         scored = {each.name for each in records.attributes}
         numeric = (name for name, kind in records.table.schema.items() if kind == pl.Float64 and name not in scored)
         added = [attribute(name) for name in numeric if is_among(name, settings.score_columns)]
+        added = [each for each in added if records.table[each.name].count()]
         records = replace(records, attributes=(*records.attributes, *added))
     if settings.missing_values:
         codes = pl.Series(settings.missing_values).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()

@@ -37,6 +37,7 @@ class Known(NamedTuple):
     entity: str | None = None  # The sensor's name, for when no column gives one.
     units: Mapping[str, str] = {}
     is_ordered: bool = True  # Whether the columns have an order, so that the first may number the rows.
+    entity_from: str = ""  # Where a format that makes the entity, time and metric columns itself takes the first from.
 
 
 def open_table(origin: Origin, known: Known) -> "Table | MessageTable":
@@ -148,6 +149,8 @@ class Table:
             "scoring": _listed(self._attributes),
             "not scoring": _listed([name for name in table.columns if name.rstrip() not in used]),
         }
+        if self._known.entity_from and ENTITY in named:
+            parts |= {"entity": self._known.entity_from, "time": "", "metric": ""}
         kind = (
             "a plain table"
             if plan.feed == TABLE

@@ -11,7 +11,7 @@ from stream_detector.formats.base import LINE, STAMP, LineBlock
 from stream_detector.formats.roles import Roles
 from stream_detector.formats.times import DATE_DIGITS, UNORDERED_DATE, from_unix, parse_times
 from stream_detector.formats.values import is_missing, is_not
-from stream_detector.formats.zones import TRAILING_ZONE, label_in_name, to_utc, zone_named
+from stream_detector.formats.zones import TRAILING_ZONE, Zone, label_in_name, to_utc, zone_named
 from stream_detector.settings.reading import ReadSettings
 
 DAY_FIRST = {"dmy": True, "mdy": False, None: None}
@@ -57,10 +57,10 @@ class TimeColumn:
     def as_written(self, text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
         """Read the times as UTC unless they have an offset. Also give the zones that they name, if any does."""
         if self.pattern == UNIX:
-            return from_unix(text), None
+            return _or_spelt(from_unix(text.str.strip_chars()), text, self.day_first), None
         if self.pattern == DAYS:
             seconds = ((text.cast(float, strict=False) - _DAYS_TO_1970) * 86_400).round()
-            return from_unix(seconds).fill_null(parse_times(text.set(seconds.is_not_null(), None))), None
+            return _or_spelt(from_unix(seconds), text, self.day_first), None
         if self.pattern:
             return _by_pattern(text.str.strip_chars(), self.pattern), None
         if not text.str.contains(r"[A-Z]{2}[TZKB]\b|UTC.|[\])]\s*$|/[A-Z]\w+$").any():
@@ -69,6 +69,16 @@ class TimeColumn:
         bare = (parts["time"] + parts["year"].fill_null("")).fill_null(text)
         labels = parts["zone"].set(bare.str.contains(_HAS_OFFSET), "UTC")
         return parse_times(bare, self.day_first), labels
+
+    def unclear_zone(self, table: pl.DataFrame, roles: Roles) -> str | None:
+        """Give the zone of some rows if none of them has a clear one."""
+        text = time_text(table, roles.time)
+        labels = self._labels(table, roles, text, self.as_written(text)[1])
+        found = [] if labels is None else labels.unique(maintain_order=True).to_list()
+        return found[0] if found and all(self._zone_of(label) is None for label in found) else None
+
+    def _zone_of(self, label: str) -> Zone | None:
+        return label if label == self._zone else zone_named(self.aliases.get(label, label), self._zone)
 
     def _labels(self, table: pl.DataFrame, roles: Roles, text: pl.Series, own: pl.Series | None) -> pl.Series | None:
         """Give the zone of each time: its own, or else the header's, a column's or the setting's."""
@@ -92,7 +102,7 @@ class TimeColumn:
         unclear = pl.repeat(False, len(times), eager=True)
         for label in labels.unique():
             rows = (labels == label).arg_true()
-            zone = label if label == self._zone else zone_named(self.aliases.get(label, label), self._zone)
+            zone = self._zone_of(label)
             if zone is None:
                 unclear.scatter(rows, True)
             elif zone:
@@ -136,6 +146,13 @@ def time_text(table: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
         is_clock = clock.str.contains(r"^\d\d?[:.]\d\d([-+:. ]|[aApPZ]|$)|^\d{4}(\d\d)?$")
         return table.select(pl.when(is_clock).then(date + " " + clock).otherwise(pl.coalesce(clock, date))).to_series()
     return table.select(pl.format("{}-{}-{} {}:{}:{}", *parts, *[pl.lit("0")] * (6 - len(parts)))).to_series()
+
+
+def _or_spelt(times: pl.Series, text: pl.Series, day_first: bool | None) -> pl.Series:
+    """Add the times that are spelt out among numbers."""
+    if times.null_count() == text.null_count():
+        return times
+    return times.fill_null(parse_times(text.set(times.is_not_null(), None), day_first))
 
 
 def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:

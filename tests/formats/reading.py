@@ -1,7 +1,10 @@
 """Reading bytes as a user's file would be read."""
 
+import io
+import zipfile
 from typing import NamedTuple
 
+import openpyxl
 import polars as pl
 
 from stream_detector.core.records import Records, Reject
@@ -25,6 +28,20 @@ class Read(NamedTuple):
         return list(dict.fromkeys(each.name for records in self.batches for each in records.attributes))
 
     @property
+    def units(self):
+        return {each.name: each.unit for records in self.batches for each in records.attributes}
+
+    @property
+    def series(self):
+        """The values of each entity's attributes."""
+        found = {}
+        for row in self.table.iter_rows(named=True):
+            for name in self.scored:
+                if row[name] is not None:
+                    found.setdefault((row.get("entity"), name), []).append(row[name])
+        return found
+
+    @property
     def causes(self):
         return {int(reject.place.split()[-1]): reject.cause for reject in self.rejects}
 
@@ -43,3 +60,20 @@ def read_content(folder, content, **settings):
 
 def poll(values, **settings):
     return list(read_messages(Messages(values, [str(n) for n in range(len(values))]), ReadSettings(**settings)))
+
+
+def zipped(files):
+    with zipfile.ZipFile(stored := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return stored.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(stored := io.BytesIO())
+    return stored.getvalue()

@@ -1,17 +1,21 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+import zstandard
 
 from stream_detector.core.errors import UserError
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.formats import Origin, Reader
 from stream_detector.settings.reading import ReadSettings
-from tests.formats.reading import read_content
+from tests.formats.reading import read_content, workbook, zipped
 
 CLEAN = """station,time,temp,pressure
 007,2024-01-05 06:30:00,-1.5,1013.25
@@ -23,6 +27,7 @@ ROWS = [
     ("012", datetime(2024, 1, 13, 18, tzinfo=UTC), None, 998.5),
     ("007", datetime(2024, 2, 1, tzinfo=UTC), 20.0, 1000.0),
 ]
+BERLIN = ZoneInfo("Europe/Berlin")
 HEADER, _, BODY = CLEAN.partition("\n")
 FRAME = pl.DataFrame(ROWS, schema=HEADER.split(","), orient="row")
 OBJECTS = json.loads(FRAME.write_json())
@@ -45,6 +50,27 @@ FORMS = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
     "two gzip members": gzip.compress(CLEAN[:40].encode()) + gzip.compress(CLEAN[40:].encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": zstandard.compress(CLEAN.encode()),
+    "zip": zipped({"a.csv": CLEAN, "__MACOSX/._a.csv": "x"}),
+    "workbook": workbook(
+        Data=[["Readings"], [], HEADER.split(","), *((s, t.replace(tzinfo=None), *v) for s, t, *v in ROWS)]
+    ),
+    **{name: CLEAN.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    "units beside the numbers": re.sub(r"(\d),(-?[\d.]*\d|),([\d.]+)", r"\1,\2°C,\3 hPa", CLEAN).replace(",°C", ","),
+    "a row of units": CLEAN.replace("pressure\n", "pressure\n,UTC,[°C],[hPa]\n"),
+    "a spaced sign": CLEAN.replace("-1.5", "- 1.5").replace(",20,", ",+ 20,"),
+    "a time under any name": CLEAN.replace("time", "Zeitpunkt"),
+    "a date and a clock under any names": spelt("%d.%m.%Y,%H:%M").replace("time", "Datum,Uhrzeit"),
+    "Unix time under a hinting name": dated(lambda time: f"{time.timestamp():.0f}").replace("time", "dt"),
+    "a zone in the header": dated(lambda t: f"{t - timedelta(hours=7):%F %R}").replace("time", "Time (GMT-07:00)"),
+    "a region in the header": dated(lambda t: f"{t.astimezone(BERLIN):%F %R}").replace("time", "time Europe/Berlin"),
+    "a zone in the value": dated(lambda time: f"{time.astimezone(BERLIN):%F %T %Z}"),
+    "a region in the value": dated(lambda time: f"{time.astimezone(BERLIN).isoformat()}[Europe/Berlin]"),
+    "as `date` writes it": dated(lambda time: f"{time.astimezone(BERLIN):%a %b %e %T %Z %Y}"),
+    "as JavaScript writes it": dated(lambda t: f"{t.astimezone(BERLIN):%a %b %d %Y %T GMT%z} (Central European Time)"),
+    "invisible characters in names": CLEAN.replace("\n007,2024-02", "\n007\0\xa0\u200b,2024-02"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": spelt("%FT%T").replace(",,", ",NA,").replace(",", "   "),
@@ -66,7 +92,10 @@ FORMS = {
     "padding": CLEAN.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "minus sign": CLEAN.replace("-1.5", "−1.5"),
-    **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "-", "NaN", "-inf", "#N/A", "1e999")},
+    **{
+        f"missing as {word}": CLEAN.replace(",,", f",{word},")
+        for word in ("NA", "-", "NaN", "-inf", "#N/A", "1e999", "unavailable", "ERR")
+    },
     **{
         pattern: spelt(pattern)
         for pattern in (
@@ -230,9 +259,8 @@ def test_parquet_types(tmp_path):
     assert read_content(tmp_path, parquet(frame)).table.rows(named=True) == [expected]
 
 
-def test_a_table_that_runs_newest_first_keeps_its_order_and_says_so(tmp_path):
-    read = read_content(
-        tmp_path, "location,time,a\n" + "".join(f"weir,2024-01-{31 - day},{day}\n" for day in range(20))
-    )
-    assert read.table["entity", "a"].rows() == [("weir", day) for day in range(20)]
+@pytest.mark.parametrize(("feed", "order"), [("sensors", -1), ("table", 1)])
+def test_a_sensor_file_that_runs_newest_first_is_scored_in_time_order(tmp_path, feed, order):
+    read = read_content(tmp_path, "time,a\n" + "".join(f"2024-01-{31 - day},{day}\n" for day in range(20)), feed=feed)
+    assert read.table["a"].to_list() == list(range(20))[::order]
     assert "newest first" in read.notes[-1]

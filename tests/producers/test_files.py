@@ -15,6 +15,7 @@ from producers.simulation import simulation
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Pause, Records
 from tests.formats.noaa.samples import FILES, metar
+from tests.formats.reading import zipped
 from tests.producers.pipeline import Pipeline
 
 
@@ -232,3 +233,30 @@ def test_a_simulation_resumes_after_any_step(argument):
     assert sent(steps).index(Pause()) == len(sent(steps)) - 1 == int(argument.rpartition(":")[2])
     for done in (1, 2, len(steps) - 1, len(steps)):
         assert sent(itertools.chain(steps[:done], simulated.steps(steps[done - 1].position))) == sent(steps)
+
+
+def by_metric(hours):
+    rows = (f"a,2024-01-01T{hour:02}:00,{metric},{base + hour}\n" for metric, base in hours for hour in range(12))
+    return "station,time,metric,value\n" + "".join(rows)
+
+
+def test_a_file_that_is_sorted_on_the_way_goes_once_though_it_is_cut_short_and_grows(tmp_path):
+    pipeline, metrics = Pipeline(), [("x", 0), ("y", 100)]
+    pipeline.produce(write(tmp_path / "a.csv", by_metric(metrics)), steps=2)
+    for _ in range(3):
+        pipeline.produce(write(tmp_path / "a.csv", by_metric([*metrics, ("z", 200)])))
+    tables = [item.table.drop("entity", "time") for item in pipeline.items if hasattr(item, "table")]
+    sent = [value for table in tables for row in table.rows() for value in row if value is not None]
+    assert sent[:4] == [0, 100, 1, 101]
+    assert sorted(sent) == [base + hour for base in (0, 100, 200) for hour in range(12)]
+
+
+def test_a_folder_an_archive_and_another_encoding_hold_the_same_content(tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    texts, pipeline = {"a.csv": "a,b\n5,1\n3,1\n", "b.csv": "a,b\n8,1\n"}, Pipeline()
+    write(folder / "a.csv", texts["a.csv"])
+    assert pipeline.produce(folder) == [5, 3]
+    (tmp_path / "all.zip").write_bytes(zipped(texts))
+    assert pipeline.produce(tmp_path / "all.zip") == [8]
+    (folder / "b.csv").write_bytes((texts["b.csv"] + "4,1\n").encode("utf-16"))
+    assert pipeline.produce(folder) == [4]

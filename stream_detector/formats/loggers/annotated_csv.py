@@ -9,8 +9,8 @@ from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections, split_fields, split_header, split_line
-from stream_detector.formats.loggers.points import TIMESTAMP, tag_columns
-from stream_detector.formats.table import Known, Table
+from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tag_columns
+from stream_detector.formats.table import Table
 
 _HEADER = r'^(?:"")?[,;]?"?result"?[,;]"?table"?[,;]'
 _NEITHER_TAG_NOR_FIELD = ("unnamed", "result", "table", "_start", "_stop", "_time", "_measurement", "_field", "_value")
@@ -26,7 +26,7 @@ class AnnotatedCsv(Format):
             raise UserError("no header of InfluxDB's was found")
         self._separator = max(",;", key=self._header.count)
         self._grouped = next((line for line in origin.lines[:3] if line.startswith("#group")), "")
-        self._table = Table(origin, Known(decimal=".", is_ordered=False))
+        self._table = Table(origin, KNOWN)
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:

@@ -12,10 +12,10 @@ from stream_detector.core.records import Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import column_name
 from stream_detector.formats.limits import MAX_COLUMNS
-from stream_detector.formats.loggers.points import TIMESTAMP, tag_columns
+from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tag_columns
 from stream_detector.formats.roles import is_carried
 from stream_detector.formats.sparse import Cells, spread
-from stream_detector.formats.table import Known, open_table
+from stream_detector.formats.table import open_table
 from stream_detector.formats.values import finite
 
 _POINT = r'^[^\s{\["#,=](?:[^ \\\n]|\\.)* (?:[^ =,\\\n]|\\.)+=(?:"|[-+.\dtTfF])'
@@ -34,7 +34,7 @@ class LineProtocol(Format):
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._table = open_table(origin, Known(decimal=".", is_ordered=False))
+        self._table = open_table(origin, KNOWN)
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:

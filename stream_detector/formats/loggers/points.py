@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 from stream_detector.core.records import ENTITY
 from stream_detector.formats.roles import is_among, position_named
+from stream_detector.formats.table import Known
 from stream_detector.settings.reading import ReadSettings
 
 TIMESTAMP = "timestamp"
+KNOWN = Known(decimal=".", is_ordered=False, entity_from="from the tags")
 
 
 def tag_columns(measurement: str, tags: Mapping[str, object], settings: ReadSettings) -> dict[str, str]:

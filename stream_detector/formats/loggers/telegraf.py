@@ -11,9 +11,9 @@ import msgspec
 from stream_detector.core.records import Records
 from stream_detector.formats.base import Format, LineBlock, Origin
 from stream_detector.formats.json_lines import decode_lines, object_tables
-from stream_detector.formats.loggers.points import TIMESTAMP, tag_columns
+from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tag_columns
 from stream_detector.formats.roles import is_carried
-from stream_detector.formats.table import Known, open_table
+from stream_detector.formats.table import open_table
 
 _KEYS = (r'"fields"\s*:\s*\{', r'"tags"\s*:\s*\{', r'"(?:name|measurement)"\s*:\s*"')
 _POINT = "|".join(".*".join(order) for order in permutations(_KEYS))
@@ -41,7 +41,7 @@ class Telegraf(Format):
         super().__init__(origin)
         self.reorders = bool(_BATCH.match(origin.head))  # A line holds many records, so its number is no position.
         origin.can_sort &= not self.reorders
-        self._table = open_table(origin, Known(decimal=".", is_ordered=False))
+        self._table = open_table(origin, KNOWN)
         self._tag_columns = lru_cache(2**16)(lambda name, *tags: tag_columns(name, dict(tags), origin.settings))
 
     @classmethod
