@@ -20,7 +20,7 @@ from stream_detector.core.records import (
 from stream_detector.formats.base import KEY, STAMP, LineBlock
 from stream_detector.formats.roles import Roles, attribute
 from stream_detector.formats.time_column import TimeColumn
-from stream_detector.formats.values import clean_names
+from stream_detector.formats.values import are_clean, clean_names
 from stream_detector.settings.reading import ReadSettings
 
 POSITION_LIMITS = {
@@ -61,8 +61,10 @@ def assemble(block: LineBlock, table: pl.DataFrame, plan: Plan) -> Records:
         for name in roles.entity[1:]:
             entities = entities + "/" + table[name]
         front.insert(0, entities.alias(ENTITY))
-    rest = table.drop(*roles.entity, *roles.time, KEY, STAMP, strict=False)
-    taken = set(rest.columns)
+    rest, taken = table.clone(), set(table.columns)
+    for name in (used := taken & {*roles.entity, *roles.time, KEY, STAMP}):
+        rest.drop_in_place(name)  # Without planning a query.
+    taken -= used
     names = {name: free_name(own_name(name), taken) + name[len(own_name(name)) :] for name in _clashing(taken)}
     if roles.metric and roles.value:
         names |= {roles.metric: METRIC, roles.value: VALUE}
@@ -73,7 +75,9 @@ def assemble(block: LineBlock, table: pl.DataFrame, plan: Plan) -> Records:
         rest = rest.with_columns(as_position(pl.col(name), ours))
         names |= {name: ours} | ({ours: free_name(ours, taken, is_new=True)} if name != ours and ours in taken else {})
     attributes = tuple(_attribute(names.get(name, name), plan) for name in rest.columns if name in plan.scored)
-    rest = pl.DataFrame(front).hstack(rest.rename(names) if names else rest) if front else rest.rename(names)
+    rest = rest.rename(names) if names else rest
+    for index, column in enumerate(front):
+        rest.insert_column(index, column)
     return Records(plan.feed, rest, tuple(each for each in attributes if each.name != VALUE))
 
 
@@ -84,6 +88,8 @@ def as_position(value: pl.Expr, name: str) -> pl.Expr:
 
 
 def _with_clean_names(block: LineBlock, table: pl.DataFrame, name: str) -> pl.DataFrame:
+    if are_clean(table[name]):
+        return table
     names = clean_names(table[name]).fill_null("")
     table = table.clone().replace_column(table.get_column_index(name), names)
     if not names.str.contains("^$|\N{REPLACEMENT CHARACTER}").any():

@@ -118,7 +118,7 @@ def _with_series_apart(
 ) -> Roles:
     """Give a role to the columns, whatever their names, without which several series would be read as one."""
     keys = [name for name in (*roles.entity, roles.metric) if name]
-    found = separating_columns(table, keys, rough_times(table, roles.time, times.pattern), names) if names else []
+    found = separating_columns(table, keys, lambda: rough_times(table, roles.time, times.pattern), names)
     if not found or (origin.settings.entity and (roles.metric or len(found) > 1)):
         return roles
     numeric = [

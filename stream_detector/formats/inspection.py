@@ -1,7 +1,7 @@
 """What the content of a file's columns says about them, where their names do not."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import polars as pl
 
@@ -71,16 +71,19 @@ def rough_times(table: pl.DataFrame, names: tuple[str, ...], pattern: str | None
     return min(found, key=pl.Series.null_count)
 
 
-def separating_columns(table: pl.DataFrame, keys: Sequence[str], times: pl.Series, names: Sequence[str]) -> list[str]:
+def separating_columns(
+    table: pl.DataFrame, keys: Sequence[str], read_times: Callable[[], pl.Series], names: Sequence[str]
+) -> list[str]:
     """Find, among `names`, the columns that tell apart series which the known `keys` would mix."""
-    if len(table) < _LEAST_ROWS:
+    labels = [table[name] for name in names if _may_be_label(table[name])] if len(table) >= _LEAST_ROWS else []
+    if not labels:
         return []
+    times = read_times()
     known = table[list(keys)].with_columns(times.alias(" time")) if keys else times.to_frame(" time")
     distinct = known.n_unique()
     is_repeating = distinct < 0.75 * len(table)
     if keys and not is_repeating:
         return []
-    labels = [table[name] for name in names if _may_be_label(table[name])]
     if is_repeating:
         return _telling_repeats_apart(known, labels, distinct)
     texts = [label for label in labels if not _mostly(label.cast(pl.Float64, strict=False).is_not_null())]

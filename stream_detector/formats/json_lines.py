@@ -4,7 +4,8 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
 from itertools import chain, groupby
 from operator import attrgetter
 from types import NoneType
@@ -26,6 +27,7 @@ _WIDE = 64  # Tables with fewer columns are joined to their like.
 _TOO_WIDE = f"more than {MAX_COLUMNS:,} values"
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 _SLICE_BYTES = 2**19  # Few enough objects at a time to stay in the processor's cache.
+_SAMPLE = 16
 _LEAST_SLICE = 256
 _CACHED_TYPES = 64
 _NUMBER: Any = float | None
@@ -81,25 +83,37 @@ def json_tables(block: LineBlock, as_text: Callable[[str], bool] = lambda _: Fal
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
     step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES // (len(block.data) + 1))
     slices = (block.part(start, min(start + step, len(lines))) for start in range(0, len(lines), step))
-    tables = (table for part in slices for table in object_tables(part, *_decoded(part, as_text), as_text))
+    tables = (table for part in slices for table in _tables(part, *_decoded(part, as_text), as_text))
     for _, alike in groupby(tables, lambda table: (table.columns, table.dtypes) if table.width < _WIDE else object()):
         first, *rest = alike
         yield pl.concat([first, *rest], rechunk=True) if rest else first
 
 
 def _decoded(block: LineBlock, as_text: Callable[[str], bool]) -> tuple[Sequence[int], list[Any]]:
-    try:
-        # Most often all lines have the first one's keys and types, and decoding to a struct is twice as fast.
-        decode = _decoder(_row_type(_shape(_decoder(dict).decode(block.raw_lines[0]), as_text))).decode
-        return range(block.first_line, block.first_line + len(block.raw_lines)), list(map(decode, block.raw_lines))
-    except (ValueError, RecursionError):
-        return decode_lines(block, dict)
+    """Decode to structs where the first line, or a sample, shows all the keys. That is twice as fast as dicts."""
+    lines, decode_object = block.raw_lines, _decoder(dict).decode
+    for sample in (lines[:1], lines[:_SAMPLE] + lines[:: len(lines) // _SAMPLE | 1]):
+        with suppress(ValueError, RecursionError):
+            examples = list(map(decode_object, sample))
+            if len(example := reduce(_merged, examples)) <= 3 * len(examples[0]):
+                decode = _decoder(_row_type(_shape(example, as_text))).decode
+                return range(block.first_line, block.first_line + len(lines)), list(map(decode, lines))
+    return decode_lines(block, dict)
 
 
-def object_tables(
+def _merged(first: _Object, second: _Object) -> _Object:
+    """Give an object whose shape suits both. In it, null stands for any value."""
+    merged = {key: None if type(value) is dict else value for key, value in (first | second).items()}
+    for key in first.keys() & second.keys():
+        kinds = {type(first[key]), type(second[key])}
+        merged[key] = _merged(first[key], second[key]) if kinds == {dict} else 0 if kinds <= {int, float} else None
+    return merged
+
+
+def _tables(
     block: LineBlock, lines: Sequence[int], objects: list[Any], as_text: Callable[[str], bool]
 ) -> Iterator[pl.DataFrame]:
-    """Flatten decoded objects as `json_tables` does. The work follows their values, however their keys differ."""
+    """Flatten decoded objects. The work follows their values, however their keys differ."""
     if not objects:
         return
     leaves: dict[str, _Leaf] = {}
@@ -110,7 +124,7 @@ def object_tables(
     texts = [as_text(name) or not leaf.kinds <= {float, int, NoneType} for name, leaf in leaves.items()]
     is_full = all(leaf.rows == range(len(objects)) for leaf in leaves.values())
     if is_full and not refused and len(leaves) <= MAX_COLUMNS:
-        yield base.hstack([_column(leaf, text).alias(n) for (n, leaf), text in zip(leaves.items(), texts, strict=True)])
+        yield base.hstack([_column(leaf, text, n) for (n, leaf), text in zip(leaves.items(), texts, strict=True)])
         return
     parts = [_cells(list(leaves.values()), texts, is_text) for is_text in (False, True)]
     widths = np.bincount(np.concatenate([part.rows for part in parts]), minlength=len(objects))
@@ -118,7 +132,7 @@ def object_tables(
     if refused:
         block.rejects.update((lines[row], cause) for row, cause in refused.items())
         if kept := [row for row in range(len(objects)) if row not in refused]:
-            yield from object_tables(block, [lines[row] for row in kept], [objects[row] for row in kept], as_text)
+            yield from _tables(block, [lines[row] for row in kept], [objects[row] for row in kept], as_text)
         return
     yield from spread(base, list(leaves), parts)
 
@@ -206,10 +220,10 @@ def _cells(leaves: list[_Leaf], texts: list[bool], is_text: bool) -> Cells:
     return Cells(rows, np.repeat(np.array(indexes, np.int64), lengths), _column(_Leaf((), values, {str}), is_text))
 
 
-def _column(leaf: _Leaf, is_text: bool) -> pl.Series:
+def _column(leaf: _Leaf, is_text: bool, name: str = "") -> pl.Series:
     if is_text:
-        return pl.Series(_as_text(leaf), dtype=pl.String)
-    return pl.Series(leaf.values, dtype=pl.Float64, strict=False)
+        return pl.Series(name, _as_text(leaf), dtype=pl.String)
+    return pl.Series(name, leaf.values, dtype=pl.Float64, strict=False)
 
 
 def _as_text(leaf: _Leaf) -> list[Any]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -128,6 +129,7 @@ def _headings(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell and not cell.endswith(":"))
 
 
+@lru_cache(4096)
 def _is_figure(cell: str) -> bool:
     return _FIGURE.fullmatch(cell) is not None or is_quantity(cell)
 

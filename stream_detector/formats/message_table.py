@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import polars as pl
@@ -22,6 +24,7 @@ from stream_detector.formats.roles import (
     has_time_word,
     is_among,
     is_carried,
+    is_time,
     is_value,
     may_have_role,
 )
@@ -47,7 +50,7 @@ class MessageTable:
         times = self._time_like(table, present)
         if self._envelopes.width:
             table = table.hstack(self._envelopes[table[LINE]])
-        traits = [mask for mask in (*present.values(), *times.values()) if mask.any() and not mask.all()]
+        traits = [mask for mask in (*present.values(), *times.values()) if not mask.all() and mask.any()]
         return interleaved(
             self._read_alike(
                 block,
@@ -63,10 +66,8 @@ class MessageTable:
         settings, found = self._settings, {}
         if settings.feed == TABLE:
             return {}
-        try:
-            is_timed = bool(choose_time([name for name, mask in present.items() if mask.all()], settings))
-        except UserError:
-            is_timed = False
+        timed = [mask for name, mask in present.items() if is_time(name, settings)]
+        is_timed = settings.timestamp_as_time or (bool(timed) and reduce(or_, timed).all())
         for name, kind in zip(table.columns[1:], table.dtypes[1:], strict=True):
             is_text, is_hinted = kind == pl.String, has_time_word(name)
             if not (is_hinted or (is_text and not is_timed)) or (is_timed and is_carried(name, settings)):

@@ -64,8 +64,9 @@ def _envelopes(messages: Messages, lines: Lines, settings: ReadSettings) -> pl.D
 def _by_format(lines: list[bytes]) -> Iterator[tuple[type[Format], Ints]]:
     """Group the lines by the format that reads them."""
     left = np.ones(len(lines), np.bool_)
-    if pl.Series([b"\n".join(lines).decode(errors="replace")]).str.contains(_ANY_PATTERN).item():
-        text = pl.Series([line.decode(errors="replace") for line in lines])
+    joined = pl.Series([b"\n".join(lines).decode(errors="replace")])
+    if joined.str.contains(_ANY_PATTERN).item():
+        text = joined.str.split("\n").explode()
         for format_type, pattern in _MESSAGE_FORMATS:
             if left.any() and (matches := text.str.contains(pattern).to_numpy() & left).any():
                 yield format_type, np.flatnonzero(matches)

@@ -17,7 +17,7 @@ from stream_detector.formats.limits import MAX_LINE_BYTES
 from stream_detector.formats.reader import TOO_LONG
 from stream_detector.settings.reading import ReadSettings
 
-_BATCH_OF_METRICS = re.compile(rb'\{\s*"metrics"\s*:\s*\[\s*\{\s*"fields"')  # Telegraf's.
+_BATCH_OF_METRICS = re.compile(rb'\{\s*"metrics"\s*:\s*\[\s*\{')  # As Telegraf sends them.
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _metrics = msgspec.json.Decoder(dict[str, list[msgspec.Raw]]).decode
 _document = msgspec.json.Decoder(msgspec.Raw).decode
@@ -95,7 +95,7 @@ def _records(line: bytes) -> list[bytes]:
     try:
         if line.startswith(b"["):
             items = _items(line)
-        elif _BATCH_OF_METRICS.match(line):
+        elif _BATCH_OF_METRICS.match(line) and b'"fields"' in line:
             items = _metrics(line)["metrics"]
         else:
             return [line]

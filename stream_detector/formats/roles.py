@@ -193,6 +193,12 @@ def is_carried(name: str, settings: ReadSettings) -> bool:
     return name in _SHORT_COUNTERS or is_among(name, named) or _is("|".join(patterns), name)
 
 
+def is_time(name: str, settings: ReadSettings) -> bool:
+    """Whether a column by itself would be taken for the time."""
+    return is_among(name, [settings.time]) if settings.time else bool(_first(_TIMES, _free([name], settings)))
+
+
+@lru_cache(MAX_NAMES)
 def has_time_word(name: str) -> bool:
     """Whether a number of the right size, under this name, is a Unix time."""
     return _is(_TIME_WORD, name)

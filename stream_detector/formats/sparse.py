@@ -110,7 +110,9 @@ def _union(parts: list[Records]) -> Records:
             name = words.get(each.name, each.name)
             attributes[name] = each if name == each.name else replace(each, name=name)
     table = pl.concat(tables, how="diagonal")
-    return replace(parts[0], table=table[table[LINE].arg_sort()], attributes=tuple(attributes.values()))
+    return replace(
+        parts[0], table=table[table[LINE].to_numpy().argsort(kind="stable")], attributes=tuple(attributes.values())
+    )
 
 
 def _in_runs(batches: list[Records]) -> Iterator[Records]:

@@ -1,5 +1,6 @@
 """A table's times: from one column or several, in any spelling and zone."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ UNIX = "unix"
 DAYS = "days"  # A spreadsheet's, counted from 30 December 1899.
 _DAYS_TO_1970 = 25_569
 _HAS_OFFSET = r"\d:?\d\d(?:[.,]\d+)?(?i: ?[ap]m)? ?(?:Z|UTC|GMT)$|[T :]\d\d?[:.]?\d\d.*[-+]\d\d(?::?\d\d)?(?: \d{4})?$"
+_MAY_NAME_ZONE = r"[A-Z]{2}[TZKB]\b|UTC.|[\])]\s*$|/[A-Z]\w+$"
 _COUNT = r"^[-+]?[\d.]+(?:[eE][-+]?\d+)?$"
 _TWO_HOURS = 7_200_000_000
 
@@ -63,8 +65,10 @@ class TimeColumn:
             return _or_spelt(from_unix(seconds), text, self.day_first), None
         if self.pattern:
             return _by_pattern(text.str.strip_chars(), self.pattern), None
-        if not text.str.contains(r"[A-Z]{2}[TZKB]\b|UTC.|[\])]\s*$|/[A-Z]\w+$").any():
-            return parse_times(text, self.day_first), None
+        if not re.search(_MAY_NAME_ZONE, (text[0] if len(text) else None) or ""):
+            times = parse_times(text, self.day_first)
+            if times.null_count() == text.null_count() or not text.str.contains(_MAY_NAME_ZONE).any():
+                return times, None
         parts = text.str.strip_chars().str.extract_groups(TRAILING_ZONE).struct.unnest()
         bare = (parts["time"] + parts["year"].fill_null("")).fill_null(text)
         labels = parts["zone"].set(bare.str.contains(_HAS_OFFSET), "UTC")

@@ -17,6 +17,7 @@ _PLAIN = (
 )
 _TERM = rf"(?:{_PLAIN}|(?:{'|'.join(filter(None, _PREFIXES))})?(?:{_PREFIXED}))(?:\^?-?[123]|[²³])?"
 _UNIT = rf"{_TERM}(?:[/·* ]{_TERM}){{0,2}}"
+_QUANTITY = re.compile(rf"[-+\u2212]? ?\d+(?:[.,]\d+\s?|\s|(?=[°%])){_UNIT}")
 _IN_NAME = re.compile(r"(.+?)(?:\s*\((.+?)\)|\s*\[(.+?)\]|, *(.+?)| ([°%].*?))\s*(?:\(.*\))?")
 _DIGITS = "0123456789+-\N{MINUS SIGN}\N{EN DASH}.,' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _MAY_HAVE_UNIT = r"^\s*(?:[-+\u2212\u2013]?\s*[\d.,][\d.,'\s]*[^-+\d.,:'/\s]\S{0,11}(?: \S{1,8})?\s*$|-?[$€£]\s*-?\d)"
@@ -38,7 +39,7 @@ def is_unit(text: str) -> bool:
 
 def is_quantity(text: str) -> bool:
     """Whether a cell is a number with its unit. `10m` is not, since a column may be named so."""
-    return re.fullmatch(rf"[-+\u2212]? ?\d+(?:[.,]\d+\s?|\s|(?=[°%])){_UNIT}", text) is not None
+    return _QUANTITY.fullmatch(text) is not None
 
 
 def unit_in_name(name: str) -> tuple[str, str]:
@@ -56,17 +57,22 @@ def split_units(cells: pl.Series, learned: set[str] | None = None) -> Quantities
     candidates = cells.str.contains(_MAY_HAVE_UNIT)
     if not candidates.any():
         return None
-    text = cells.str.strip_chars().str.replace(r"^(-?)([$€£])\s*(.*)", "$1$3 $2")
+    text = cells.str.strip_chars()
+    if text.str.contains("^-?[$€£]").any():
+        text = text.str.replace(r"^(-?)([$€£])\s*(.*)", "$1$3 $2")
     units = text.str.strip_chars_start(_DIGITS).set(~candidates.fill_null(False), None)
-    common = min(units.drop_nulls().mode())
-    if learned is not None and text.str.ends_with(f" {common}").sum() >= max(_USUAL_SHARE * text.count(), 10):
-        learned.add(common)
-    is_known = (units.str.contains(f"^{_UNIT}$") | units.is_in(list(learned or ()))) & ~text.str.contains(_LIKE_A_NAME)
+    distinct = units.drop_nulls().unique()
+    known = distinct.filter(distinct.str.contains(f"^{_UNIT}$"))
+    if learned is not None and len(known) < len(distinct):
+        common = min(units.drop_nulls().mode())
+        if text.str.ends_with(f" {common}").sum() >= max(_USUAL_SHARE * text.count(), 10):
+            learned.add(common)
+    is_known = units.is_in([*known, *(learned or ())]) & ~text.str.contains(_LIKE_A_NAME)
     if not is_known.any():
         return None
     units = units.set(~is_known.fill_null(False), None)
     numbers = text.str.strip_suffix(units).str.strip_chars_end()
-    return Quantities(numbers.zip_with(units.is_not_null(), cells), units)
+    return Quantities(numbers.zip_with(units.is_not_null(), cells) if units.has_nulls() else numbers, units)
 
 
 def factor(unit: str, wanted: str) -> float | None:

@@ -44,11 +44,15 @@ def is_one_of(text: pl.Series, words: Iterable[str]) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in(list(words)).fill_null(False)
 
 
+def are_clean(names: pl.Series) -> bool:
+    """Rule out quickly that any name is empty, or would be changed by `clean_names`."""
+    is_whole = names.dtype == pl.String and not names.has_nulls()
+    return is_whole and not names.str.contains(r"[^ -~]|^$|^ | $|  |\.0+$").any()
+
+
 def clean_names(names: pl.Series) -> pl.Series:
     """Spell alike the names that look alike. The numbers 101 and 101.0 are one name, too."""
     names = names.cast(pl.String)
-    if not names.str.contains(r"[^!-~ ]|^ | $|  |\.0+$").any():
-        return names
     name = pl.first().str.normalize("NFC").str.replace_all(r"\s+", " ").str.replace_all(r"[\p{Cc}\p{Cf}]", "")
     distinct = names.unique().drop_nulls()
     cleaned = distinct.to_frame().select(name.str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "$1")).to_series()

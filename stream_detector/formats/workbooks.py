@@ -52,7 +52,7 @@ def as_csv(stored: IO[bytes], sheet: str) -> Iterator[bytes]:
     from python_calamine import CalamineWorkbook
 
     stored.seek(0)
-    cells = CalamineWorkbook.from_filelike(stored, load_merged_cells=False).get_sheet_by_name(sheet)
+    cells = CalamineWorkbook.from_filelike(stored).get_sheet_by_name(sheet, load_merged_cells=False)
     rows = cells.iter_rows() if cells.height else iter(())
     while some := list(islice(rows, _ROWS_AT_ONCE)):
         text = io.StringIO()

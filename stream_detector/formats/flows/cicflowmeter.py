@@ -43,5 +43,7 @@ class CicFlowMeter(MeasuredFlows):
     def tidy(self, table: pl.DataFrame) -> pl.DataFrame:
         if TIME in table:
             table = table.with_columns(parse_times(table[TIME], self.origin.settings.date_order != "mdy"))
+        if name := self.layout.class_column:  # Most copies of the 2017 files have lost this dash.
+            table = table.with_columns(pl.col(name).str.replace("\N{EN DASH}", "\N{REPLACEMENT CHARACTER}"))
         tidied = {"protocol": protocol_name, "source_port": port_number}
         return table.with_columns(tidy(pl.col(name)) for name, tidy in tidied.items() if name in table)

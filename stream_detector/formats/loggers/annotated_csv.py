@@ -9,7 +9,7 @@ from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import sections, split_fields, split_header, split_line
-from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tag_columns
+from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tagged
 from stream_detector.formats.table import Table
 
 _HEADER = r'^(?:"")?[,;]?"?result"?[,;]"?table"?[,;]'
@@ -50,13 +50,7 @@ class AnnotatedCsv(Format):
         is_text = {name: table[name].cast(pl.Float64, strict=False).count() == 0 for name in others}
         tags = [n for n in others if "_value" in table or (grouped[n] == "true" if n in grouped else is_text[n])]
         measurement = table.get_column("_measurement", default=pl.repeat("", len(table), eager=True)).fill_null("")
-        keys = pl.DataFrame([measurement.alias("_measurement"), *(table[tag] for tag in tags)])
-        runs = keys.select(pl.struct(pl.all()).rle_id()).to_series()
-        named = [
-            tag_columns(name or "series", dict(zip(tags, values, strict=True)), self.origin.settings)
-            for name, *values in keys.filter(runs.is_first_distinct()).iter_rows()
-        ]
-        columns = [table[LINE], *(column.gather(runs) for column in pl.DataFrame(named, infer_schema_length=None))]
+        columns = [table[LINE], *tagged(measurement, table[tags], self.origin.settings)]
         columns += [table[name].alias(TIMESTAMP) for name in ("_time", "_stop") if name in table][:1]
         if "_value" not in table:
             prefix = f"{measurement[0]}." if measurement.n_unique() == 1 and measurement[0] else ""

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from stream_detector.core.arrays import Ints
 from stream_detector.core.records import Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
 from stream_detector.formats.delimited import column_name
 from stream_detector.formats.limits import MAX_COLUMNS
-from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tag_columns
+from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, coded, tag_columns
 from stream_detector.formats.roles import is_carried
 from stream_detector.formats.sparse import Cells, spread
 from stream_detector.formats.table import open_table
@@ -58,7 +56,7 @@ class LineProtocol(Format):
                 yield from self._table.records(block, table)
 
     def _tables(self, parts: pl.DataFrame, fields: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        series, of_line = _coded(parts["series"])
+        series, of_line = coded(parts["series"])
         measurements, named = [], []
         for measurement, *tags in (each.split(",") for each in series):
             pairs = {_unmasked(key): _unmasked(value) for key, _, value in (tag.partition("=") for tag in tags)}
@@ -66,9 +64,9 @@ class LineProtocol(Format):
             named.append(tag_columns(measurements[-1], pairs, self.origin.settings))
         tagged = (column.gather(of_line) for column in pl.DataFrame(named, infer_schema_length=None))
         base = pl.DataFrame([parts[LINE], *tagged, parts[TIMESTAMP]])
-        rows, (keys, of_field) = fields["row"].to_numpy(), _coded(fields["key"])
-        kinds, of_series = _coded(pl.Series(measurements))
-        pairs_used, columns = _coded(pl.Series(of_series[of_line[rows]] * len(keys) + of_field))
+        rows, (keys, of_field) = fields["row"].to_numpy(), coded(fields["key"])
+        kinds, of_series = coded(pl.Series(measurements))
+        pairs_used, columns = coded(pl.Series(of_series[of_line[rows]] * len(keys) + of_field))
         names = [column_name(f"{kinds[n // len(keys)]}.{_unmasked(keys[n % len(keys)])}") for n in pairs_used]
         is_text = np.array([is_carried(name, self.origin.settings) for name in names])
         is_text[columns[fields["word"].is_not_null().to_numpy()]] = True
@@ -113,9 +111,3 @@ def _with_values(fields: pl.DataFrame) -> pl.DataFrame:
     quoted = text.str.extract(r'^"(.*)"$').str.replace_all(r'\\(["\\])', "$1").str.replace_many(_UNMASKING)
     truth = pl.when(text.is_in(_TRUE)).then(pl.lit("true")).when(text.is_in(_FALSE)).then(pl.lit("false"))
     return fields.with_columns(word=truth.otherwise(quoted))
-
-
-def _coded(values: pl.Series) -> tuple[list[Any], Ints]:
-    """Give the distinct values in order, and the index of each value among them."""
-    distinct = values.unique(maintain_order=True)
-    return distinct.to_list(), values.replace_strict(distinct, np.arange(len(distinct))).to_numpy()

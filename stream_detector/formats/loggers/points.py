@@ -1,7 +1,12 @@
 """InfluxDB's points, however they are written. The tags name the entity, and an attribute is `measurement.field`."""
 
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
+import polars as pl
+
+from stream_detector.core.arrays import Ints
 from stream_detector.core.records import ENTITY
 from stream_detector.formats.roles import is_among, position_named
 from stream_detector.formats.table import Known
@@ -20,3 +25,20 @@ def tag_columns(measurement: str, tags: Mapping[str, object], settings: ReadSett
     if settings.key_as_entity:
         return columns
     return {ENTITY: "/".join(value for key, value in texts.items() if key not in columns) or measurement, **columns}
+
+
+def tagged(measurements: pl.Series, tags: pl.DataFrame, settings: ReadSettings) -> list[pl.Series]:
+    """Give `tag_columns` for a table, working them out once for each series."""
+    keys = pl.DataFrame([measurements.alias(" measurement"), *tags])
+    _, series = coded(keys.select(pl.concat_str(pl.all().fill_null(""), separator="\0")).to_series())
+    named = [
+        tag_columns(name or "series", dict(zip(tags.columns, values, strict=True)), settings)
+        for name, *values in keys[np.unique(series, return_index=True)[1]].iter_rows()
+    ]
+    return [column.gather(series) for column in pl.DataFrame(named, infer_schema_length=None)]
+
+
+def coded(values: pl.Series) -> tuple[list[Any], Ints]:
+    """Give the distinct values in order, and the index of each value among them."""
+    distinct = values.unique(maintain_order=True)
+    return distinct.to_list(), values.replace_strict(distinct, np.arange(len(distinct))).to_numpy()

@@ -2,35 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import permutations
-from typing import Any
 
 import msgspec
+import numpy as np
+import polars as pl
 
 from stream_detector.core.records import Records
-from stream_detector.formats.base import Format, LineBlock, Origin
-from stream_detector.formats.json_lines import decode_lines, object_tables
-from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, tag_columns
+from stream_detector.formats.base import LINE, Format, LineBlock, Origin
+from stream_detector.formats.delimited import column_name
+from stream_detector.formats.json_lines import decode_lines, json_tables
+from stream_detector.formats.loggers.points import KNOWN, TIMESTAMP, coded, tagged
 from stream_detector.formats.roles import is_carried
+from stream_detector.formats.sparse import Cells, spread
 from stream_detector.formats.table import open_table
 
 _KEYS = (r'"fields"\s*:\s*\{', r'"tags"\s*:\s*\{', r'"(?:name|measurement)"\s*:\s*"')
 _POINT = "|".join(".*".join(order) for order in permutations(_KEYS))
 _BATCH = re.compile(r'\s*\{\s*"metrics"\s*:\s*\[')
-_SLICE = 4096
+_TAGS, _FIELDS = "tags.", "fields."
 
 
-class _Point(msgspec.Struct, gc=False):
-    """One point, or a batch of them under `metrics`."""
-
-    fields: dict[str, Any] = {}
-    tags: dict[str, str | int | float | bool | None] = {}
-    name: str = ""
-    measurement: str = ""
-    timestamp: str | int | float | None = None
-    time: str | int | float | None = None
-    metrics: "list[_Point] | None" = None
+class _Batch(msgspec.Struct):
+    metrics: list[msgspec.Raw] | None = None
 
 
 class Telegraf(Format):
@@ -39,10 +33,11 @@ class Telegraf(Format):
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self.reorders = bool(_BATCH.match(origin.head))  # A line holds many records, so its number is no position.
+        self.reorders = origin.envelopes is None and bool(
+            _BATCH.match(origin.head)
+        )  # A line holds many records, so its number is no position.
         origin.can_sort &= not self.reorders
         self._table = open_table(origin, KNOWN)
-        self._tag_columns = lru_cache(2**16)(lambda name, *tags: tag_columns(name, dict(tags), origin.settings))
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:
@@ -50,17 +45,48 @@ class Telegraf(Format):
         return any(all(re.search(key, line) for key in _KEYS) for line in lines)
 
     def read(self, block: LineBlock) -> Iterator[Records]:
-        for start in range(0, len(block.raw_lines), _SLICE):
-            lines, objects = [], []
-            for line, item in zip(*decode_lines(block.part(start, start + _SLICE), _Point), strict=True):
-                for point in item.metrics or (item,):
-                    if not (name := point.name or point.measurement) or not point.fields:
-                        block.rejects[line] = "not a point: it has no name, or no fields"
-                        continue
-                    time = point.time if point.timestamp is None else point.timestamp
-                    lines.append(line)
-                    objects.append(
-                        {**self._tag_columns(name, *point.tags.items()), TIMESTAMP: time, name: point.fields}
-                    )
-            for table in object_tables(block, lines, objects, lambda name: is_carried(name, self.origin.settings)):
-                yield from self._table.records(block, table)
+        if not self.reorders:
+            yield from self._read_points(block)
+            return
+        batches = zip(*decode_lines(block, _Batch), strict=True)
+        found: list[tuple[int, msgspec.Raw]] = []
+        for line, batch in batches:
+            found += [(line, item) for item in batch.metrics or [msgspec.Raw(block.raw_lines[line - block.first_line])]]
+        points = LineBlock.of([bytes(item) for _, item in found], 0, {})
+        yield from self._read_points(points) if found else ()
+        block.rejects.update((found[index][0], cause) for index, cause in points.rejects.items())
+
+    def _read_points(self, block: LineBlock) -> Iterator[Records]:
+        settings = self.origin.settings
+        for table in json_tables(block, lambda name: name.startswith(_TAGS) or name in ("name", "measurement")):
+            table = table.with_columns(_either(table, "name", "measurement"), _either(table, TIMESTAMP, "time"))
+            table = block.reject(table, table["name"].fill_null("") == "", "not a point: it has no name")
+            if table.is_empty():
+                continue
+            tags = pl.DataFrame([each.alias(each.name[len(_TAGS) :]) for each in table if each.name.startswith(_TAGS)])
+            base = pl.DataFrame([table[LINE], *tagged(table["name"], tags, settings), table[TIMESTAMP]])
+            for part in self._by_measurement(base, table):
+                yield from self._table.records(block, part)
+
+    def _by_measurement(self, base: pl.DataFrame, table: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Add a column for each field of each measurement."""
+        measurements, of_row = coded(table["name"])
+        names, parts = list[str](), []
+        for field in (each for each in table if each.name.startswith(_FIELDS)):
+            rows = np.flatnonzero(field.is_not_null().to_numpy())
+            key = field.name.removeprefix(_FIELDS)
+            own = [column_name(f"{measurement}.{key}") for measurement in measurements]
+            cells = Cells(rows, of_row[rows] + len(names), field.drop_nulls())
+            carried = np.array([is_carried(name, self.origin.settings) for name in own])[of_row[rows]]
+            if carried.any():
+                texts = cells.values.filter(carried).cast(pl.String).str.strip_suffix(".0")
+                parts.append(Cells(rows[carried], cells.columns[carried], texts))
+                cells = Cells(rows[~carried], cells.columns[~carried], cells.values.filter(~carried))
+            parts.append(cells)
+            names += own
+        return spread(base, names, parts)
+
+
+def _either(table: pl.DataFrame, name: str, other: str) -> pl.Expr:
+    """Give a column that may have another name."""
+    return pl.coalesce(*(pl.col(each) for each in (name, other) if each in table), pl.lit(None, pl.String)).alias(name)
