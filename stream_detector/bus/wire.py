@@ -10,7 +10,7 @@ import msgspec
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.layout import Layout
 from stream_detector.core import codec
-from stream_detector.core.records import ENTITY, INPUT_SUFFIX, Reject, own_name
+from stream_detector.core.records import ENTITY, INPUT_SUFFIX, TIME, Reject, own_name
 from stream_detector.core.stage import Alert, Labels, Lane, Output, Routed, Topic
 
 MESSAGE_BYTES = 950_000  # Under every broker's default limit.
@@ -19,7 +19,9 @@ _REJECTED_BYTES = 128 << 10  # JSON may spend six bytes on one.
 _PART_MAGIC = b"\x89SDP"
 _PART = struct.Struct("<4sII")  # Magic, index, count.
 _SENT = "sent"
-_VERDICT = frozenset({"row", "score", "lower", "upper", "label", "cluster", "reason"})
+_RESULTS = ("score", "lower", "upper", "label", "cluster", "reason")
+_VERDICT = frozenset({"row", *_RESULTS})
+_ORDER = {name: rank for rank, name in enumerate(("row", ENTITY, TIME, "", *_RESULTS), -3)}  # The others rank 0.
 
 
 class Message(NamedTuple):
@@ -95,7 +97,9 @@ def _label_rows(labels: Labels, shard: int) -> Iterator[tuple[str, dict[str, Any
         while name in table.columns:
             name += INPUT_SUFFIX
         table = table.rename({"shard": name})
-    for row in table.iter_rows(named=True):
+    # The order of a batch's columns depends on the messages that shared it.
+    ordered = sorted(table.columns, key=lambda name: (_ORDER.get(name, 0), name))
+    for row in table[ordered].iter_rows(named=True):
         # Which empty columns a record has depends on its batch, so they are left out.
         body = {own_name(name): value for name, value in row.items() if value is not None or name in _VERDICT}
         yield row.get(ENTITY) or "", {"shard": shard, **body}

@@ -80,3 +80,9 @@ def test_the_store_gives_each_name_its_latest_value(writes):
     with small_messages:
         log = [message for name, content in writes for message in to_store(HERE, name, codec.encode(content), 3)]
     assert from_store(log) == {name: codec.encode(content) for name, content in writes}
+
+
+def test_a_label_has_the_same_bytes_whatever_the_order_of_its_batchs_columns():
+    table = pl.DataFrame({"label": ["normal"], "b": [1], "time": [2], "a": [3], "row": [4]})
+    (_, one), (_, other) = (sent(Labels(each))[0] for each in (table, table[table.columns[::-1]]))
+    assert list(one) == list(other) == ["shard", "row", "time", "a", "b", "label"]
