@@ -12,6 +12,7 @@ from stream_detector.formats.delimited import split_fields, split_tidy
 from stream_detector.formats.layout import SPACES, CsvLayout, find_layout
 from stream_detector.formats.notes import NoteKind
 from stream_detector.formats.table import Known, Table
+from stream_detector.formats.zones import label_in_title
 
 _MARKUP = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|<[!?]|<html)', re.IGNORECASE)
 _TOTAL = re.compile(r'\W*(grand )?totals?[":]*[,;|\t]', re.IGNORECASE)
@@ -28,9 +29,11 @@ class CsvTable(Format):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         layout = self._layout = self._find_layout()
-        known = Known("," if layout.separator == ";" else None, self._entity(), layout.units)
-        self._table = Table(origin, known)
         above = origin.head.split("\n")[: layout.first_line - 1]
+        known = Known(
+            "," if layout.separator == ";" else None, self._entity(), layout.units, zone=label_in_title(above)
+        )
+        self._table = Table(origin, known)
         if not known.entity and any(line.strip(" \r,;\t") for line in above):
             origin.note(NoteKind.TITLE, f"the table starts at line {layout.first_line}")
 

@@ -1,10 +1,11 @@
 """What the content of a file's columns says about them, where their names do not."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from stream_detector.formats.roles import clock_parts
 from stream_detector.formats.time_column import TimeColumn, time_text
 from stream_detector.formats.times import DATE_DIGITS
 from stream_detector.settings.reading import ReadSettings
@@ -18,6 +19,8 @@ SPELT_TIME = (
     rf"|(?:[A-Za-z]{{3,9}},? )?(?:\d\d?[-/ ]{_MONTH}[-/ ]\d\d|{_MONTH} +\d\d?,? (?:\d{{4}}|{_CLOCK}:\d\d .*\d{{4}}$)))"
 )
 _ONLY_CLOCK = rf"^\s*{_CLOCK}(?::\d\d(?:[.,]\d+)?)?(?i: ?[ap]m)?\s*$"
+_HHMM = r"^(?:(?:[01]?\d|2[0-4])?[0-5])?\d(?:\.0)?$"
+SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050.
 _UNIX_SECONDS = (1e9, 2.2e9)  # 2001 to 2039.
 _SAMPLE_ROWS = 200
 _MOST = 0.9
@@ -46,18 +49,38 @@ def holds_times(column: pl.Series, has_time_word: bool) -> bool:
         return has_time_word or sample.n_unique() > 3
     if not _mostly(is_unix_time(sample)):
         return False
-    steps = sample.cast(pl.Float64, strict=False).diff().drop_nulls()
+    return has_time_word or _is_even(sample.cast(pl.Float64, strict=False))
+
+
+def holds_days(column: pl.Series, has_time_word: bool) -> bool:
+    """Whether a column holds a spreadsheet's counts of days: with a fitting name, or at an even pace within a day."""
+    days = column.drop_nulls().head(_SAMPLE_ROWS).cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+    if not (len(days) and days.is_between(*SPREADSHEET_DAYS).fill_null(False).all()):
+        return False
+    return has_time_word or (_is_even(days) and bool((days.diff().abs() < 1).all()))
+
+
+def has_clock(column: pl.Series) -> bool:
+    """Whether a column of dates gives times of day too."""
+    dates = column.head(_SAMPLE_ROWS).cast(pl.String).str.strip_chars()
+    return bool(
+        dates.str.replace("00:00:00", "").str.contains(rf"{_CLOCK}|\d{{9}}|T\d{{4}}|^\d+[.,]\d*[1-9]\d*$").any()
+    )
+
+
+def time_of_day(table: pl.DataFrame, names: Sequence[str]) -> list[str]:
+    """Find the columns that give the time of day, for a column of bare dates."""
+    for column in (table[name].head(_SAMPLE_ROWS).cast(pl.String) for name in names):
+        is_digits = re.search("(?i)time|hhmm|zeit", column.name) and column.str.contains(_HHMM).all()
+        if _mostly(column.str.contains(_ONLY_CLOCK)) or (is_digits and column.str.contains(r"^\d?\d00").any()):
+            return [column.name]
+    return clock_parts(names)
+
+
+def _is_even(values: pl.Series) -> bool:
+    steps = values.diff().drop_nulls()
     steps = steps.filter(steps != 0)
-    return has_time_word or (len(steps) > 5 and _mostly((steps / steps.median() - 1).abs() < 0.02))
-
-
-def time_of_day(table: pl.DataFrame, date: str, names: Collection[str]) -> str | None:
-    """Find the column that gives the time of day for a column of bare dates."""
-    dates = table[date].head(_SAMPLE_ROWS).cast(pl.String)
-    if dates.str.replace("00:00:00", "").str.contains(_CLOCK).any() or _mostly(is_unix_time(dates)):
-        return None
-    texts = (table[name].head(_SAMPLE_ROWS) for name in names if name != date and table[name].dtype == pl.String)
-    return next((text.name for text in texts if _mostly(text.str.contains(_ONLY_CLOCK))), None)
+    return len(steps) > 5 and _mostly((steps / steps.median() - 1).abs() < 0.02)
 
 
 def rough_times(table: pl.DataFrame, names: tuple[str, ...], pattern: str | None = None) -> pl.Series:

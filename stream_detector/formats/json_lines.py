@@ -27,6 +27,7 @@ _WIDE = 64  # Tables with fewer columns are joined to their like.
 _TOO_WIDE = f"more than {MAX_COLUMNS:,} values"
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 _SLICE_BYTES = 2**19  # Few enough objects at a time to stay in the processor's cache.
+_NAMING_KEYS = ("name", "metric", "parameter", "variable", "type", "key")
 _SAMPLE = 16
 _LEAST_SLICE = 256
 _CACHED_TYPES = 64
@@ -180,7 +181,12 @@ def _flatten(node: _Leaf, refused: dict[int, str], prefix: str = "", depth: int 
 
 
 def _members(value: object) -> dict[Any, Any]:
+    """Give an object's members, or a list's: by their names if each is a named reading, and else by their indexes."""
     if isinstance(value, list):
+        if value and all(type(item) is dict and "value" in item for item in value):
+            key = next((key for key in _NAMING_KEYS if type(value[0].get(key)) is str), "")
+            if len(named := {str(item.get(key)): item["value"] for item in value if key in item}) == len(value):
+                return named
         return dict(enumerate(value))
     return value if isinstance(value, dict) else {}
 

@@ -9,6 +9,7 @@ class NoteKind(Enum):
     """What a note is about."""
 
     ROLES = auto()  # The kind of feed, and each column's role. The note's column is the entity's.
+    REPEATED_TIMES = auto()
     NOT_A_TIME = auto()
     ENCODING = auto()
     SKIPPED = auto()  # A file of a folder, an archive or a workbook is left out.

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from stream_detector.core.errors import UserError
@@ -14,7 +15,7 @@ from stream_detector.formats.limits import MAX_NAMES
 from stream_detector.formats.units import unit_in_name
 from stream_detector.settings.reading import ReadSettings
 
-_THING = "(station|stn|sensor|device|site|buoy|host|machine|node|meter|asset|probe)"
+_THING = "(stations?|stn|sensor|device|site|buoy|host|machine|node|meter|asset|probe)"
 _ZONE = "(_(utc|gmt|z|iso|s|ms|us|ns))?"
 _NAMED = "(_?(id|name|code|key|type))?"
 # In each, a name that matches an earlier pattern wins.
@@ -23,7 +24,8 @@ _ENTITIES = (
     f"{_THING}_?id",
     _THING,
     f"{_THING}_?(name|code|no|number)|icao(_?id)?",
-    "location(_?(id|name))?",
+    "location_?id",
+    "location(_?name)?",
 )
 _TIMED_ENTITIES = (  # These name a sensor only beside a time.
     "(series|logger|room|well|turbine|inverter|vehicle|unit_id|hostname|instance|topic)(_?(id|name))?",
@@ -36,7 +38,7 @@ _TIMES = (
     f"(observed|measured|recorded|created)_?at{_ZONE}",
     f"date{_ZONE}",
 )
-_TIME_WORD = r"(.*_)?(time|timestamp|date|datetime|ts|dt|t|epoch|unix|utc|at|seen|updated|received|sent)(_.*)?"
+_TIME_WORD = r"(.*_)?(time|timestamp|date|datetime|ts|dt|t|epoch|unix|utc|at|seen|updated|received|sent|datum|zeit|fecha|yyyymmdd(hh)?)(_.*)?"
 _ZONES = r"tz(_cd)?|time_?zone|(utc|gmt|tz)_?offset"
 _METRICS = (
     f"(metric|variable|parameter|param|field|measurand|quantity|pollutant|observed_?property|characteristic){_NAMED}",
@@ -54,7 +56,9 @@ _POSITIONS = {
 }
 _PLAINLY_POSITION = "latitude|longitude|elevation|altitude"  # Alone, `lat` may be a latency and `alt` an altimeter.
 _ENVELOPE = r"^(meta|metadata|tags|header|properties|data|payload|fields)\."  # Where JSON nests its keys.
-_CALENDAR = ("year|yyyy", "month", "day", "hour", "minute", "second")
+_CALENDAR = ("year|yyyy|yr", "month|mo|mon|mm", "day|dd|dy", "hour|hh|hr", "minute|min|mn|mi", "second|sec|ss")
+_DAY_OF_YEAR = "doy|day_?of_?year|julian_?day|jday"
+_QUALITY = r"(.*_)?(qc|qc_flag|quality_code|quality_flag)|qn_\d+"
 _COUNTER = (
     r"unnamed(_\d+)*|index|idx|nr|#|seq|sequence|row|record|(.*_)?(id|uid|uuid|guid)"
     r"|(row|line|record|seq|sequence|serial|sample)_?(id|no|nr|num|number|index)"
@@ -63,7 +67,18 @@ _SHORT_COUNTERS = ("i", "n", "No", "No.")  # In capitals these are a current and
 _LABEL = r"(.*_)?label|class|target|ground_truth|(is_?)?(anomaly|anomalous|outlier|attack|fault|fraud)"
 _ANGLE = r"(.*_)?(wind_?dir|direction|heading|bearing|azimuth|wd|wdir|mwd)(_(deg|degrees|true))?"
 _ANY_ROLE = "|".join(
-    [*_ENTITIES, *_TIMED_ENTITIES, *_TIMES, *_CALENDAR, _ZONES, *_METRICS, *_VALUES, "state", *_POSITIONS.values()]
+    [
+        *_ENTITIES,
+        *_TIMED_ENTITIES,
+        *_TIMES,
+        *_CALENDAR,
+        _DAY_OF_YEAR,
+        _ZONES,
+        *_METRICS,
+        *_VALUES,
+        "state",
+        *_POSITIONS.values(),
+    ]
 )
 
 
@@ -93,14 +108,30 @@ def choose_time(names: Sequence[str], settings: ReadSettings) -> tuple[str, ...]
     free = _free(names, settings)
     time = find(settings.time, names, "--time") if settings.time else _best(_TIMES, free, "--time")
     if time is None:
-        parts: list[str] = []
-        while len(parts) < len(_CALENDAR) and (part := _matching(_CALENDAR[len(parts)], free)):
-            parts.append(part[0])
-        return tuple(parts) if len(parts) >= 3 else ()
+        if (
+            len(date := _parts(_CALENDAR[:3], free)) == 3
+            or len(date := _parts([_CALENDAR[0], _DAY_OF_YEAR], free)) == 2
+        ):
+            return (*date, *clock_parts(free))
+        return ()
     if is_among(time, settings.entity):
         raise UserError(f"{time} cannot be both the entity and the time")
     dates, clocks = _matching(_TIMES[-1], [time, *free]), _matching(_TIMES[1], [time, *free])
     return (dates[0], clocks[0]) if dates and clocks and time in dates + clocks else (time,)
+
+
+def clock_parts(names: Sequence[str]) -> list[str]:
+    """Find the columns of the hour, the minute and the second, as far as there are any."""
+    return _parts(_CALENDAR[3:], [name for name in names if not (_is("min", name) and _matching("max", names))])
+
+
+def date_parts(time: Sequence[str]) -> int:
+    """Count how many of a time's columns make its date: one, a year and its day, or a year, a month and a day."""
+    return 1 if len(time) < 2 or not _is(_CALENDAR[0], time[0]) else 2 if _is(_DAY_OF_YEAR, time[1]) else 3
+
+
+def _parts(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    return [found[0] for found in takewhile(bool, (_matching(pattern, names) for pattern in patterns))]
 
 
 def choose_roles(
@@ -188,7 +219,13 @@ def is_carried(name: str, settings: ReadSettings) -> bool:
     """Whether the column stays text whatever it holds: an id, a class label, a time, or ignored."""
     if is_among(name, settings.score_columns) or is_among(name, [settings.value or ""]):
         return False
-    patterns = [*_ENTITIES, *_TIMES, _COUNTER, _LABEL, *([] if settings.feed == TABLE else [_ZONES, *_TIMED_ENTITIES])]
+    patterns = [
+        *_ENTITIES,
+        *_TIMES,
+        _COUNTER,
+        _LABEL,
+        *([] if settings.feed == TABLE else [_ZONES, _QUALITY, *_TIMED_ENTITIES]),
+    ]
     named = [each for each in (*settings.entity, settings.time, settings.metric, *settings.ignore) if each]
     return name in _SHORT_COUNTERS or is_among(name, named) or _is("|".join(patterns), name)
 

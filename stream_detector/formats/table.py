@@ -13,7 +13,8 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import METRIC, Plan, assemble
 from stream_detector.formats.base import KEY, LINE, LineBlock, Origin
-from stream_detector.formats.file_roles import inspect_roles, settle_date_order
+from stream_detector.formats.file_roles import inspect_roles
+from stream_detector.formats.file_times import settle_date_order
 from stream_detector.formats.inspection import rough_times, starts_again
 from stream_detector.formats.limits import MAX_NAMES
 from stream_detector.formats.long_tables import widened
@@ -37,6 +38,7 @@ class Known(NamedTuple):
     entity: str | None = None  # The sensor's name, for when no column gives one.
     units: Mapping[str, str] = {}
     is_ordered: bool = True  # Whether the columns have an order, so that the first may number the rows.
+    zone: str | None = None  # As the lines above the table name it.
     entity_from: str = ""  # Where a format that makes the entity, time and metric columns itself takes the first from.
 
 
@@ -52,6 +54,7 @@ class Table:
         self._entity = origin.stem if origin.settings.file_as_entity else known.entity
         self._entity_source = "the file's name" if origin.settings.file_as_entity else f"'{known.entity}'"
         self._times = TimeColumn(origin.settings)
+        self._times.title_zone = known.zone
         self._numbers = NumberColumns(origin, known.decimal)
         self._roles: Roles | None = None
         self._unscored: set[str] = set()  # Further times, and a first column that only numbers the rows.
@@ -139,7 +142,7 @@ class Table:
             return
         named = [name for name in roles.entity if name != KEY]
         used = {LINE, KEY, *roles.columns, *plan.scored}
-        zone = self._origin.settings.time_zone or next(filter(None, map(label_in_name, roles.time)), None)
+        zone = self._origin.settings.time_zone or next(filter(None, map(label_in_name, roles.time)), self._known.zone)
         parts = {
             "entity": " + ".join(named) or (self._entity_source if roles.entity else ""),
             "time": " + ".join(roles.time) + " (a spreadsheet's days)" * (self._times.pattern == DAYS),
@@ -160,6 +163,10 @@ class Table:
         )
         text = "; ".join([kind, *(f"{role} {names}" for role, names in parts.items() if names)])
         self._origin.note(NoteKind.ROLES, text, named[0] if named else None)
+        keys = batches[0].table.select(pl.selectors.by_name(ENTITY, TIME, require_all=False)).head(1000).drop_nulls()
+        if plan.feed == SENSORS and roles.time and not roles.metric and _ENOUGH < len(keys) > 1.5 * keys.n_unique():
+            text = "many rows have the same time; if they are different sensors', give --entity or --metric"
+            self._origin.note(NoteKind.REPEATED_TIMES, text)
         if self._is_sorted:
             order = "newest first" if self._times.newest_first else "one metric after another"
             self._origin.note(NoteKind.ORDER, f"the rows run {order}, so they are scored in time order instead")

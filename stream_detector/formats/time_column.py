@@ -9,7 +9,7 @@ import polars as pl
 
 from stream_detector.core.records import TIME, TIME_TYPE
 from stream_detector.formats.base import LINE, STAMP, LineBlock
-from stream_detector.formats.roles import Roles
+from stream_detector.formats.roles import Roles, clock_parts, date_parts
 from stream_detector.formats.times import DATE_DIGITS, UNORDERED_DATE, from_unix, parse_times
 from stream_detector.formats.values import is_missing, is_not
 from stream_detector.formats.zones import TRAILING_ZONE, Zone, label_in_name, to_utc, zone_named
@@ -18,6 +18,7 @@ from stream_detector.settings.reading import ReadSettings
 DAY_FIRST = {"dmy": True, "mdy": False, None: None}
 UNIX = "unix"
 DAYS = "days"  # A spreadsheet's, counted from 30 December 1899.
+HOURS, MINUTES = SHORT_CLOCKS = (" ${1}:00", " 00:${1}")  # What a time of day of one or two digits stands for.
 _DAYS_TO_1970 = 25_569
 _HAS_OFFSET = r"\d:?\d\d(?:[.,]\d+)?(?i: ?[ap]m)? ?(?:Z|UTC|GMT)$|[T :]\d\d?[:.]?\d\d.*[-+]\d\d(?::?\d\d)?(?: \d{4})?$"
 _MAY_NAME_ZONE = r"[A-Z]{2}[TZKB]\b|UTC.|[\])]\s*$|/[A-Z]\w+$"
@@ -30,8 +31,9 @@ class TimeColumn:
 
     def __init__(self, settings: ReadSettings) -> None:
         self.day_first = DAY_FIRST[settings.date_order]
-        self.pattern = settings.time_format  # UNIX, DAYS or strptime's. With none, each value tells.
+        self.pattern = settings.time_format  # UNIX, DAYS, a short clock or strptime's. With none, each value tells.
         self.newest_first = False
+        self.title_zone: str | None = None  # Named above the header.
         self.aliases: dict[str, str] = {}  # For zones whose abbreviations are unclear by themselves.
         self._zone = settings.time_zone
         self._repeated: dict[tuple[Any, ...], int] = {}  # Each series' last time in an hour that came twice.
@@ -63,7 +65,9 @@ class TimeColumn:
         if self.pattern == DAYS:
             seconds = ((text.cast(float, strict=False) - _DAYS_TO_1970) * 86_400).round()
             return _or_spelt(from_unix(seconds), text, self.day_first), None
-        if self.pattern:
+        if self.pattern in SHORT_CLOCKS:
+            text = text.str.replace(r" (\d)$", " 0$1").str.replace(r" (\d\d)$", self.pattern)
+        elif self.pattern:
             return _by_pattern(text.str.strip_chars(), self.pattern), None
         if not re.search(_MAY_NAME_ZONE, (text[0] if len(text) else None) or ""):
             times = parse_times(text, self.day_first)
@@ -86,13 +90,13 @@ class TimeColumn:
 
     def _labels(self, table: pl.DataFrame, roles: Roles, text: pl.Series, own: pl.Series | None) -> pl.Series | None:
         """Give the zone of each time: its own, or else the header's, a column's or the setting's."""
-        header = next(filter(None, map(label_in_name, roles.time)), None)
+        header = next(filter(None, map(label_in_name, roles.time)), self.title_zone)
         column = table[roles.zone].cast(pl.String) if roles.zone and not header else None
         fallback = self._zone if self._zone and header != "UTC" else header
         if self.pattern == UNIX or (own is None and column is None and fallback in (None, "UTC")):
             return None
         text = text.str.strip_chars()
-        if self.pattern:
+        if self.pattern and self.pattern not in SHORT_CLOCKS:
             absolute = pl.repeat(self.pattern.endswith(("z", "%s", "%+")), len(text), eager=True)
         else:
             absolute = text.str.contains(_HAS_OFFSET) | (text.str.contains(_COUNT) & ~text.str.contains(DATE_DIGITS))
@@ -143,13 +147,22 @@ def time_text(table: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
     """Join the columns of a time into one text."""
     if len(names) == 1:
         return table[names[0]].cast(pl.String)
-    parts = [pl.col(name).cast(pl.String).str.strip_chars().str.strip_suffix(".0") for name in names]
-    if len(parts) == 2:
-        date, clock = parts
-        date = date.str.replace(r"[T ]00:00:00Z?$", "")  # As a spreadsheet or a data frame keeps a date.
-        is_clock = clock.str.contains(r"^\d\d?[:.]\d\d([-+:. ]|[aApPZ]|$)|^\d{4}(\d\d)?$")
+    parts, count = (
+        [pl.col(name).cast(pl.String).str.strip_chars().str.strip_suffix(".0") for name in names],
+        date_parts(names),
+    )
+    if count == 1:
+        date = parts[0].str.replace(r"[T ]00:00:00Z?$", "")  # As a spreadsheet or a data frame keeps a date.
+    elif count == 2:
+        date = pl.format("{}-{}", *parts[:2]).str.to_date("%Y-%j", strict=False).cast(pl.String).fill_null(parts[1])
+    else:
+        date = pl.format("{}-{}-{}", *parts[:3])
+    if count == 1 and not clock_parts(names[1:]):
+        clock = parts[1].str.replace(r"^\d{3}$", "0$0")
+        is_clock = clock.str.contains(r"^\d\d?[:.]\d\d([-+:. ]|[aApPZ]|$)|^(\d\d?|\d{4}|\d{6})$")
         return table.select(pl.when(is_clock).then(date + " " + clock).otherwise(pl.coalesce(clock, date))).to_series()
-    return table.select(pl.format("{}-{}-{} {}:{}:{}", *parts, *[pl.lit("0")] * (6 - len(parts)))).to_series()
+    fields = [part.str.zfill(2) for part in [*parts[count:], *[pl.lit("0")] * 3][:3]]
+    return table.select(date + pl.format(" {}:{}:{}", *fields)).to_series()
 
 
 def _or_spelt(times: pl.Series, text: pl.Series, day_first: bool | None) -> pl.Series:

@@ -12,7 +12,7 @@ _PREFIXES |= dict.fromkeys(_MICRO, 1e-6) | {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 
 _PREFIXED = "m|g|s|A|V|W|Wh|VA|VAr|var|Ah|Pa|bar|Hz|J|N|Nm|S|L|l|B|b|bps|bit|mol|Sv|Ω|[Oo]hms?|T"
 _PLAIN = (
     r"[°º] ?[CFK]?|℃|℉|(?i:deg(?:rees?)?(?:[ _]?(?:c|f|celsius|fahrenheit))?|celsius|fahrenheit|kelvin|percent)|[CFK]"
-    r"|% ?(?:RH|rH|rF)?|‰|RH|pp[mbt]|dB(?:m|A|\(A\))?|lx|lux|NTU|FNU|PSU|psu|psi[ag]?|inHg|mmHg|atm|mb|pH|rpm|RPM|bpm"
+    r"|% ?(?:RH|rH|rF|H)?|‰|RH|pp[mbt]|dB(?:m|A|\(A\))?|lx|lux|NTU|FNU|PSU|psu|psi[ag]?|inHg|mmHg|atm|mb|pH|rpm|RPM|bpm"
     r"|mph|kph|kmh|kts?|kn|knots|in|ft|mi|cfs|gpm|gal|lbs?|t|min|mins|h|hr|hours?|d|days?|sec|[Vv]olts?|req|ops|[$€£]"
 )
 _TERM = rf"(?:{_PLAIN}|(?:{'|'.join(filter(None, _PREFIXES))})?(?:{_PREFIXED}))(?:\^?-?[123]|[²³])?"

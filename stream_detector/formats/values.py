@@ -21,8 +21,11 @@ DECIMAL = {"point": ".", "comma": ",", None: None}
 _GAPS = r"\s'\u2019"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{}" + _GAPS + r"]\d{{3}})+({}\d*)?$"
 _THOUSANDS = r"^([-+]?[1-9]\d{{0,2}}){}(\d{{3}})$"  # Or a fraction of three places.
-_MAY_BE_NUMBER = rf"^[-+\u2212\u2013\d.,eE%{_GAPS}]*\d[%.\s]*$|(?i)^\s*[-+]?(nan|inf|infinity)\s*$"
+_MAY_BE_NUMBER = rf"^[-+\u2212\u2013\uff0d\uff0e(\d.,eE%{_GAPS}]*\d[-)%.\s]*$|(?i)^\s*[-+]?(nan|inf|infinity)\s*$"
 AMBIGUOUS_NUMBER = _THOUSANDS.format(",")
+_INVISIBLE = (
+    r"\x1b\[[\d;]*m|[[\p{Cc}\p{Cf}]--[\u200c\u200d]]"  # With a terminal's colours, but not the joiners of scripts.
+)
 _SHOWN_CHARACTERS = 40
 
 
@@ -53,7 +56,7 @@ def are_clean(names: pl.Series) -> bool:
 def clean_names(names: pl.Series) -> pl.Series:
     """Spell alike the names that look alike. The numbers 101 and 101.0 are one name, too."""
     names = names.cast(pl.String)
-    name = pl.first().str.normalize("NFC").str.replace_all(r"\s+", " ").str.replace_all(r"[\p{Cc}\p{Cf}]", "")
+    name = pl.first().str.normalize("NFC").str.replace_all(r"\s+", " ").str.replace_all(_INVISIBLE, "")
     distinct = names.unique().drop_nulls()
     cleaned = distinct.to_frame().select(name.str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "$1")).to_series()
     return names if cleaned.equals(distinct) else names.replace(distinct, cleaned)
@@ -93,7 +96,8 @@ def split_numbers(text: pl.DataFrame, decimal: str | None = None) -> tuple[pl.Da
 @cache
 def _untidy_number(decimal: str | None) -> tuple[pl.Expr, pl.Expr]:
     """The value of a padded, grouped or localised number, and whether the cell is a word instead."""
-    cell = pl.first().str.strip_chars().str.replace(r"^[-\u2212\u2013]\s*", "-").str.replace_all(r"^\+\s*|\s*%$", "")
+    cell = pl.first().str.normalize("NFKC").str.strip_chars().str.replace_all(r"^\+\s*|\s*%$", "")
+    cell = cell.str.replace(r"^[-\u2212\u2013]\s*", "-").str.replace(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", "-$1$2")
     as_point = pl.when(cell.str.contains(_GROUPED.format(",", r"\."))).then(cell.str.replace_all(f"[,{_GAPS}]", ""))
     as_comma = pl.when(cell.str.contains(_GROUPED.format(r"\.", ","))).then(cell.str.replace_all(f"[.{_GAPS}]", ""))
     point = as_point.otherwise(cell).cast(pl.Float64, strict=False)

@@ -105,6 +105,13 @@ def label_in_name(name: str) -> str | None:
     return next((label for label in labels if label in _UNCLEAR or zone_named(label) is not None), None)
 
 
+def label_in_title(lines: Sequence[str]) -> str | None:
+    """Find the zone in the lines above a table, after words that announce it, on their line or the next."""
+    found = re.search(r"(?i:time.?zone|\btz\b|times (?:are )?in)(.*\n?.*)", "\n".join(lines))
+    labels = _IN_NAME.findall(found[1] if found else "")
+    return next((label for label in labels if not label.islower() and label_in_name(label)), None)
+
+
 def to_utc(local: pl.Series, zone: Zone, choose: Chooser) -> pl.Series:
     """Convert times that were read as if they were UTC. One in the hour that spring skips is standard time."""
     if isinstance(zone, int):

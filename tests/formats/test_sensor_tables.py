@@ -247,3 +247,37 @@ def test_a_polars_frame_and_its_file_agree(tmp_path):
     frame = pl.DataFrame(BY_TIME, ["station", "time", "metric", "value"], orient="row")
     frame.with_columns(pl.col("time").str.to_datetime(time_zone="UTC")).write_parquet(tmp_path / "long")
     assert read_paths(tmp_path / "long").series == SERIES
+
+
+BERLIN = ZoneInfo("Europe/Berlin")
+TIME_COLUMNS = {
+    "date,hour": lambda t: f"{t:%F},{t.hour}",
+    "YYYYMMDD,HH": lambda t: f"{t - timedelta(hours=1):%Y%m%d},{t.hour or 24}",
+    "date,time": lambda t: f"{t:%d/%m/%Y},{t.hour}",
+    "UTC_DATE,UTC_TIME": lambda t: f"{t:%Y%m%d},{t.hour * 100}",
+    "Year,DOY,Hour": lambda t: f"{t:%Y,%j,%H}",
+    "YEAR,MO,DY,HR": lambda t: f"{t:%Y,%m,%d,%H}",
+    "x": lambda t: f"{t.timestamp() / 86400 + 25569:.6f}",
+    "Local,Stamp (UTC)": lambda t: f"{t.astimezone(BERLIN):%F %R},{t:%F %R}",
+    "date,measured": lambda t: f"{t:%F},{t:%F %R}",
+    "datetime,timestamp": lambda t: f"{t.astimezone(BERLIN):%F %R},{t.timestamp():.0f}",
+    "installed,taken": lambda t: f"2020-01-01,{t:%F %R}",
+    "# Time zone: Europe/Berlin\ntime": lambda t: f"{t.astimezone(BERLIN):%F %R}",
+}
+
+
+@pytest.mark.parametrize("header", TIME_COLUMNS)
+def test_the_time_is_found_however_the_columns_share_it(tmp_path, header):
+    read = read_content(tmp_path, csv(f"{header},temp", ((TIME_COLUMNS[header](t), t.hour / 3) for t in HOURS)))
+    assert (read.table["time"].to_list(), read.scored, "entity" in read.table) == (HOURS, ["temp"], False)
+
+
+def test_a_meter_with_the_size_of_a_unix_time_is_scored(tmp_path):
+    rows = ((hour, 1_500_000_000 + 100 * n) for n, hour in enumerate(HOURS))
+    assert read_content(tmp_path, csv("time,bytes", rows)).scored == ["bytes"]
+
+
+def test_a_list_of_named_readings_is_read_by_name():
+    readings = [b'{"name":"temp","value":1}', b'{"name":"rh","value":2}']
+    (records,) = poll([b'{"site":"a","readings":[%s]}' % b",".join(readings[::order]) for order in (1, -1)])
+    assert records.table["readings.temp", "readings.rh"].rows() == [(1, 2)] * 2
