@@ -50,7 +50,7 @@ def command(
     from stream_detector.cli._flows import read_flows
     from stream_detector.core.output import atomic_file, open_output
     from stream_detector.core.stage import Task
-    from stream_detector.feeds.flows.classifying import ModelFit
+    from stream_detector.feeds.flows.classifying import ModelFit, with_behaviours
     from stream_detector.feeds.flows.model_alerts import MISMATCH_REASON, ModelAlerter
     from stream_detector.gasvm.model import Classifier
     from stream_detector.gasvm.report import class_lines, confusions, evaluate
@@ -70,10 +70,15 @@ def command(
         events = stack.enter_context(atomic_file(incidents, inputs=(*files, model))) if incidents else None
         for records in read_flows(files, reading, network, label_column):
             table, results = records.table, fit.classify(classifier, records.table)
-            rows = pl.int_range(row, row + len(table), eager=True).alias("row")
-            write(pl.DataFrame([rows, *results["predicted", "verdict", "confidence"], *_identity(table)]))
             if events:
                 events.writelines(_lines(alerter.process(records, results, classifier.version)))
+            results = with_behaviours(classifier, table, results)
+            rows = pl.int_range(row, row + len(table), eager=True).alias("row")
+            write(
+                pl.DataFrame(
+                    [rows, *results["predicted", "verdict", "confidence"], *_identity(table), results["judged_by"]]
+                )
+            )
             misfits += int(results["misfit"].sum())
             row += len(table)
             verdicts.update(dict(results["verdict"].value_counts().iter_rows()))

@@ -29,6 +29,11 @@ def fitting_kernel(function: _Function) -> _Function:
     return _compiled(function, fastmath={"reassoc"})
 
 
+def fused_kernel(function: _Function) -> _Function:
+    """Compile a function that may multiply and add in one step. Only for loops that are the same for every record."""
+    return _compiled(function, fastmath={"contract"})
+
+
 def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
     if function.__closure__ is None:  # A closure is compiled into the kernel that calls it, and cached there.

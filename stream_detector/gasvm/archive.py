@@ -6,7 +6,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from stream_detector.core.errors import UserError
-from stream_detector.gasvm.reservoir import CLASS, PRIORITY, Reservoir
+from stream_detector.gasvm.reservoir import CLASS, ORDER, PRIORITY, Reservoir
 
 _HOLDOUT_EVERY, _HOLDOUT_TURN = (
     5,
@@ -44,7 +44,7 @@ class Archive(Struct):
 
     def add(self, rows: pl.DataFrame, benign: str | None) -> None:
         """Take features and a `CLASS`."""
-        features = rows.drop(CLASS).columns
+        features, order = rows.drop(CLASS, *ORDER, strict=False).columns, ORDER if ORDER[0] in rows else ()
         self._check(features)
         if benign and self.benign:  # Two probes may spell it differently.
             rows = rows.with_columns(pl.col(CLASS).replace(benign, self.benign))
@@ -52,7 +52,9 @@ class Archive(Struct):
         self.features, self.benign = self.features or features, self.benign or benign
         counts = {name: seen + self.holdout.seen.get(name, 0) for name, seen in self.training.seen.items()}
         earlier = pl.col(CLASS).replace_strict(counts, default=0, return_dtype=pl.Int64)
-        rows = rows.select(*self.features, CLASS, (earlier + pl.int_range(pl.len()).over(CLASS)).alias(PRIORITY))
+        rows = rows.select(
+            *self.features, *order, CLASS, (earlier + pl.int_range(pl.len()).over(CLASS)).alias(PRIORITY)
+        )
         held_out = rows[PRIORITY] % _HOLDOUT_EVERY == _HOLDOUT_TURN
         self.training.add(rows.filter(~held_out))
         self.holdout.add(rows.filter(held_out))
@@ -84,7 +86,7 @@ class Archive(Struct):
             if each.held_out == holdout and each.features.keys() >= set(self.features)
         ]
         columns = (
-            pl.Series(name, [each[name] for each in corrections], kind, strict=False)
+            pl.Series(name, [each.get(name) for each in corrections], kind, strict=False)
             for name, kind in rows.schema.items()
         )
         return pl.concat([rows, pl.DataFrame(list(columns))])

@@ -1,5 +1,6 @@
 """Turns a flow's features into the coordinates that the SVM measures distances in."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 from msgspec import Struct
 
 from stream_detector.core.arrays import Floats, Floats32
+from stream_detector.core.kernels import kernel
 
 MISSING = -1000.0  # Below the logarithm of any number.
 _TEXT_VALUES = 255
@@ -49,10 +51,10 @@ Feature = Number | Text
 
 def encode(features: Sequence[Feature], table: pl.DataFrame) -> Floats32:
     """Encode a table as one row a flow and one column a feature."""
-    values = np.empty((table.height, len(features)), np.float32)
-    for index, feature in enumerate(features):
-        values[:, index] = feature.encode(table[feature.name])
-    return values
+    values = np.empty((len(features), table.height), np.float32)
+    for row, feature in zip(values, features, strict=True):
+        row[:] = feature.encode(table[feature.name])
+    return values.T.copy()
 
 
 def commonest_values(column: pl.Series) -> Text:
@@ -63,7 +65,15 @@ def commonest_values(column: pl.Series) -> Text:
 def signed_log(column: pl.Series) -> Floats:
     """Take signed logarithms: byte counts span nine orders of magnitude, and some tools write -1 for "unknown"."""
     values = column.cast(pl.Float64, strict=False).to_numpy()
-    return np.where(np.isfinite(values), np.copysign(np.log1p(np.abs(values)), values), MISSING)
+    return _signed_logs(np.array(values))
+
+
+@kernel
+def _signed_logs(values: Floats) -> Floats:
+    for row, value in enumerate(values):
+        if value:  # Most are 0.
+            values[row] = math.copysign(math.log1p(abs(value)), value) if math.isfinite(value) else MISSING
+    return values
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import softmax
 
 from stream_detector.core.arrays import Bools, Floats, Floats32
+from stream_detector.gasvm.distances import similarities
 from stream_detector.gasvm.sample import TrainingRows, draw_rows
 from stream_detector.gasvm.solver import inverse_root, kernel_widths, spreads
-from stream_detector.gasvm.svm import similarities
 
-_FIT_ROWS, _TEST_ROWS = 1_400, 5_000
+_FIT_ROWS, _TEST_ROWS = 1_000, 4_000
 _RIDGE = 0.05
 _SHARPNESS = 6.0  # Of the softmax that shares out a vote.
 _EASY_APPEAL = 0.1  # Beside 1 for a row on the wrong side of a border.
@@ -18,16 +18,25 @@ _HANDFUL = 5  # A class with this many rows counts half.
 class SampledFitness:
     """A least-squares SVM on one small sample of the rows near a border, which are all that a real SVM rests on.
 
-    Its leave-one-out scores have a closed form, so each row of a rare class both teaches and tests. More rows of the
-    common classes are only tested, to count the false alarms that a small sample would miss.
+    Where rows have no hosts or times, its leave-one-out scores have a closed form, so each row of a rare class both
+    teaches and tests. More rows of the common classes are only tested, to count the false alarms that a small sample
+    would miss. Where they have, only the rows that are `apart` test, since a row's twins would give it away.
     """
 
-    def __init__(self, sample: TrainingRows, importance: Floats, hardness: Floats, rng: np.random.Generator) -> None:
-        self._importance, self._spread = importance, spreads(sample, rng)
-        appeal = (hardness + _EASY_APPEAL) * sample.rarity() ** 0.3
-        fitted, _ = draw_rows(_FIT_ROWS, appeal * sample.weights, rng)
-        others = np.delete(np.arange(len(sample)), fitted)
-        tested, chances = draw_rows(_TEST_ROWS, (appeal * sample.weights)[others], rng)
+    def __init__(
+        self,
+        sample: TrainingRows,
+        importance: Floats,
+        hardness: Floats,
+        rng: np.random.Generator,
+        apart: Bools | None = None,
+    ) -> None:
+        self._importance, self._spread, self._leaves_out = importance, spreads(sample, rng), apart is None
+        appeal = (hardness + _EASY_APPEAL) * sample.rarity() ** 0.3 * sample.weights
+        teaching = np.arange(len(sample)) if apart is None else np.flatnonzero(~apart)
+        fitted = teaching[draw_rows(_FIT_ROWS, appeal[teaching], rng)[0]]
+        others = np.delete(np.arange(len(sample)), fitted) if apart is None else np.flatnonzero(apart)
+        tested, chances = draw_rows(_TEST_ROWS, appeal[others], rng)
         self._rows = sample[np.concatenate([fitted, others[tested]])]
         self._targets = sample[fitted].signs() + 1
         # Under the root, no one false alarm that stands for a hundred can decide a mask's fate.
@@ -40,7 +49,9 @@ class SampledFitness:
         root = inverse_root(kernel[:fitted], _RIDGE)
         duals = root.T @ (root @ self._targets)
         left_out = self._targets - duals / np.einsum("ij,ij->j", root, root)[:, None]
-        return soft_macro_f(soft_votes(np.vstack([left_out, kernel[fitted:] @ duals])), self._rows, self._weights)
+        judged = np.arange(0 if self._leaves_out else fitted, len(values))
+        scores = np.vstack([left_out, kernel[fitted:] @ duals])[judged]
+        return soft_macro_f(soft_votes(scores), self._rows[judged], self._weights[judged])
 
 
 def soft_votes(scores: Floats | Floats32) -> Floats:

@@ -1,6 +1,6 @@
 """The genetic search over feature masks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class GeneticSearch:
         ranked = self._rank(self.masks, fitness)
         self.masks = np.vstack([ranked[:_ELITES], self._breed(ranked, len(ranked) - _ELITES)])
 
-    def play_off(self, fitnesses: list[Fitness]) -> Bools:
+    def play_off(self, fitnesses: Sequence[Fitness]) -> Bools:
         """Judge the best masks so far on further samples, since some of them were only lucky. Best first."""
         seen = sorted((np.frombuffer(key, np.bool_) for key in self._gains), key=self._merit, reverse=True)
         masks = np.array(seen[:_SHORTLIST])

@@ -12,7 +12,7 @@ from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.gasvm.calibration import Calibration
 from stream_detector.gasvm.encoding import Feature, Number, encode
-from stream_detector.gasvm.novelty import BenignProfile, Novelty
+from stream_detector.gasvm.novelty import BenignProfile, Familiarity, Novelty
 from stream_detector.gasvm.report import Summary
 from stream_detector.gasvm.svm import Svm
 
@@ -31,7 +31,7 @@ class Model(Struct, frozen=True, tag="gasvm-1"):
     calibration: Calibration
     profile: BenignProfile
     summary: Summary
-    familiar: bool = False
+    familiarity: Familiarity | None = None  # The first release's models have none.
 
     def __post_init__(self) -> None:
         if self.benign not in self.classes or len(self.classes) < 2:
@@ -40,6 +40,11 @@ class Model(Struct, frozen=True, tag="gasvm-1"):
             raise ValueError("the model's classes do not fit its arrays")
         if len(self.features) != len(self.svm.widths):
             raise ValueError("the model's features do not fit its arrays")
+        known = self.familiarity
+        if known and not (
+            known.attacks.size and known.attacks.shape[:-1] == (len(self.profile.features),) and known.reach > 0
+        ):
+            raise ValueError("the model's examples of attacks do not fit its features")
 
 
 class Publication(Struct, frozen=True, tag="model"):
@@ -61,7 +66,7 @@ class Classifier:
     def __init__(self, data: bytes) -> None:
         self.data, self.version, self.model = data, version_of(data), codec.decode(data, Model)
         self.needs = {feature.name for feature in (*self.model.profile.features, *self.model.features)}
-        self._novelty = Novelty(self.model.profile)
+        self._novelty = Novelty(self.model.profile, self.model.familiarity)
 
     @classmethod
     def open(cls, path: Path) -> "Classifier":
@@ -73,17 +78,28 @@ class Classifier:
             raise UserError(f"{path} is not a usable model: {error}") from error
 
     def classify(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Give each flow its `predicted` class, its `verdict`, and the `confidence` that the class is right."""
+        """Give each flow its `predicted` class, its `verdict`, and the `confidence` that the class is right.
+
+        A flow is `unfamiliar` if training had none like it. `likeliest_attack` is the class that it is next nearest to.
+        """
         self._check(table)
         model, benign = self.model, self.model.classes.index(self.model.benign)
         scores = model.svm.scores(encode(model.features, table))
-        chosen = scores.argmax(axis=1)
-        verdicts, harmless = np.full(len(chosen), _VERDICTS.index_of(ATTACK)), chosen == benign
-        if harmless.any():
-            verdicts[harmless] = self._novelty.is_novel(table.filter(harmless))  # 0 is benign, and 1 suspicious.
-        predicted = pl.Series("predicted", model.classes).gather(chosen)
-        confidence = pl.Series("confidence", model.calibration.confidence(scores).round(4))
-        return pl.DataFrame([predicted, _VERDICTS.gather(verdicts), confidence, pl.Series("unfamiliar", verdicts == 1)])
+        harmless = (chosen := scores.argmax(axis=1)) == benign
+        novel, reaches = self._novelty.judge(table, harmless)
+        # Calibration holds within the reach. By one and a half, an answer is no better than a guess between two.
+        confidence, doubt = model.calibration.confidence(scores), (2 * (reaches - 1)).clip(0, 1)
+        confidence -= doubt * (confidence - 0.5).clip(min=0)
+        names, scores[:, benign] = pl.Series(model.classes), -np.inf
+        return pl.DataFrame(
+            {
+                "predicted": names.gather(chosen),
+                "verdict": _VERDICTS.gather(np.where(harmless, novel, 2)),
+                "confidence": confidence.round(4),
+                "unfamiliar": novel | (reaches > 1),
+                "likeliest_attack": names.gather(scores.argmax(axis=1)),
+            }
+        )
 
     def _check(self, table: pl.DataFrame) -> None:
         needed = (*self.model.profile.features, *self.model.features)

@@ -13,14 +13,17 @@ from msgspec.structs import replace
 
 from stream_detector.core.arrays import Bools, Floats, Floats32
 from stream_detector.fnrof.frozen import FrozenFNROF, FrozenState
+from stream_detector.gasvm.distances import nearest_distances
 from stream_detector.gasvm.encoding import MISSING, Feature, Number, Text, commonest_values, encode, signed_log
 from stream_detector.gasvm.sample import draw_rows
-from stream_detector.gasvm.svm import nearest_similarity
 from stream_detector.settings.detector import DetectorSettings
 
 _FNROF_ROWS = 4096
 _EXAMPLE_ROUNDS, _EXAMPLES_A_ROUND = 8, 256
 _QUANTILES = 2048
+_MOST_ATTACKS = 20_000  # That examples are chosen from.
+_FAMILIAR_SHARE = 0.95
+_LEAST_REACH = 0.1  # About a fortieth of the features wholly different. Held-out flows can be all but copies.
 _SIGN_WEIGHTS = (0.5, 1.0)  # Of FNROF's worst view, and of the distance to the nearest example.
 
 
@@ -42,20 +45,71 @@ class BenignProfile(Struct, frozen=True):
             raise ValueError("the benign profile has no flows, or too many")
 
 
-class Novelty:
-    def __init__(self, profile: BenignProfile) -> None:
-        self._profile, self._fnrof = profile, FrozenFNROF(profile.fnrof)
+class Familiarity(Struct, frozen=True):
+    """How far a flow may be from the training flows of its kind, benign or attack, for the model to know it."""
 
-    def is_novel(self, table: pl.DataFrame) -> Bools:
-        profile = self._profile
-        new_text = (encode([profile.features[index] for index in profile.closed], table) < 0).any(axis=1)
-        return np.asarray(new_text | (_surprise(profile.quantiles, self.signs(table)) > profile.cut))
+    attacks: Floats32  # Examples, as the benign profile has them.
+    reach: float  # The distance within which nearly all held-out flows lay.
+
+
+class Novelty:
+    def __init__(self, profile: BenignProfile, familiarity: Familiarity | None = None) -> None:
+        self._profile, self._fnrof, self._familiarity = profile, FrozenFNROF(profile.fnrof), familiarity
+        # A search stops at the first example that is near enough, so the first few should be of every sort.
+        self._examples, self._attacks = (
+            np.ascontiguousarray(np.random.default_rng(0).permutation(examples, axis=1))
+            for examples in (profile.examples, familiarity.attacks if familiarity else profile.examples)
+        )
+
+    def judge(self, table: pl.DataFrame, harmless: Bools) -> tuple[Bools, Floats]:
+        """Say which of the harmless flows are novel, and give every flow's distance from its kind in reaches.
+
+        A distance under 1 may be overstated. With no `Familiarity`, all are 0.
+        """
+        profile, reach = self._profile, self._familiarity.reach if self._familiarity else 1.0
+        values, novel, distances = encode(profile.features, table), np.zeros_like(harmless), np.zeros(len(table))
+        if len(benign := values[harmless]):
+            exceedance = self._exceedance(benign)
+            distances[harmless] = _distances(benign, self._examples, np.minimum(self._allowed(exceedance), reach))
+            surprise = _surprise(profile.quantiles, np.array([exceedance, distances[harmless]]))
+            novel[harmless] = (surprise > profile.cut) | (benign[:, profile.closed] < 0).any(axis=1)
+        if not self._familiarity:
+            return novel, np.zeros(len(table))
+        distances[~harmless] = _distances(values[~harmless], self._attacks, reach)
+        return novel, distances / reach
 
     def signs(self, table: pl.DataFrame) -> Floats:
         """Give one row a sign of novelty, and one column a flow."""
         values = encode(self._profile.features, table)
-        exceedance = self._fnrof.verdicts(_by_rarity(self._profile.features, values)).exceedance
-        return np.array([exceedance, _distances(values, self._profile.examples)])
+        return np.array([self._exceedance(values), _distances(values, self._examples)])
+
+    def _exceedance(self, values: Floats32) -> Floats:
+        return self._fnrof.verdicts(_by_rarity(self._profile.features, values)).exceedance
+
+    def _allowed(self, exceedance: Floats) -> Floats | float:
+        """Give a distance within which a flow with that exceedance is surely not novel, or 1 where none can matter."""
+        quantiles, cut = self._profile.quantiles, self._profile.cut
+        if not quantiles.size:
+            return 1.0
+        left = cut - _surprise(quantiles, np.array([exceedance, np.full(len(exceedance), -np.inf)]))
+        ranks = -np.expm1(-np.sqrt(left.clip(min=0) / _SIGN_WEIGHTS[1])) * (quantiles.shape[1] + 1)
+        below = np.nan_to_num(ranks).astype(np.int64).clip(max=quantiles.shape[1]) - 1
+        return np.where(left < 0, 1, np.where(below < 0, 0, 0.999 * quantiles[1, below]))
+
+
+def learn_familiarity(
+    profile: BenignProfile, attacks: pl.DataFrame, held_out: pl.DataFrame, harmless: Bools, seed: int
+) -> Familiarity:
+    """Choose examples of the attacks, and see how far held-out flows lie from those of their kind."""
+    rng = np.random.default_rng(seed)
+    examples = _examples(rng.permutation(encode(profile.features, attacks))[:_MOST_ATTACKS], rng)
+    values = encode(profile.features, held_out)
+    reaches = [
+        float(np.quantile(_distances(values[kind][:_MOST_ATTACKS], known), _FAMILIAR_SHARE))
+        for kind, known in ((harmless, profile.examples), (~harmless, examples))
+        if kind.any()
+    ]
+    return Familiarity(examples, max(_LEAST_REACH, *reaches))
 
 
 def profile_benign(table: pl.DataFrame, known: Bools, held_out: pl.DataFrame, rate: float, seed: int) -> BenignProfile:
@@ -96,9 +150,11 @@ def _examples(values: Floats32, rng: np.random.Generator) -> Floats32:
     return np.unique(np.concatenate(examples), axis=0).T.copy()
 
 
-def _distances(values: Floats32, examples: Floats32) -> Floats32:
-    """Measure from each flow to its nearest example, on a scale that ends at 1."""
-    return 1 - nearest_similarity(values, examples, np.full(len(examples), 4 / len(examples), np.float32))
+def _distances(values: Floats32, examples: Floats32, enough: Floats | float = 0.0) -> Floats32:
+    """Measure from each flow to its nearest example, or to any that is near enough, on a scale that ends at 1."""
+    widths = np.full(len(examples), 4 / len(examples), np.float32)
+    limits = np.full(len(values), -np.log1p(-np.minimum(enough, 0.99)), np.float32)
+    return np.asarray(1 - np.exp(-nearest_distances(values, examples, widths, limits)))
 
 
 def _by_rarity(features: Sequence[Feature], values: Floats32) -> Floats:

@@ -1,15 +1,18 @@
 """A bounded, class-balanced sample of labelled rows."""
 
+import zlib
+
 import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
 from stream_detector.core.arrays import Floats
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records
+from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.gasvm.encoding import as_text
 
 CLASS, PRIORITY = "\0class", "\0priority"  # No feature has such a name.
+ORDER = ("\0hosts", "\0time")  # By these, flows that are alike lie together.
 MOST_CLASSES = 256
 
 
@@ -58,6 +61,18 @@ def classes_in(column: pl.Series) -> pl.Series:
 
 
 def labelled_rows(records: Records, label: str, texts: tuple[str, ...] = ()) -> pl.DataFrame:
-    """Give the attributes, the given text columns and the `CLASS` of each record that has one."""
+    """Give the attributes, the given text columns and the `CLASS` of each record that has one.
+
+    Records that have hosts and times get the `ORDER` columns too.
+    """
     names = [name for name in (*(attribute.name for attribute in records.attributes), *texts) if name != label]
-    return records.table[names].with_columns(classes_in(records.table[label])).drop_nulls(CLASS)
+    table = records.table
+    rows = table[names].with_columns(classes_in(table[label]))
+    if {ENTITY, "destination", TIME} <= set(table.columns):
+        pairs = table.select(pl.format("{} {}", ENTITY, "destination").fill_null("")).to_series()
+        hashes = {pair: zlib.crc32(pair.encode()) for pair in pairs.unique()}  # So that no address is stored.
+        rows = rows.with_columns(
+            pairs.replace_strict(hashes, return_dtype=pl.Int64).alias(ORDER[0]),
+            table[TIME].to_physical().alias(ORDER[1]),
+        )
+    return rows.drop_nulls(CLASS)

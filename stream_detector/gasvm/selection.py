@@ -1,12 +1,15 @@
 """GA-SVM itself: search for a mask, test it on rows that the search never saw, and fit the SVM."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.stats.contingency import chi2_contingency, crosstab
 
 from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.gasvm import holdout
 from stream_detector.gasvm.encoding import Feature, encode
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
@@ -18,7 +21,8 @@ from stream_detector.settings.training import TrainingSettings
 
 Progress = Callable[[str, float], None]  # What is being done, and the share of the whole that is behind.
 
-_HOLD_OUT_EVERY = 4
+_WORTH_DROPPING = 0.005  # The gain in fitness for which a lean mask is preferred.
+_BINS, _CHANCE = 8, 0.001
 _BOOTSTRAPS = 50
 # Standard errors that a mask may lose. Rare classes make the measure noisy, so a lean mask is given little slack.
 _LEAN_SLACK, _FULL_SLACK = 0.5, 3.0
@@ -39,11 +43,20 @@ class Selection:
 
 
 def select_and_fit(
-    table: pl.DataFrame, classes: Ints, weights: Floats, settings: TrainingSettings, progress: Progress
+    table: pl.DataFrame,
+    classes: Ints,
+    weights: Floats,
+    settings: TrainingSettings,
+    progress: Progress,
+    order: pl.DataFrame | None = None,
 ) -> Selection:
-    """Choose a feature mask and fit the SVM on it. `classes` counts from 0, with no number left out."""
+    """Choose a feature mask and fit the SVM on it. `classes` counts from 0, with no number left out.
+
+    `order` has the columns by which rows that are alike lie together, as `holdout.places` wants them.
+    """
     rng = np.random.default_rng(settings.search_seed)
-    held_out = _hold_out(classes, rng)
+    line = holdout.places(classes, order, rng)
+    held_out = holdout.stretch(line, 0)
     training = ~held_out
     held_out = held_out if held_out.any() else training  # No class has a row to spare.
 
@@ -57,7 +70,18 @@ def select_and_fit(
     unmasked = fit_svm(training_rows, importance, rng)
     unmasked_scores = unmasked.scores(holdout_rows.values)
     mask, scores = np.ones(table.width, np.bool_), unmasked_scores
-    for finalist, slack in _search(training_rows, importance, unmasked, settings, rng, progress):
+    hard = functools.cache(lambda: hardness(unmasked, training_rows))
+
+    def fitness() -> SampledFitness:
+        if order is not None:
+            apart = holdout.stretch(line[training] / (1 - holdout.SHARE), rng.random())
+            if apart.any() and not apart.all():
+                return SampledFitness(training_rows, importance, hard(), rng, apart)
+        return SampledFitness(training_rows, importance, hard(), rng)
+
+    for finalist, slack in (
+        _search(training_rows, fitness, importance, settings, rng, progress) if settings.generations else ()
+    ):
         progress(f"Testing a mask of {finalist.sum()} features", 0.8)
         rival = fit_svm(training_rows.masked(finalist), importance[finalist], rng).scores(
             holdout_rows.masked(finalist).values
@@ -72,35 +96,41 @@ def select_and_fit(
     )
 
 
-def _hold_out(classes: Ints, rng: np.random.Generator) -> Bools:
-    """Hold out a quarter of each class, rounded down."""
-    order = np.lexsort((rng.random(len(classes)), classes))
-    turns = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
-    held_out = np.zeros(len(classes), np.bool_)
-    held_out[order] = turns % _HOLD_OUT_EVERY == _HOLD_OUT_EVERY - 1
-    return held_out
-
-
 def _search(
     sample: TrainingRows,
+    fitness: Callable[[], SampledFitness],
     importance: Floats,
-    unmasked: Svm,
     settings: TrainingSettings,
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[tuple[Bools, float]]:
-    """Give masks to try, each with its slack: the best masks' consensus, lean and then large, and the best one."""
-    if not settings.generations:
-        return []
-    hard = hardness(unmasked, sample)
+    """Give the distinct masks to try, each with its slack: the best masks' consensus, and then the best one.
+
+    Features that are redundant here may not be on another network, so the consensus takes in as many as a mask may
+    have, unless a lean one is plainly fitter.
+    """
     search = GeneticSearch(importance, settings.population, rng)
     for generation in range(settings.generations):
         done = 0.1 + 0.65 * generation / settings.generations
         progress(f"Generation {generation + 1} of {settings.generations}", done)
-        search.advance(SampledFitness(sample, importance, hard, rng))
-    best = search.play_off([SampledFitness(sample, importance, hard, rng) for _ in range(settings.generations // 4)])
+        search.advance(fitness())
+    judges = [fitness() for _ in range(max(settings.generations // 4, 1))]
+    best = search.play_off(judges)
     lean, full = (search.consensus(best, size) for size in (int(best[0].sum()), search.most_kept))
-    return [(lean, _LEAN_SLACK), (full, _FULL_SLACK), (best[0], _FULL_SLACK)]
+    full &= lean | _tells_alone(sample)
+    pays = (lean != full).any() and np.mean([judge(lean) - judge(full) for judge in judges]) > _WORTH_DROPPING
+    finalists = [(lean, _LEAN_SLACK)] * bool(pays) + [(full, _FULL_SLACK)]
+    return finalists + [(best[0], _FULL_SLACK)] * all((best[0] != mask).any() for mask, _ in finalists)
+
+
+def _tells_alone(sample: TrainingRows) -> Bools:
+    """Say of each feature whether it goes with the class, by a chi-squared test. Noise does not."""
+    chances = []
+    for column in sample.values.T:
+        bins = np.unique((column * _BINS).round(), return_inverse=True)[1]
+        counts = crosstab(bins, sample.classes).count
+        chances.append(chi2_contingency(counts).pvalue)
+    return np.array(chances) < _CHANCE
 
 
 def _is_no_worse(

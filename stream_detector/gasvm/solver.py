@@ -6,8 +6,9 @@ from scipy.linalg import blas, cholesky, lapack
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import kernel
+from stream_detector.gasvm.distances import similarities
 from stream_detector.gasvm.sample import TrainingRows
-from stream_detector.gasvm.svm import OFFSET, Svm, similarities
+from stream_detector.gasvm.svm import OFFSET, Svm
 
 # These were tuned by cross-validation within the training part of NSL-KDD, CIC-IDS2017 and UNSW-NB15.
 _COST = 8.0  # The SVM's C: the price of a row inside its margin.

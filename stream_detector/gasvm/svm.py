@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Floats, Floats32
-from stream_detector.core.kernels import kernel
+from stream_detector.gasvm.distances import similarities, weighted_sums
 
 OFFSET = -1.0  # A flow far from every landmark belongs to no class.
 _BLOCK = 64  # Rows whose similarities stay in the cache until they are multiplied.
@@ -25,33 +25,9 @@ class Svm(Struct, frozen=True):
 
     def scores(self, values: Floats32) -> Floats:
         """Score rows, one column a class: about 1 or more inside it, and -1 or less outside."""
-        # BLAS sums in an order that depends on the batch. In double precision, that is lost in the final rounding.
-        coefficients = self.coefficients.astype(np.float64)
-        scores = np.empty((len(values), coefficients.shape[1]))
+        weights, scores = self.coefficients.T.copy(), np.empty((len(values), self.coefficients.shape[1]))
+        padded = np.concatenate([values, np.zeros((-len(values) % 4, values.shape[1]), np.float32)])
         for start in range(0, len(values), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            scores[block] = similarities(values[block], self.landmarks, self.widths) @ coefficients
+            kernels = similarities(padded[start : start + _BLOCK], self.landmarks, self.widths)
+            scores[start : start + _BLOCK] = weighted_sums(kernels, weights)[: len(values) - start]
         return scores + OFFSET
-
-
-def nearest_similarity(values: Floats32, landmarks: Floats32, widths: Floats32) -> Floats32:
-    """Give the kernel between each row and the landmark that is most like it."""
-    blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
-    return np.concatenate([similarities(block, landmarks, widths).max(axis=1) for block in blocks])
-
-
-def similarities(values: Floats32, landmarks: Floats32, widths: Floats32) -> Floats32:
-    """Give the kernel between each row and each landmark."""
-    exponents = np.zeros((len(values), landmarks.shape[1]), np.float32)
-    _subtract_distances(values, landmarks, widths, exponents)
-    return np.exp(exponents, out=exponents)
-
-
-@kernel
-def _subtract_distances(values: Floats32, landmarks: Floats32, widths: Floats32, totals: Floats32) -> None:
-    for row in range(len(values)):
-        total = totals[row]
-        for feature in range(len(widths)):
-            value, width, marks = values[row, feature], widths[feature], landmarks[feature]
-            for mark in range(len(total)):
-                total[mark] -= width * min(abs(value - marks[mark]), np.float32(1))

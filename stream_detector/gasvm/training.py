@@ -9,8 +9,9 @@ from stream_detector.core.arrays import Floats
 from stream_detector.core.errors import UserError
 from stream_detector.gasvm.calibration import calibrate
 from stream_detector.gasvm.model import Model
-from stream_detector.gasvm.novelty import profile_benign
+from stream_detector.gasvm.novelty import learn_familiarity, profile_benign
 from stream_detector.gasvm.report import Evaluation, Summary, confusions, evaluate, t_test
+from stream_detector.gasvm.reservoir import ORDER
 from stream_detector.gasvm.selection import Progress, select_and_fit
 from stream_detector.settings.training import TrainingSettings
 
@@ -28,16 +29,20 @@ def train(
     label_column: str | None = None,
     progress: Progress = lambda *_: None,
 ) -> Model:
-    """Train a model. Every column is a feature, and a row's weight is the number of flows that it stands for."""
+    """Train a model. Every column is a feature, and a row's weight is the number of flows that it stands for.
+
+    The `ORDER` columns are the exception. With them, whole hosts and stretches of time are held out.
+    """
     names = labels.unique().sort()
     if len(names) < 2:
         found = f"all rows are {names[0]}" if len(names) else "no row has one"
         raise UserError(f"training needs two classes or more, and {found}")
     benign = _benign_among(names.to_list(), benign)
-    features = _informative(features)
+    order = features[ORDER] if ORDER[0] in features else None
+    features = _informative(features.drop(ORDER, strict=False))
     classes = labels.cast(pl.Enum(names)).to_physical().cast(pl.Int64).to_numpy()
     weights = np.ones(len(classes)) if weights is None else weights
-    fit = select_and_fit(features, classes, weights, settings, progress)
+    fit = select_and_fit(features, classes, weights, settings, progress, order)
 
     def evaluation(scores: Floats) -> Evaluation:
         return evaluate(confusions(labels.filter(fit.held_out), names.gather(scores.argmax(axis=1))))
@@ -57,7 +62,9 @@ def train(
         settings.search_seed,
     )
     calibration = calibrate(fit.scores, classes[fit.held_out], weights[fit.held_out])
-    return Model(tuple(names), benign, label_column, fit.features, fit.svm, calibration, profile, summary)
+    attacks, held_out = features.filter((classes != harmless) & fit.training), features.filter(fit.held_out)
+    familiarity = learn_familiarity(profile, attacks, held_out, classes[fit.held_out] == harmless, settings.search_seed)
+    return Model(tuple(names), benign, label_column, fit.features, fit.svm, calibration, profile, summary, familiarity)
 
 
 def _benign_among(names: Collection[str], wanted: str | None) -> str:

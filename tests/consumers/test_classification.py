@@ -14,6 +14,8 @@ from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute, Pause, Tick
 from stream_detector.core.stage import Messages, Routed, Task
+from stream_detector.feeds.flows.classifying import ModelFit, with_behaviours
+from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.gasvm.model import Classifier, Publication, version_of
 from stream_detector.gasvm.training import train
 from stream_detector.settings.training import RefreshSettings
@@ -217,3 +219,44 @@ def test_a_correction_to_benign_mutes_its_like_in_every_shard_and_another_lifts_
     assert allow.shard is None
     assert attacks(alerts_of(model_file(), allow.frame, flows)) == {"syn_flood"}
     assert attacks(alerts_of(model_file(), allow.frame, lift.frame, flows)) == set(KNOWN)
+
+
+def elsewhere():
+    """Another network's flows, with a scan among them."""
+    records = traffic(("port_scan",), seed=3)
+    table = records.table.with_columns(
+        protocol=pl.lit("udp"), service=pl.lit("irc"), source_bytes=pl.col("source_bytes") * 900
+    )
+    return FlowHistory().enrich(replace(records, table=table))
+
+
+def test_a_model_that_does_not_fit_says_so_once():
+    flows = elsewhere()
+    latest = {alert["event"]["id"]: alert for alert in alerts_of(model_file(), flows)}.values()
+    (mismatch,) = (alert for alert in latest if alert["rule"]["name"] == "model_mismatch")
+    ALERT_SCHEMA.validate(mismatch)
+    assert mismatch["stream_detector"]["count"] > 0.85 * len(flows)
+    assert len(latest) < 50
+    assert "model_mismatch" not in {
+        alert["rule"]["name"] for alert in alerts_of(model_file(), enriched(NEW + KNOWN, 4))
+    }
+
+
+def test_behaviours_decide_the_flows_that_a_model_has_never_seen_the_like_of():
+    classifier, table = Classifier(model_file()), enriched(("exfiltration",), seed=1).table
+    results = with_behaviours(classifier, table, ModelFit().classify(classifier, table))
+    uploads = results.filter(table["behaviour"].is_not_null())
+    assert uploads["predicted", "verdict", "confidence", "judged_by"].unique().rows() == [
+        ("exfiltration", "attack", 0.5, "behaviour")
+    ]
+    assert set(results.filter(table["class"] == "benign")["judged_by"]) == {"model"}
+
+
+def test_a_model_of_the_first_release_gets_icmps_services_as_it_learned_them():
+    table = pl.DataFrame({"service": ["dce_rpc", "other"] * 20})
+    model = train(table, pl.Series(["benign", "bad"] * 20), NO_SEARCH)
+    discovery = (
+        enriched().table[:1].with_columns(protocol=pl.lit("ipv6-icmp"), service=pl.lit("other"), destination_port=135)
+    )
+    classifiers = (Classifier(codec.encode(each)) for each in (replace(model, familiarity=None), model))
+    assert [ModelFit().classify(each, discovery)["predicted"][0] for each in classifiers] == ["benign", "bad"]

@@ -12,9 +12,10 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
+from stream_detector.gasvm.distances import nearest_distances
 from stream_detector.gasvm.model import Classifier
 from stream_detector.gasvm.report import confusions, evaluate, t_test
-from stream_detector.gasvm.reservoir import CLASS, PRIORITY, Reservoir
+from stream_detector.gasvm.reservoir import CLASS, ORDER, PRIORITY, Reservoir
 from stream_detector.gasvm.training import train
 from tests.traffic import NO_SEARCH, enriched, model_file
 
@@ -134,3 +135,31 @@ def test_a_stored_model_of_the_first_format_still_works():
     classifier = Classifier.open(Path(__file__).with_name("format-1.model"))
     results = classifier.classify(pl.DataFrame({"size": [5.0, 900.0], "kind": ["web", "scan"]}))
     assert results["predicted", "verdict"].rows() == [("benign", "benign"), ("probe", "attack")]
+
+
+def test_confidence_falls_for_flows_unlike_those_of_training():
+    classifier, table = Classifier(model_file()), enriched(seed=1).table
+    elsewhere = table.with_columns(
+        pl.col("^.*_(bytes|packets|100)$") * 1000, service=pl.lit("irc"), direction=pl.lit("x")
+    )
+    at_home, away = classifier.classify(table), classifier.classify(elsewhere)
+    assert at_home["confidence"].median() > 0.95
+    assert (away["confidence"].max(), away["unfamiliar"].mean()) == (pytest.approx(0.5, abs=0.1), 1)
+
+
+def test_held_out_rows_are_other_hosts_so_that_twins_give_nothing_away():
+    rng = np.random.default_rng(0)
+    hosts = rng.integers(0, 80, 1600)  # Each has a value of its own, and a class that has nothing to do with that.
+    features, labels = {"x": rng.permutation(80)[hosts] * 1.0}, np.where(hosts % 2, "benign", "bad")
+    order = dict(zip(ORDER, (hosts, np.arange(len(hosts))), strict=True))
+    by_rows, by_hosts = (trained(each, labels).model.summary.with_search for each in (features, features | order))
+    assert by_hosts.macro_f_measure < 0.75 < 0.95 < by_rows.macro_f_measure
+
+
+def test_the_kernel_and_the_scores_agree_with_numpy():
+    svm = Classifier(model_file()).model.svm
+    values = svm.landmarks.T[::7] + np.random.default_rng(0).normal(0, 0.3, len(svm.widths)).astype(np.float32)
+    distances = np.einsum("rfl,f->rl", np.abs(values[:, :, None] - svm.landmarks).clip(max=1), svm.widths.astype(float))
+    assert svm.scores(values) == pytest.approx(np.exp(-distances) @ svm.coefficients - 1, abs=1e-4)
+    nearest = nearest_distances(values, svm.landmarks, svm.widths, np.zeros(len(values), np.float32))
+    assert nearest == pytest.approx(distances.min(axis=1), rel=1e-5)

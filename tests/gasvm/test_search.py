@@ -3,12 +3,12 @@ import polars as pl
 import pytest
 from sklearn.svm import LinearSVC
 
+from stream_detector.gasvm.distances import similarities
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
 from stream_detector.gasvm.sample import TrainingRows, draw_rows
 from stream_detector.gasvm.selection import select_and_fit
 from stream_detector.gasvm.solver import fit_svm
-from stream_detector.gasvm.svm import similarities
 from stream_detector.settings.training import TrainingSettings
 
 SHORT = TrainingSettings(population=10, generations=6)
@@ -55,7 +55,7 @@ def test_only_features_that_matter_are_dropped(needed, kept):
     classes = (values[:, needed].prod(axis=1) > 0).astype(np.int64)
     fit = select_and_fit(pl.DataFrame(values), classes, np.ones(500), SHORT, lambda *_: None)
     assert np.flatnonzero(fit.mask).tolist() == kept
-    assert not (fit.taught & fit.held_out).any()
+    assert not (fit.training & fit.held_out).any()
 
 
 def test_the_solver_agrees_with_liblinear():
@@ -87,3 +87,13 @@ def test_drawn_rows_stand_for_all():
     rows, chances = draw_rows(2000, rng.exponential(size=20_000) + 0.1, rng)
     assert len(set(rows)) == 2000
     assert (1 / chances).sum() == pytest.approx(20_000, rel=0.1)
+
+
+def test_redundant_features_stay_and_no_mask_is_fitted_twice():
+    values = np.random.default_rng(0).normal(size=(400, 1)) + np.random.default_rng(1).normal(0, 0.001, (400, 9))
+    steps = []
+    fit = select_and_fit(
+        pl.DataFrame(values), (values[:, 0] > 0) * 1, np.ones(400), SHORT, lambda step, _: steps.append(step)
+    )
+    assert fit.mask.sum() == 6
+    assert [step for step in steps if step.startswith("Testing")] == ["Testing a mask of 6 features"]

@@ -7,9 +7,10 @@ from msgspec import Struct, field
 from stream_detector.core.arrays import Bools, Structured
 from stream_detector.core.kernels import kernel
 from stream_detector.core.state import Fields
-from stream_detector.feeds.flows.record import BEHAVIOUR, SCHEMA
+from stream_detector.feeds.flows.behaviours.host_sweep import HOST_SWEEP
+from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION, SCHEMA
 from stream_detector.feeds.flows.services import NO_SERVICE, SERVICE_OF_PORT, WITH_PORTS
-from stream_detector.gasvm.model import Classifier
+from stream_detector.gasvm.model import ATTACK, SUSPICIOUS, Classifier
 
 _FIT = Fields(flows=0, unfamiliar_share=0.0, misfit=False)
 _FEWEST, _MEMORY = 50, 2000  # Flows.
@@ -39,9 +40,33 @@ class ModelFit(Struct, frozen=True):
         return results.with_columns(misfit=pl.Series(misfit))
 
 
+def with_behaviours(classifier: Classifier, table: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    """Let the behaviours decide the flows that the model has never seen the like of, and say what each is `judged_by`.
+
+    One that the model passes is an attack after all if it shows a behaviour, or probes from outside. One that it calls
+    an attack, with neither sign, is only suspicious while the model does not fit.
+    """
+    if not classifier.model.familiarity or BEHAVIOUR not in table:
+        return results.with_columns(judged_by=pl.lit("model"))
+    probes = (table[DIRECTION] == "inbound") & (table[HOST_SWEEP.measure.name] > 0)
+    hostile, called = table[BEHAVIOUR].is_not_null() | probes, results["verdict"] == ATTACK
+    raised, lowered = results["unfamiliar"] & hostile & ~called, results["misfit"] & ~hostile & called
+    attack = pl.coalesce(table[BEHAVIOUR], "likeliest_attack")
+    return results.with_columns(
+        predicted=pl.when(raised)
+        .then(attack)
+        .when(lowered)
+        .then(pl.lit(classifier.model.benign))
+        .otherwise("predicted"),
+        verdict=pl.when(raised).then(pl.lit(ATTACK)).when(lowered).then(pl.lit(SUSPICIOUS)).otherwise("verdict"),
+        confidence=pl.when(raised | lowered).then(0.5).otherwise("confidence"),
+        judged_by=pl.when(raised | lowered).then(pl.lit("behaviour")).otherwise(pl.lit("model")),
+    )
+
+
 def _as_trained(classifier: Classifier, table: pl.DataFrame) -> pl.DataFrame:
     """Give a model of the first release the services that it learned: that read ICMP's types and codes as ports."""
-    if classifier.model.familiar or not set(SCHEMA) <= set(table.columns):
+    if classifier.model.familiarity or not set(SCHEMA) <= set(table.columns):
         return table
     return table.with_columns(service=pl.when(_PORTLESS).then(SERVICE_OF_PORT).fill_null(pl.col("service")))
 
