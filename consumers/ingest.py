@@ -74,6 +74,8 @@ class Ingest(Stage):
             elif isinstance(item, Routed):
                 yield Output(Lane(Topic.RECORDS), item)
             elif not isinstance(item, Records):
+                if isinstance(item, Pause | Tick) and (waiting := self.extractor.flush()):
+                    yield from self._score(waiting)
                 yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
             elif len(item):
                 yield from self._take(item)
@@ -171,6 +173,10 @@ class Ingest(Stage):
             yield Output(Lane(Topic.REJECTED), Reject(f"before row {self._position.row}", cause, raw))
 
     def _distribute(self, records: Records) -> Iterator[Output]:
+        if whole := self.extractor.complete(records):
+            yield from self._score(whole)
+
+    def _score(self, records: Records) -> Iterator[Output]:
         batch = self.extractor.extract(records)
         yield from batch.outputs
         included = with_values(batch.values)

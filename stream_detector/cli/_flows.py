@@ -30,4 +30,8 @@ def read_flows(
 
     reading = replace(reading, feed=reading.feed or TABLE)  # No column of a plain table is a sensor's.
     reading = replace(reading, ignore=(*reading.ignore, label)) if label else reading
-    return map(FlowHistory(network.home_network).enrich, read_with_progress(files, reading, tell))
+    history = FlowHistory(network.home_network)
+    for records in filter(len, map(history.pair, read_with_progress(files, reading, tell))):
+        yield history.observe(records).records
+    if waiting := history.flush():
+        yield history.observe(waiting).records

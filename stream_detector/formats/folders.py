@@ -15,6 +15,7 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.base import NoDataError, Reporter
 from stream_detector.formats.content import is_hidden, members
+from stream_detector.formats.flows.folder import is_other_log, log_kind
 from stream_detector.formats.limits import HEAD_BYTES
 from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.formats.one_file import FileRead, read_file, requiring_records
@@ -37,10 +38,13 @@ class _Span(NamedTuple):
 def gather(paths: Sequence[Path], settings: ReadSettings, report: Reporter) -> tuple[list[FileRead], ReadSettings]:
     """List the files, with those of folders and archives and the sheets of workbooks. Also give how to read them."""
     files, glances = list[FileRead](), dict[str, _Glance]()
-    for path in paths:
-        if str(path) != "-" and not path.exists():
-            raise UserError(f"{path}: no such file")
-        found = list(_files_in(path))
+    if absent := [path for path in paths if str(path) != "-" and not path.exists()]:
+        raise UserError(f"{absent[0]}: no such file")
+    listed = [(path, list(_files_in(path))) for path in paths]
+    skipped = _other_zeek_logs([file for _, found in listed for file in found], report)
+    for path, found in listed:
+        if not (found := [file for file in found if file not in skipped]) and skipped:
+            continue
         if len(found) != 1 or path.is_dir():
             glances |= {file.name: _glance(file, settings) for file in found}
             found = _with_data(path, found, glances, report)
@@ -75,6 +79,21 @@ def _files_in(path: Path) -> Iterator[FileRead]:
         yield from (FileRead(path, member=name) for name in names)
     else:
         yield FileRead(path)
+
+
+def _other_zeek_logs(files: list[FileRead], report: Reporter) -> set[FileRead]:
+    """Find the logs that Zeek wrote beside its conn.log, if that is among the files."""
+    names = {file: Path(file.name).name for file in files if file.path.is_file()}
+    if "conn" not in map(log_kind, names.values()):
+        return set()
+    others = set()
+    for file, name in names.items():
+        with suppress(UserError):  # Reading the file will say it.
+            if is_other_log(name, next(file.content().chunks(HEAD_BYTES), b"")):
+                others.add(file)
+    if kinds := sorted({log_kind(names[file]) or "" for file in others}):
+        report(Note(NoteKind.SKIPPED, f"flows are in conn.log, so Zeek's other logs are left out: {', '.join(kinds)}"))
+    return others
 
 
 def _with_data(path: Path, files: list[FileRead], glances: dict[str, _Glance], report: Reporter) -> list[FileRead]:

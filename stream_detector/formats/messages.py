@@ -11,7 +11,9 @@ from stream_detector.core.arrays import Ints
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
 from stream_detector.core.stage import Messages
+from stream_detector.feeds.flows import FLOWS
 from stream_detector.formats.base import KEY, LINE, STAMP, Format, LineBlock, Origin, Refusal
+from stream_detector.formats.flows.exported import FlowJson
 from stream_detector.formats.json_table import JsonLinesTable
 from stream_detector.formats.limits import HEAD_BYTES, MAX_LINE_BYTES
 from stream_detector.formats.overrides import overruled
@@ -38,10 +40,13 @@ def read_messages(
     messages: Messages, settings: ReadSettings, refusal: Refusal = lambda _: None
 ) -> Iterator[Records | Reject]:
     """Parse messages into records and rejects. Each of the two keeps its order."""
+    are_tables = settings.feed not in (None, FLOWS) or bool(refusal(FLOWS))  # Even those that hold addresses.
     for start in range(0, len(messages.values), _BATCH):
         lines = unpack(messages, start, start + _BATCH, settings)
         batch = _Batch(lines.texts, _envelopes(messages, lines, settings), settings, lines.rejects)
-        streams = [_read(format_type, rows, batch, refusal) for format_type, rows in _by_format(lines.texts)]
+        streams = [
+            _read(format_type, rows, batch, refusal) for format_type, rows in _by_format(lines.texts, are_tables)
+        ]
         for records in interleaved(streams):
             yield replace(without_line_numbers(records), live=True)
         for index, cause in sorted(batch.rejects.items()):
@@ -61,13 +66,15 @@ def _envelopes(messages: Messages, lines: Lines, settings: ReadSettings) -> pl.D
     return pl.DataFrame(columns)
 
 
-def _by_format(lines: list[bytes]) -> Iterator[tuple[type[Format], Ints]]:
+def _by_format(lines: list[bytes], are_tables: bool) -> Iterator[tuple[type[Format], Ints]]:
     """Group the lines by the format that reads them."""
     left = np.ones(len(lines), np.bool_)
     joined = pl.Series([b"\n".join(lines).decode(errors="replace")])
     if joined.str.contains(_ANY_PATTERN).item():
         text = joined.str.split("\n").explode()
         for format_type, pattern in _MESSAGE_FORMATS:
+            if are_tables and format_type is FlowJson:
+                continue
             if left.any() and (matches := text.str.contains(pattern).to_numpy() & left).any():
                 yield format_type, np.flatnonzero(matches)
                 left &= ~matches

@@ -13,8 +13,8 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import METRIC, Plan, assemble
 from stream_detector.formats.base import KEY, LINE, LineBlock, Origin
-from stream_detector.formats.file_roles import inspect_roles
 from stream_detector.formats.file_times import settle_date_order
+from stream_detector.formats.flows.any_table import flows_of, holds_flows
 from stream_detector.formats.inspection import rough_times, starts_again
 from stream_detector.formats.limits import MAX_NAMES
 from stream_detector.formats.long_tables import widened
@@ -59,6 +59,7 @@ class Table:
         self._roles: Roles | None = None
         self._unscored: set[str] = set()  # Further times, and a first column that only numbers the rows.
         self._is_sorted = False  # Whether its records will be put in time order.
+        self._holds_flows = False
         self._seen: set[str] = set()
         self._attributes: dict[str, None] = {}
 
@@ -69,6 +70,10 @@ class Table:
     def records(self, block: LineBlock, table: pl.DataFrame) -> Iterator[Records]:
         """Make records of line numbers and columns that are String or Float64."""
         if table.is_empty():
+            return
+        self._holds_flows = self._holds_flows or (self._roles is None and holds_flows(table, self._origin))
+        if self._holds_flows:
+            yield from flows_of(block, table, self._origin)
             return
         settings, is_first = self._origin.settings, self._roles is None
         roles = self._roles = self._roles or self._begin(table)

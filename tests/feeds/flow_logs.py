@@ -21,7 +21,7 @@ from stream_detector.settings.reading import ReadSettings
 HOST, SERVER, STRANGER = "10.1.1.5", "10.1.2.9", "203.0.113.7"
 HOUR = 3600
 ANSWERED = {
-    "entity": HOST, "flow_id": "", "source_port": 50_000, "destination": STRANGER, "destination_port": 443,
+    "entity": HOST, "flow_id": "", "destination": STRANGER, "destination_port": 443,
     "protocol": "tcp", "service": "tls", "state": "SF", "duration": 0.5, "source_bytes": 900,
     "destination_bytes": 3000, "source_packets": 8, "destination_packets": 7,
 }  # fmt: skip
@@ -31,7 +31,8 @@ IGNORED |= {"destination_bytes": 0, "destination_packets": 0}
 
 def flows(seconds, *changes, **more):
     """Flows at those times. A field may be a value, or one for each flow."""
-    fields = ANSWERED | {name: value for change in changes for name, value in change.items()} | more
+    fields = ANSWERED | {"source_port": 40_000 + np.arange(len(seconds)) % 20_000}
+    fields |= {name: value for change in changes for name, value in change.items()} | more
     times = [START + timedelta(seconds=float(each)) for each in seconds]
     columns = {name: np.broadcast_to(value, len(times)).tolist() for name, value in fields.items()}
     return flow_records(pl.DataFrame({"time": times, **columns})).table

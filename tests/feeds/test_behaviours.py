@@ -79,6 +79,7 @@ EVERYDAY = {
     "browsing": browsing(1500, 2),
     "time sync": flows(every(64, 200), protocol="udp", destination_port=123, service="ntp"),
     "name look-ups": flows(every(30, 200), protocol="udp", destination_port=53, service="dns"),
+    "one connection, exported in pieces": flows(every(60, 200), ODD_PORT, source_port=50_000),
     "a keep-alive": flows(every(120, 200), duration=100),
     "calls at random times": flows(np.random.default_rng(1).uniform(0, 20 * HOUR, 1500).tolist(), ODD_PORT).sort(
         "time"

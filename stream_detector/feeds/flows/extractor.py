@@ -54,6 +54,12 @@ class FlowExtractor(Extractor):
         self._history, self._encoder = FlowHistory(network.home_network), FlowEncoder()
         self._baselines = DirectionBaselines(detector, {})
 
+    def complete(self, records: Records) -> Records:
+        return self._history.pair(records)
+
+    def flush(self) -> Records | None:
+        return self._history.flush()
+
     def extract(self, records: Records) -> Extraction:
         records, directions, findings = self._history.observe(records)
         if self._upgrade is Upgrade.REPLAYING:

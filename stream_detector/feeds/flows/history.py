@@ -18,6 +18,7 @@ from stream_detector.feeds.flows.behaviours.flows import CHANNELS, DESTINATIONS,
 from stream_detector.feeds.flows.directions import DIRECTION_NAMES, NETWORKS, Direction, Directions
 from stream_detector.feeds.flows.episodes import StoredTable, store
 from stream_detector.feeds.flows.keys import FlowKeys
+from stream_detector.feeds.flows.pairing import Pairing
 from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION, LOCAL_COLUMNS, SCHEMA
 from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
 
@@ -50,6 +51,7 @@ class Enriched(NamedTuple):
 class HistoryState(Struct, frozen=True):
     traffic: TrafficState = field(default_factory=TrafficState)
     tables: dict[str, StoredTable] = field(default_factory=dict)
+    pairing: Pairing = field(default_factory=Pairing)
 
 
 class FlowHistory:
@@ -60,10 +62,14 @@ class FlowHistory:
         self.restore(HistoryState())
 
     def enrich(self, records: Records) -> Records:
-        return self.observe(records).records
+        return self.observe(self.pair(records)).records
+
+    def pair(self, records: Records) -> Records:
+        """Give the whole flows that are known once these records have come."""
+        return self._pairing.pair(records) if records.feed == FLOWS else records
 
     def observe(self, records: Records) -> Enriched:
-        """Take a batch of flow records. Other records, and those that have the attributes, pass through."""
+        """Take a batch of whole flows. Other records, and those that have the attributes, pass through."""
         table, tables = records.table, self._tables
         if records.feed != FLOWS or not set(SCHEMA) <= set(table.columns) or "flows_to_host_2s" in table.columns:
             return Enriched(records, np.full(len(table), Direction.UNKNOWN.value), Findings())
@@ -84,11 +90,16 @@ class FlowHistory:
         attributes = (*records.attributes, *added, Attribute(DIRECTION))
         return Enriched(replace(records, table=table, attributes=attributes), route.direction, findings)
 
+    def flush(self) -> Records | None:
+        """Give the one-way records that still wait for their other halves, as whole flows."""
+        return self._pairing.flush()
+
     def snapshot(self) -> HistoryState:
-        return HistoryState(self._windows.snapshot(), {name: store(table) for name, table in self._tables.items()})
+        tables = {name: store(table) for name, table in self._tables.items()}
+        return HistoryState(self._windows.snapshot(), tables, self._pairing)
 
     def restore(self, state: HistoryState) -> None:
-        self._windows = TrafficWindows(state.traffic)
+        self._windows, self._pairing = TrafficWindows(state.traffic), state.pairing
         self._tables = {name: spec.new(state.tables.get(name)) for name, spec in _TABLES.items()}
 
     def _watch(self, flows: Structured) -> tuple[dict[Attribute, Floats], Findings]:

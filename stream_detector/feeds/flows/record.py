@@ -8,6 +8,8 @@ from stream_detector.feeds.flows import FLOWS
 CLASS = "class"
 PROBE = "probe"  # A carried column, where the shipper or the format names the probe.
 LOCAL_COLUMNS = ("source_local", "destination_local")  # Where the probe says which ends are inside.
+# For one half of a flow: the seconds that it may wait for the other, and the flags that its source sent.
+HALF_COLUMNS = ONE_WAY, TCP_FLAGS = "one_way", "tcp_flags"
 DIRECTION, BEHAVIOUR = "direction", "behaviour"  # `FlowHistory` adds these.
 
 SCHEMA = pl.Schema(

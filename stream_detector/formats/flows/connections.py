@@ -4,7 +4,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from stream_detector.core.records import ENTITY, TIME, Records
-from stream_detector.feeds.flows.record import flow_records
+from stream_detector.feeds.flows.record import ONE_WAY, flow_records
 from stream_detector.feeds.flows.services import NO_SERVICE, SERVICE_OF_PORT, SYNONYMS, WITH_PORTS
 from stream_detector.formats.base import LineBlock, Origin
 from stream_detector.formats.roles import unignored
@@ -12,6 +12,8 @@ from stream_detector.formats.times import parse_times
 from stream_detector.formats.values import is_not
 
 _PROTOCOLS = {"1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "47": "gre", "58": "ipv6-icmp", "132": "sctp"}
+_PROTOCOLS |= {"50": "esp", "icmp6": "ipv6-icmp", "icmpv6": "ipv6-icmp"}
+USUAL_WAIT = 90.0  # Seconds for a one-way record's other half. Exporters send a flow within a minute of its end.
 _UNNAMED = ("", "-", "failed", "unknown")
 _PORTS = ("source_port", "destination_port")
 
@@ -45,9 +47,12 @@ def connection_records(block: LineBlock, table: pl.DataFrame, origin: Origin, be
     # A flow with no payload shows no service, so its port speaks for it, as in the KDD sets.
     seen = pl.col("service").str.split_exact(",", 0).struct[0].replace(SYNONYMS | dict.fromkeys(_UNNAMED))
     usual = pl.when(protocol.is_in(WITH_PORTS).fill_null(True)).then(SERVICE_OF_PORT)
+    guess = pl.coalesce(usual, pl.lit(NO_SERVICE))
+    if ONE_WAY in table:  # Which port is the server's shows only once the halves are paired.
+        guess = pl.when(pl.col(ONE_WAY).is_null()).then(guess)
     table = table.with_columns(
         protocol=pl.when(is_icmp6).then(pl.lit("ipv6-icmp")).otherwise(protocol),
-        service=pl.coalesce(seen, usual, pl.lit(NO_SERVICE)),
+        service=pl.coalesce(seen, guess),
     )
     records = flow_records(table, benign)
     return replace(records, attributes=unignored(records.attributes, origin.settings.ignore))

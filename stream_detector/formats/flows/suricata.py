@@ -1,19 +1,20 @@
-"""Suricata's EVE log. Only its `flow` events are records."""
+"""Suricata's EVE log. Only its `flow` and `netflow` events are records."""
 
 from collections.abc import Iterable
-from functools import cache
 from itertools import compress
 
 import polars as pl
 from msgspec import Struct
 
 from stream_detector.core.records import ENTITY, TIME, Records
+from stream_detector.feeds.flows.record import ONE_WAY, TCP_FLAGS
+from stream_detector.feeds.flows.tcp import state_of
 from stream_detector.formats.base import LINE, Format, LineBlock, Origin
-from stream_detector.formats.flows.connections import connection_records, with_times
+from stream_detector.formats.flows.connections import USUAL_WAIT, connection_records, with_times
 from stream_detector.formats.flows.envelopes import Entry, columns_of, decode_entries, has_entries
 from stream_detector.formats.times import parse_times
 
-_FIN, _SYN, _RST = 1, 2, 4
+_STATE = state_of(pl.col("sent"), pl.col("answered"))
 # Other products have an `event_type` too, but not beside a flow's id, Suricata's spelling of time or its `stats`.
 _SIGN = r'(?:"flow_id\\*"|"timestamp\\*":\s*\\*"[^"]+\.\d{6}[-+]\d{4}\\*"|"stats\\*":\s*\{)'
 
@@ -27,9 +28,17 @@ class _Flow(Struct, gc=False, frozen=True):
     pkts_toclient: float | None = None
 
 
+class _Netflow(Struct, gc=False, frozen=True):
+    start: str | None = None
+    end: str | None = None
+    bytes: float | None = None
+    pkts: float | None = None
+
+
 class _Tcp(Struct, gc=False, frozen=True):
     tcp_flags_ts: str | None = None
     tcp_flags_tc: str | None = None
+    tcp_flags: str | None = None
 
 
 class _Event(Entry, gc=False):
@@ -44,6 +53,7 @@ class _Event(Entry, gc=False):
     proto: str | None = None
     app_proto: str | None = None
     flow: _Flow = _Flow()
+    netflow: _Netflow = _Netflow()
     tcp: _Tcp = _Tcp()
 
 
@@ -69,39 +79,26 @@ class Suricata(Format):
 
     def read(self, block: LineBlock) -> Iterable[Records]:
         numbers, events = decode_entries(block, _Event, "event_type", "a Suricata event")
-        is_flow = [event.event_type == "flow" for event in events]
-        table = columns_of(list(compress(events, is_flow)), _FIELDS)
-        table = with_times(block, table.with_columns(pl.Series(LINE, list(compress(numbers, is_flow)), pl.Int64)))
+        is_flow = [event.event_type in ("flow", "netflow") for event in events]
+        events, numbers = list(compress(events, is_flow)), list(compress(numbers, is_flow))
+        halves = [event.event_type == "netflow" for event in events]
+        for event in compress(events, halves):
+            half, event.tcp = event.netflow, _Tcp(event.tcp.tcp_flags)
+            event.flow = _Flow(half.start, half.end, bytes_toserver=half.bytes, pkts_toserver=half.pkts)
+        table = columns_of(events, _FIELDS).with_columns(pl.Series(LINE, numbers, pl.Int64))
+        if any(halves):
+            table = table.with_columns(pl.when(pl.Series(halves)).then(USUAL_WAIT).alias(ONE_WAY))
+        table = with_times(block, table)
         flags = pl.col("sent", "answered").str.to_integer(base=16, strict=False).fill_null(0)
         table = table.with_columns(flags).with_columns(
             source_port=pl.coalesce("type", "source_port"),
             destination_port=pl.coalesce("code", "destination_port"),
             duration=(parse_times(table["end"]) - table[TIME]).dt.total_microseconds() / 1e6,
-            state=_state(),
+            state=_STATE,
         )
+        if ONE_WAY in table:
+            is_half = pl.col(ONE_WAY).is_not_null()
+            table = table.with_columns(
+                pl.when(is_half).then("sent").alias(TCP_FLAGS), state=pl.when(~is_half).then("state")
+            )
         yield connection_records(block, table.drop("end", "sent", "answered", "type", "code"), self.origin)
-
-
-@cache
-def _state() -> pl.Expr:
-    """Zeek's `conn_state`, as nearly as the flags that each side sent can tell it."""
-
-    def has(side: str, flag: int) -> pl.Expr:
-        return pl.col(side) & flag != 0
-
-    protocol, accepted = pl.col("protocol").str.to_lowercase(), has("answered", _SYN)
-    first_that_holds = (
-        ((protocol == "udp") & (pl.col("destination_packets") > 0), "SF"),
-        (protocol == "udp", "S0"),
-        (~has("sent", _SYN), "OTH"),
-        (~accepted & has("answered", _RST), "REJ"),
-        (~accepted & has("sent", _RST), "RSTOS0"),
-        (~accepted & has("sent", _FIN), "SH"),
-        (~accepted, "S0"),
-        (has("sent", _FIN) & has("answered", _FIN), "SF"),
-        (has("sent", _RST), "RSTO"),
-        (has("answered", _RST), "RSTR"),
-        (has("sent", _FIN), "S2"),
-        (has("answered", _FIN), "S3"),
-    )
-    return pl.coalesce(*(pl.when(holds).then(pl.lit(state)) for holds, state in first_that_holds), pl.lit("S1"))

@@ -33,7 +33,7 @@ _YES = (True, "T", "true", "True", "TRUE")
 _LABELS = ("label", "detailed-label", "detailedlabel", "detailed_label")
 _REQUIRED = ("ts", "id.orig_h", "id.resp_h", "conn_state")
 
-_HEADER = r'(?i)(^|[\t,;|])"?id\.orig_h"?[\t,;|]'
+_HEADER = r'(?i)(^|[\t,;|])"?id[._]orig_h"?[\t,;|]'
 _BARE_ROW = re.compile(r"[^\t]+\tC\w+(\t[\da-f.:]+\t\d+){2}\t(tcp|udp|icmp)(\t[^\t]+){4}\t[A-Z][A-Z\d]+\t")
 _USUAL_FIELDS = (
     *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration", "orig_bytes"),
@@ -91,7 +91,7 @@ class Zeek(_ConnLog):
         self._separator = max("\t,;|", key=header.count)
         self._spaced = "   " in header  # As one edition of IoT-23 parts its labels.
         header = header.strip().lower().removeprefix(f"#fields{self._separator}").replace("   ", self._separator)
-        self._fields = split_header(header, self._separator)
+        self._fields = split_header(re.sub(r"\bid_(?=orig_|resp_)", "id.", header), self._separator)
         if missing := [name for name in _REQUIRED if name not in self._fields]:
             raise UserError(f"a Zeek log with no {missing[0]} field: flows are in conn.log")
 

@@ -216,7 +216,7 @@ def test_zeeks_other_logs_are_refused_by_name():
 
 
 def test_only_suricatas_flow_events_are_records():
-    events = [STATS, EVE | {"event_type": "alert"}, EVE, EVE | {"event_type": "netflow"}]
+    events = [STATS, EVE | {"event_type": "alert"}, EVE, EVE | {"event_type": "dns"}]
     reading = Reading(*map(json.dumps, events), '{"event_type": "fl')
     assert (reading.table.to_dicts(), list(reading.rejects)) == ([EVE_FLOW], ["log line 5"])
     assert [records.table.to_dicts() for records in messages(*events)] == [[EVE_FLOW]]

@@ -109,13 +109,11 @@ def test_raw_unsw_nb15():
 @needs_public_data
 @pytest.mark.parametrize("path", sorted(PUBLIC_DATA.glob("network/*/*")), ids=lambda path: path.name)
 def test_each_public_file_gives_one_row_a_flow(path):
-    if path.parent.name == "argus":
-        pytest.skip("Argus's binetflow is not among the flow formats")
     lines = [line for line in gzip.decompress(path.read_bytes()).splitlines() if not line.lstrip().startswith(b"#")]
     if path.parent.name == "suricata-eve":
         lines = [line for line in lines if b'"event_type":"flow"' in line]
     reports = []
     batches = list(read_files([path], ReadSettings(), reports.append))
-    assert sum(map(len, batches)) == len(lines) - (path.parent.name in ("cicflowmeter", "unsw-nb15"))
+    assert sum(map(len, batches)) == len(lines) - (path.parent.name in ("argus", "cicflowmeter", "unsw-nb15"))
     assert {records.feed for records in batches} == {FLOWS}
     assert not any(isinstance(report, Reject) for report in reports)

@@ -52,7 +52,10 @@ def _observe(flows: Structured, table: Table, measures: Floats, findings: Struct
             continue
         beacon = join(table, flow.channel, flow.time, flow.channel & 1 == 0)  # All are from inside: both halves serve.
         tally(beacon, flow)
-        if _add_call(beacon, flow.time):
+        # Exporters report a long connection in pieces, at a steady pace.
+        goes_on = flow.source_port == beacon.source_port > 0 and not flow.unanswered
+        beacon.source_port = flow.source_port
+        if not (goes_on and (flow.tcp or flow.duration > _HELD_OPEN)) and _add_call(beacon, flow.time):
             _judge_call(beacon, flow, scratch)
         measures[row] = beacon.regular
         calls, seconds = (_RARE_CALLS, _RARE_SECONDS) if flow.rare_service else (_USUAL_CALLS, _USUAL_SECONDS)
@@ -134,7 +137,7 @@ def _signs(beacon: Row, flow: Row) -> int:
     return int(signs - (flow.users >= SHARED) * (2 if flow.rare_service else 3))
 
 
-_STATE = ("calls", "regular", "named", "period", "deviation", "spread", "size", "dead", "held_open")
+_STATE = ("calls", "regular", "named", "period", "deviation", "spread", "size", "dead", "held_open", "source_port")
 _SILENT = pl.when(pl.col("received") == 0).then(pl.lit(", with no answer")).otherwise(pl.lit(""))
 BEACON = Behaviour(
     Rule("beacon", GroupBy.PAIR, LONG_GAP, COMMAND_CHANNEL),

@@ -24,6 +24,7 @@ from stream_detector.feeds.flows.rules import GroupBy, Rule
 # Bytes sent for each byte received. Acknowledgements are a few hundredths of an upload, and a call is nearer even.
 _TCP_RATIO, _OTHER_RATIO = 8, 20
 _SMALLEST = 10_000  # Bytes of a flow that counts.
+_ACK_BYTES = 150  # Packets that are this small on average only acknowledge a download, whose other half was not seen.
 _MEMORY = 12 * HOUR
 # Bytes that raise an alert. People send photos and attachments to the web, and more to what their colleagues use too.
 _TO_RARE_SERVICE, _TO_USUAL_SERVICE, _SHARED_FACTOR = 10e6, 200e6, 10
@@ -34,7 +35,7 @@ _HIGH_FACTOR = 10
 def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
         ratio = _TCP_RATIO if flow.tcp else _OTHER_RATIO
-        if not flow.leaves or flow.sent < max(_SMALLEST, ratio * flow.received):
+        if not flow.leaves or flow.sent < max(_SMALLEST, ratio * flow.received, _ACK_BYTES * flow.sent_packets):
             continue
         upload = join(table, flow.pair, flow.time, True)
         tally(upload, flow)

@@ -49,6 +49,7 @@ _UPKEEP = (_UDP & _PORT.is_in([53, 67, 68, 123, 137, 138, 161, 162, 500, 514, 54
 )
 
 _NUMBERS = {
+    "source_port": _SOURCE_PORT,
     "duration": pl.col("duration"),
     "sent": _SENT,
     "received": pl.col("destination_bytes"),
@@ -60,6 +61,7 @@ _FLAGS = {
     "icmp": IS_ICMP,
     "unanswered": _UNANSWERED,  # Or refused.
     "probe": _PROBE,  # An attempt that carried nothing, or got nothing.
+    "refused": _TCP & _STATE.is_in(["S0", "REJ"]),  # By the probe's word, whatever its sizes.
     "upkeep": _UPKEEP,
     "web": _PORT.is_in(WEB_PORTS),
     "shell": pl.col("service").is_in(["ssh", "telnet", "rdp", "rfb", "ftp"]),  # Where people log in,

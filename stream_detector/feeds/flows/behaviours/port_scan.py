@@ -17,7 +17,7 @@ _MEMORY = 12 * HOUR  # One port every 45 minutes is then enough in the end.
 @kernel
 def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
-        if not flow.probe or flow.icmp or flow.to_group:
+        if not (flow.probe or flow.refused) or flow.icmp or flow.to_group:
             continue
         scan = join(table, flow.pair, flow.time, flow.from_inside)
         tally(scan, flow)

@@ -1,0 +1,163 @@
+"""Pairs one-way records, as NetFlow, IPFIX and cloud logs have them. Each waits a while for its other half."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from stream_detector.core.arrays import Floats, Ints, Row, Structured
+from stream_detector.core.kernels import kernel
+from stream_detector.core.records import ENTITY, TIME, Records
+from stream_detector.core.state import Fields
+from stream_detector.feeds.flows.halves import CLIENT_SIGNS, ECHO_REPLIES, whole_flows
+from stream_detector.feeds.flows.keys import IS_ICMP, integers
+from stream_detector.feeds.flows.record import ONE_WAY, SCHEMA, TCP_FLAGS
+from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
+
+_MOST_WAITED = 2**15  # Records.
+_RECENT_IDS = 64
+_NONE = -1
+# `wait` is 0 for a whole flow. `signs` and `start` tell a pair's client, and else its `port` is the higher.
+_HALF = Fields(key=0, reverse=0, id=0, number=0, start=0.0, end=0.0, wait=0.0, signs=0, port=0)
+_SEEN = Fields(count=0, end=0.0, any_half=False, ids=(0,) * _RECENT_IDS)
+
+
+class _Released(NamedTuple):
+    clients: Ints
+    servers: Ints  # `_NONE` beside a record that has no other half.
+    left: Ints
+
+
+class Pairing(Struct):
+    """Releases a pair when its second half comes, and a lone half once the records' own time is past its wait."""
+
+    waiting: Records | None = None
+    halves: Structured = field(default_factory=lambda: _HALF.new(0))
+    seen: Structured = field(default_factory=lambda: _SEEN.new(1))
+
+    def __post_init__(self) -> None:
+        if (self.halves.dtype, self.seen.dtype, self.seen.shape) != (_HALF.dtype, _SEEN.dtype, (1,)):
+            raise ValueError("the waiting flows are malformed")
+
+    def pair(self, records: Records) -> Records:
+        """Take flow records, and give the whole flows that are now known."""
+        table = records.table
+        if not (ONE_WAY in table or self.seen["any_half"][0]) or not set(SCHEMA) <= set(table.columns):
+            return records
+        kinds = {ONE_WAY: pl.Float64, TCP_FLAGS: pl.Int64}
+        table = table.with_columns(pl.lit(None, kind).alias(name) for name, kind in kinds.items() if name not in table)
+        halves, first_new = np.concatenate([self.halves, _describe(table)]), len(self.halves)
+        if self.waiting:
+            table = pl.concat([table.clear(), self.waiting.table, table], how="diagonal_relaxed")
+        released = _release(halves, first_new, self.seen)
+        self.waiting, self.halves = replace(records, table=table[released.left]), halves[released.left]
+        return replace(records, table=_joined(table, released.clients, released.servers))
+
+    def flush(self) -> Records | None:
+        """Give the halves that are waiting, since no more records are coming for now."""
+        if not (waiting := self.waiting):
+            return None
+        self.waiting, self.halves, rows = None, self.halves[:0], np.arange(len(waiting))
+        return replace(waiting, table=_joined(waiting.table, rows, np.full(len(rows), _NONE)))
+
+
+def _joined(table: pl.DataFrame, clients: Ints, servers: Ints) -> pl.DataFrame:
+    others = pl.Series(servers).set(pl.Series(servers == _NONE), None)
+    return whole_flows(table[clients], table.select(pl.all().gather(others)))
+
+
+def _describe(table: pl.DataFrame) -> Structured:
+    # A ping and its reply have no ports, and differ in their types.
+    kind = pl.col("source_port").replace(ECHO_REPLIES)
+    ports = (pl.when(IS_ICMP).then(kind).otherwise(name).alias(name) for name in ("source_port", "destination_port"))
+    ours, theirs, signs, start = integers(table, *ports, CLIENT_SIGNS, pl.col(TIME)).T
+    protocol = text_keys(table["protocol"])
+    source, destination = (
+        joint_keys(text_keys(table[ENTITY]), ours),
+        joint_keys(text_keys(table["destination"]), theirs),
+    )
+    halves = np.zeros(len(table), _HALF.dtype)
+    halves["key"] = joint_keys(joint_keys(source, protocol), destination)
+    halves["reverse"] = joint_keys(joint_keys(destination, protocol), source)
+    halves["id"], halves["signs"], halves["port"], halves["start"] = (
+        text_keys(table["flow_id"]),
+        signs,
+        ours,
+        start / 1e6,
+    )
+    halves["end"] = halves["start"] + _filled(table["duration"]).clip(0, 1e7)
+    halves["wait"] = _filled(table[ONE_WAY])
+    return halves
+
+
+def _filled(column: pl.Series) -> Floats:
+    return column.cast(pl.Float64).fill_null(0).to_numpy()
+
+
+@kernel
+def _release(halves: Structured, first_new: int, seen: Structured) -> _Released:
+    clients, servers, count = np.empty(len(halves), np.int64), np.full(len(halves), _NONE), 0
+    done, later = np.zeros(len(halves), np.bool_), np.full(len(halves), _NONE)
+    oldest, newest = {0: _NONE}, {0: _NONE}  # By key. `later` links those between, as a long flow has several.
+    state, head = seen[0], 0
+    for row, half in enumerate(halves):
+        if row >= first_new:
+            state.any_half |= half.wait > 0
+            state.count += state.any_half
+            half.number = state.count
+            # Two records must agree that a wait is over, so that one wrong time ends none.
+            while head < row and (done[head] or _is_over(halves[head], half.number, half.end, state.end)):
+                if not done[head]:
+                    clients[count], done[head], count = head, True, count + 1
+                    oldest[halves[head].key] = later[head]
+                head += 1
+            state.end = half.end
+            other = oldest[half.reverse] if half.wait and half.reverse in oldest else _NONE
+            if other != _NONE:
+                oldest[half.reverse], done[other] = later[other], True
+            if other != _NONE or not half.wait:
+                done[row] = True
+                if not (state.any_half and _is_repeat(state.ids, state.count, half.id, half.wait > 0)):
+                    is_client = other == _NONE or _is_client(half, halves[other])
+                    clients[count], servers[count] = (row, other) if is_client else (other, row)
+                    count += 1
+                continue
+            if half.id and _was_whole(state.ids, half.id):
+                done[row] = True
+                continue
+        if half.key in oldest and oldest[half.key] != _NONE:
+            later[newest[half.key]] = row
+        else:
+            oldest[half.key] = row
+        newest[half.key] = row
+    return _Released(clients[:count], servers[:count], np.flatnonzero(~done))
+
+
+@kernel
+def _is_over(half: Row, number: int, end: float, earlier_end: float) -> bool:
+    return bool(
+        number - half.number > _MOST_WAITED or min(abs(end - half.end), abs(earlier_end - half.end)) > half.wait
+    )
+
+
+@kernel
+def _is_client(half: Row, other: Row) -> bool:
+    if half.signs != other.signs:
+        return bool(half.signs > other.signs)
+    return bool(half.start < other.start if half.start != other.start else half.port > other.port)
+
+
+@kernel
+def _is_repeat(ids: Ints, number: int, flow_id: int, is_pair: bool) -> bool:
+    """Say whether a flow has just come in the other form, as Suricata can log both. An id's last bit is its form."""
+    if not flow_id:
+        return False
+    ids[number % _RECENT_IDS] = flow_id & ~1 | is_pair
+    return (flow_id & ~1 | (not is_pair)) in ids
+
+
+@kernel
+def _was_whole(ids: Ints, flow_id: int) -> bool:
+    return (flow_id & ~1) in ids
