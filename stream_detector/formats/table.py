@@ -13,6 +13,7 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import METRIC, Plan, assemble
 from stream_detector.formats.base import KEY, LINE, LineBlock, Origin
+from stream_detector.formats.file_roles import inspect_roles
 from stream_detector.formats.file_times import settle_date_order
 from stream_detector.formats.flows.any_table import flows_of, holds_flows
 from stream_detector.formats.inspection import rough_times, starts_again
