@@ -126,6 +126,7 @@ class Ingest(Stage):
         items = list(read_messages(messages, self._reading))
         count = sum(len(item) for item in items if isinstance(item, Records))
         if (half := len(messages.values) // 2) and count + max(self._seen.values(), default=0) >= WARM_UP:
+            del items
             yield from self._read(messages.part(0, half))
             yield from self._read(messages.part(half, None))
         else:

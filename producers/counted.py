@@ -78,7 +78,7 @@ class CountedFiles(Struct, frozen=True):
                 sent[index] = replace(sent[index], rejected_line=max(line, sent[index].rejected_line))
 
         with suppress(UserError):
-            for batch in read_numbered(reads, settings, lambda _: None, count_reject):
+            for batch in read_numbered(reads, settings, lambda _: None, count_reject, can_sort=False):
                 for index, line, row in progress_in(batch.table.head(max(records, 0))):
                     sent[index] = replace(sent[index], progress=Progress(line, row))
                 records -= len(batch)

@@ -25,6 +25,7 @@ _CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069]"  # With those that reverse the 
 _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^\s*(?:-+|[-+][\d.,]+(?:[eE][-+]?\d+)?)\s*$"
 _INNER_FORMULA = r'(;[\s"]*)([=@]|[-+][^;]*[(|])'  # Where the semicolon is the separator, this starts a cell.
+_LISTED = 8
 _PART_BYTES = 16 * 2**20
 _COPY_BYTES = 2**20
 
@@ -108,7 +109,8 @@ def _live_csv(file: IO[bytes]) -> Write:
             names.extend(table.columns)
             file.write(_header(names))
         elif late := [name for name in table.columns if name not in seen]:
-            logging.warning("%s came after the header was printed; use -o FILE to get every column", ascii(late)[1:-1])
+            shown = ascii(late[:_LISTED])[1:-1] + f" and {len(late) - _LISTED:,} more" * (len(late) > _LISTED)
+            logging.warning("%s came after the header was printed; use -o FILE to get every column", shown)
         seen.update(table.columns)
         rows = io.BytesIO()  # Written by Python, a closed pipe is the BrokenPipeError that commands expect.
         _write_rows(rows, table, names)

@@ -47,6 +47,8 @@ def read_numbered(
     reject: Callable[[int, int, Reject], None],
     progress: _Progress = None,
     end: Callable[[int], None] = lambda _: None,
+    *,
+    can_sort: bool = True,
 ) -> Iterator[Records]:
     """Read as `read_files` does, adding the columns FILE, LINE and ROW, which say where each record was.
 
@@ -60,7 +62,7 @@ def read_numbered(
             else:
                 tell(item)
 
-        batches = read_file(file, settings, route, block_bytes, progress, is_numbered=True)
+        batches = read_file(file, settings, route, block_bytes, progress, is_numbered=True, can_sort=can_sort)
         for records in batches if file.after_line else requiring_records(file.name, batches):
             numbers = {FILE: index} if ROW in records.table else {ROW: 0, FILE: index}
             columns = [

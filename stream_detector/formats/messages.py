@@ -44,9 +44,7 @@ def read_messages(
     for start in range(0, len(messages.values), _BATCH):
         lines = unpack(messages, start, start + _BATCH, settings)
         batch = _Batch(lines.texts, _envelopes(messages, lines, settings), settings, lines.rejects)
-        streams = [
-            _read(format_type, rows, batch, refusal) for format_type, rows in _by_format(lines.texts, are_tables)
-        ]
+        streams = (_read(kind, rows, batch, refusal) for kind, rows in _by_format(lines.texts, are_tables))
         for records in interleaved(streams):
             yield replace(without_line_numbers(records), live=True)
         for index, cause in sorted(batch.rejects.items()):

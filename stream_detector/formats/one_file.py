@@ -118,11 +118,10 @@ def _read_text(origin: Origin, chunks: Iterator[bytes], numbered: FileRead | Non
     reader, line = Reader(origin), 1
     for data in map(held_whole, [chunks]) if reader.format.whole else reader.format.cut(chunks):
         if numbered and reader.format.reorders:
-            batches = _read_reordered(reader, data, line, numbered.after_line)
+            batches: Iterable[Records] = _read_reordered(reader, data, line, numbered.after_line)
         else:
             batches = reader.read_numbered(data, line)
         line += occurrences(data, "\n")
-        del data  # Many files may wait here at once.
         yield from batches
 
 

@@ -48,8 +48,8 @@ class Reader:
         """Parse whole lines into records, and report those that cannot be read."""
         return list(map(without_line_numbers, self.read_numbered(data, first_line)))
 
-    def read_numbered(self, data: bytes, first_line: int) -> list[Records]:
-        """Read as `read` does, but keep the line numbers that the format gives."""
+    def read_numbered(self, data: bytes, first_line: int) -> Iterator[Records]:
+        """Read as `read` does, but keep the line numbers that the format gives. A batch follows its lines' rejects."""
         data = self._recoded(data.removeprefix(codecs.BOM_UTF8))
         block = LineBlock(data, first_line)
         lines = block.raw_lines if not self.format.whole and _may_have_long_line(data) else []
@@ -57,12 +57,18 @@ class Reader:
             rejects = {number: TOO_LONG for number, line in enumerate(lines, first_line) if len(line) > MAX_LINE_BYTES}
             block = LineBlock.of([b"" if len(line) > MAX_LINE_BYTES else line for line in lines], first_line, rejects)
         with naming(self.origin.name):
-            batches = [overruled(each, self.origin.settings) for each in self.format.read(block) if len(each)]
-        for number, cause in sorted(block.rejects.items()):
-            raw = b"".join((lines or block.raw_lines)[number - first_line : number - first_line + 1])
+            for records in filter(len, self.format.read(block)):
+                if block.rejects and LINE in records.table and not self.format.reorders:
+                    self._report(block, lines or block.raw_lines, records.table[-1, LINE])
+                yield overruled(records, self.origin.settings)
+        if block.rejects:
+            self._report(block, lines or block.raw_lines, max(block.rejects))
+
+    def _report(self, block: LineBlock, lines: list[bytes], last: int) -> None:
+        for number in sorted(number for number in block.rejects if number <= last):
+            raw = b"".join(lines[number - block.first_line : number - block.first_line + 1])[:MAX_LINE_BYTES]
             place = f"{self.origin.name} {self.format.unit} {number}"
-            self.origin.report(LineReject(place, cause, raw[:MAX_LINE_BYTES].removesuffix(b"\r"), number))
-        return batches
+            self.origin.report(LineReject(place, block.rejects.pop(number), raw.removesuffix(b"\r"), number))
 
     def _recoded(self, data: bytes) -> bytes:
         known, data = self._recoder.encoding, self._recoder.recoded(data)

@@ -38,7 +38,10 @@ _TIMES = (
     f"(observed|measured|recorded|created)_?at{_ZONE}",
     f"date{_ZONE}",
 )
-_TIME_WORD = r"(.*_)?(time|timestamp|date|datetime|ts|dt|t|epoch|unix|utc|at|seen|updated|received|sent|datum|zeit|fecha|yyyymmdd(hh)?)(_.*)?"
+_TIME_WORD = (
+    r"(.*_)?(time|timestamp|date|datetime|ts|dt|t|epoch|unix|utc|at|seen|updated|received|sent"
+    r"|datum|zeit|fecha|yyyymmdd(hh)?)(_.*)?"
+)
 _ZONES = r"tz(_cd)?|time_?zone|(utc|gmt|tz)_?offset"
 _METRICS = (
     f"(metric|variable|parameter|param|field|measurand|quantity|pollutant|observed_?property|characteristic){_NAMED}",

@@ -72,7 +72,8 @@ def interleaved(streams: Iterable[Iterable[Records]]) -> Iterator[Records]:
             queue.extendleft([rest] if len(rest) else [])
         yield from _joined([head for head, _ in heads if len(head)])
         queues = list(filter(None, queues))
-    yield from queues[0] if queues else ()
+    while queues and queues[0]:
+        yield queues[0].popleft()  # So that each is freed once it is used.
 
 
 def _cut(records: Records, line: int) -> tuple[Records, Records]:

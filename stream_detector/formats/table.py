@@ -94,14 +94,13 @@ class Table:
         table, units = self._units(table, roles)
         plan = Plan(roles.feed(settings), roles, self._numbers.scored, self._times, settings, units)
         records = assemble(block, table, plan)
+        examples = (
+            replace(records, table=records.table.unique(METRIC, maintain_order=True)) if roles.metric else records
+        )
+        self._note(list(widened(examples, plan)), table, plan, is_first)
         if self._is_sorted:
             self._origin.after_sorting = partial(widened, plan=plan)
-            examples = records.table.unique(METRIC, maintain_order=True) if roles.metric else records.table
-            self._note(list(widened(replace(records, table=examples), plan)), table, plan, is_first)
-            yield records
-        else:
-            self._note(batches := list(widened(records, plan)), table, plan, is_first)
-            yield from batches
+        yield from [records] if self._is_sorted else widened(records, plan)
 
     def _begin(self, table: pl.DataFrame) -> Roles:
         settings, names = self._origin.settings, table.columns[1:]
