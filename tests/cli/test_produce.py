@@ -173,7 +173,7 @@ def test_tail_shows_json_to_programs_and_harmless_text_to_people(cluster):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["produce", "absent.csv"], "absent.csv: No such file"),
+        (["produce", "absent.csv"], "absent.csv: no such file"),
         (["produce", "simulate:cats"], "expected simulate:sensors"),
         (["mute", "--for=1h"], "say what to mute"),
         (["mute", "--for=soon", "--entity=x"], "bad value 'soon'"),

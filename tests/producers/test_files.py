@@ -14,7 +14,7 @@ from producers.files import FilesPosition
 from producers.simulation import simulation
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Pause, Records
-from tests.formats.noaa.samples import FILES, metar
+from tests.formats.noaa.samples import FILES, METAR_CSV, metar
 from tests.formats.reading import zipped
 from tests.producers.pipeline import Pipeline
 
@@ -260,3 +260,10 @@ def test_a_folder_an_archive_and_another_encoding_hold_the_same_content(tmp_path
     assert pipeline.produce(tmp_path / "all.zip") == [8]
     (folder / "b.csv").write_bytes((texts["b.csv"] + "4,1\n").encode("utf-16"))
     assert pipeline.produce(folder) == [4]
+
+
+def test_reports_that_are_sorted_go_once_though_the_run_is_cut_short(tmp_path):
+    *head, line = METAR_CSV.splitlines(keepends=True)
+    rows = [line.replace("T18:", f"T{hour:02}:").replace("-3.5", str(hour)) for hour in range(9, -1, -1)]
+    path, pipeline = write(tmp_path / "metars.csv", "".join(head + rows)), Pipeline()
+    assert pipeline.produce(path, steps=1) + pipeline.produce(path) == list(range(10))

@@ -50,7 +50,7 @@ class MetarCsv(HeadedFormat):
     required = frozenset({"station", "observation_time", "temp_c", "wind_speed_kt"})
     texts = ("station", "observation_time", *(column for _, column in _TEXTS.values()))
     numbers = tuple(column for _, column in _NUMBERS.values())
-    whole = True  # Newest first.
+    whole = reorders = True  # Newest first.
 
     def _convert(self, block: LineBlock, fields: pl.DataFrame) -> pl.DataFrame:
         table = fields.select(
