@@ -11,10 +11,11 @@ from stream_detector.formats.assembly import POSITION_LIMITS
 from stream_detector.formats.base import LINE, Origin
 from stream_detector.formats.file_times import inspect_time
 from stream_detector.formats.inspection import rough_times, separating_columns
-from stream_detector.formats.roles import Roles, choose_roles, is_among, is_carried
+from stream_detector.formats.roles import Roles, choose_roles, is_among, is_carried, synonyms
 from stream_detector.formats.time_column import TimeColumn, time_text
 from stream_detector.formats.values import split_numbers
 from stream_detector.formats.zones import AMERICAN
+from stream_detector.settings.reading import ReadSettings
 
 _SAMPLE_ROWS = 200
 _SHAPE_ROWS = 100_000
@@ -38,6 +39,19 @@ def inspect_roles(table: pl.DataFrame, origin: Origin, times: TimeColumn) -> tup
         if label := times.unclear_zone(table.head(_SAMPLE_ROWS), roles):
             raise UserError(f"the time zone '{label}' is unclear; give --time-zone, such as America/Chicago")
     return roles, set(time_like) - set(roles.time)
+
+
+def with_one_name_a_role(table: pl.DataFrame, settings: ReadSettings, known: Roles | None) -> pl.DataFrame:
+    """Join the columns of JSON objects that call their entity, or their time, by different names."""
+    chosen = (known.entity, known.time) if known else ((), ())
+    for names, role in zip(synonyms(table.columns, settings), chosen, strict=True):
+        if not names or len(role) > 1 or (known and not role):
+            continue
+        name = role[0] if role else names[0]
+        columns = list(dict.fromkeys([name] * (name in table) + names))
+        if columns != [name] and table.select(pl.sum_horizontal(pl.col(columns).is_not_null()).max()).item() == 1:
+            table = table.with_columns(pl.coalesce(columns).alias(name)).drop(set(columns) - {name})
+    return table
 
 
 def _with_fitting_position(roles: Roles, table: pl.DataFrame, origin: Origin) -> Roles:

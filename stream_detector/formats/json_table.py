@@ -27,7 +27,7 @@ class JsonLinesTable(Format):
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._table = open_table(origin, Known(decimal=".", is_ordered=False))
+        self._table = open_table(origin, Known(decimal=".", is_ordered=False, is_json=True))
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
@@ -231,6 +231,14 @@ def is_carried(name: str, settings: ReadSettings) -> bool:
     ]
     named = [each for each in (*settings.entity, settings.time, settings.metric, *settings.ignore) if each]
     return name in _SHORT_COUNTERS or is_among(name, named) or _is("|".join(patterns), name)
+
+
+def synonyms(names: Sequence[str], settings: ReadSettings) -> Iterator[list[str]]:
+    """List the names that would each be the entity, and those that would each be the time, best first."""
+    free = _free([name for name in names if may_have_role(name, settings)], settings)
+    for patterns, is_named in ((_ENTITIES, settings.entity), (_TIMES, settings.time)):
+        found = (name for pattern in patterns if not is_named for name in sorted(_matching(pattern, free)))
+        yield list(dict.fromkeys(found))
 
 
 def is_time(name: str, settings: ReadSettings) -> bool:

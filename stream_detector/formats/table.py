@@ -13,7 +13,7 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import METRIC, Plan, assemble
 from stream_detector.formats.base import KEY, LINE, LineBlock, Origin
-from stream_detector.formats.file_roles import inspect_roles
+from stream_detector.formats.file_roles import inspect_roles, with_one_name_a_role
 from stream_detector.formats.file_times import settle_date_order
 from stream_detector.formats.flows.any_table import flows_of, holds_flows
 from stream_detector.formats.inspection import rough_times, starts_again
@@ -39,6 +39,7 @@ class Known(NamedTuple):
     entity: str | None = None  # The sensor's name, for when no column gives one.
     units: Mapping[str, str] = {}
     is_ordered: bool = True  # Whether the columns have an order, so that the first may number the rows.
+    is_json: bool = False
     zone: str | None = None  # As the lines above the table name it.
     entity_from: str = ""  # Where a format that makes the entity, time and metric columns itself takes the first from.
 
@@ -77,6 +78,8 @@ class Table:
             yield from flows_of(block, table, self._origin)
             return
         settings, is_first = self._origin.settings, self._roles is None
+        if self._known.is_json and settings.feed != TABLE:
+            table = with_one_name_a_role(table, settings, self._roles)
         roles = self._roles = self._roles or self._begin(table)
         self._seen.update(names := table.columns)
         if len(self._seen) > MAX_NAMES:

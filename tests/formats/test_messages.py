@@ -141,6 +141,17 @@ def test_mixed_shapes_share_one_batch(shape):
     assert records.live
 
 
+@pytest.mark.parametrize("shape", ["another name for the time", "another name for the entity", "no time", "a unit"])
+@pytest.mark.parametrize("other", [range(1, 100, 2), range(15_000, 16_000)], ids=["in turn", "late"])
+def test_a_file_of_mixed_shapes_gives_the_records_of_its_messages(shape, other):
+    lines = lines_of(OTHER_SHAPES[shape](n) if n in other else reading(n) for n in range(other.stop))
+    tables = [
+        pl.concat([records.table for records in batches], how="diagonal")["entity", "time", "temp", "battery"]
+        for batches in (read_bytes("", b"\n".join(lines), ReadSettings(), lambda _: None), poll(lines))
+    ]
+    assert tables[0].equals(tables[1])
+
+
 def test_bad_and_refused_messages_do_not_cut_up_the_batch():
     values = [each for line in lines_of(map(reading, range(100))) for each in (line, b"{oops", b'{"uptime":5}')]
     messages = Messages(values, list(map(str, range(300))))
