@@ -23,7 +23,7 @@ from stream_detector.gasvm.fitness import SampledFitness
 from stream_detector.gasvm.metric import learn_metric
 from stream_detector.gasvm.model import ATTACK, BENIGN, Classifier
 from stream_detector.gasvm.reservoir import CLASS, labelled_rows
-from stream_detector.gasvm.sample import Sample
+from stream_detector.gasvm.sample import TrainingRows
 from stream_detector.gasvm.solver import fit_svm, hardness
 from stream_detector.gasvm.training import train
 from stream_detector.settings.reading import ReadSettings
@@ -70,10 +70,13 @@ def speed(data: Path, seed: int) -> None:
     ours = len(held) / _timed(lambda: classifier.classify(flows))[0]
     theirs = len(held[:5000]) / _timed(lambda: tuned.predict(logs[held[:5000]]))[0]
     print(f"Prediction: {ours:,.0f} flows/s, and the tuned SVC {theirs:,.0f}: {ours / theirs:.0f} times")
+    trees = RandomForestClassifier(random_state=seed).fit(numbers[learnt], classes[learnt])
+    theirs = len(held) / _timed(lambda: trees.predict(numbers[held]))[0]
+    print(f"A default forest: {theirs:,.0f} flows/s: {ours / theirs:.1f} times")
 
     rng, features = np.random.default_rng(seed), rows[learnt].drop(CLASS)
     encodings, importance = learn_metric(features, classes[learnt], rng)
-    sample = Sample(encode(encodings, features), classes[learnt], np.ones(len(learnt)), len(sizes))
+    sample = TrainingRows(encode(encodings, features), classes[learnt], np.ones(len(learnt)), len(sizes))
     fitness = SampledFitness(sample, importance, hardness(fit_svm(sample, importance, rng), sample), rng)
     ours = _timed(lambda: [fitness(importance >= 0) for _ in range(10)])[0] / 10
     warnings.filterwarnings("ignore", "The least populated class")

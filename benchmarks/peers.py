@@ -68,6 +68,17 @@ def river_script(source: str, target: str) -> None:
             model.learn_one(record)
 
 
+def river_zeek_script(source: str, target: str) -> None:
+    """What a River user would write to score the numbers of a Zeek log."""
+    model, numbers = river_model(), ("duration", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
+    with open(source) as lines, open(target, "w", newline="") as output:  # noqa: PTH123
+        rows, writer = csv.DictReader(lines, next(lines).split()[1:], delimiter="\t"), csv.writer(output)
+        for row in rows:
+            record = {name: 0.0 if row[name] == "-" else float(row[name]) for name in numbers}
+            writer.writerow([*row.values(), model.score_one(record)])
+            model.learn_one(record)
+
+
 def lof_script(source: str, target: str) -> None:
     """The paper's baseline: scikit-learn's local outlier factor, on a whole table of readings."""
     import pandas as pd
@@ -80,4 +91,4 @@ def lof_script(source: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    {"river": river_script, "lof": lof_script}[sys.argv[1]](*sys.argv[2:])
+    {"river": river_script, "river-zeek": river_zeek_script, "lof": lof_script}[sys.argv[1]](*sys.argv[2:])

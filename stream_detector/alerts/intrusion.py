@@ -201,5 +201,5 @@ def _spelt(time: datetime | None) -> str | None:
 
 
 def _without_gaps(fields: dict[str, Any]) -> dict[str, Any]:
-    inner = {name: _without_gaps(value) if isinstance(value, dict) else value for name, value in fields.items()}
-    return {name: value for name, value in inner.items() if value not in (None, {})}
+    inner = ((name, (_without_gaps(value) or None) if type(value) is dict else value) for name, value in fields.items())
+    return {name: value for name, value in inner if value is not None}

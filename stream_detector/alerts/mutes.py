@@ -121,6 +121,7 @@ def scope_of(mute: Mute) -> Scope:
     return Scope(subject.normalised(), *ranges)
 
 
+@lru_cache(4096)
 def address(text: str | None) -> Address | None:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address((text or "").partition("%")[0])

@@ -29,6 +29,7 @@ from stream_detector.feeds.flows.group import MINUTE, Group
 from stream_detector.feeds.flows.rules import Counted, GroupBy, Rule
 from stream_detector.feeds.flows.sightings import flow_ends, sightings
 
+_PORTS = Counted.PORTS  # An enum's member is slow to look up.
 _CROWD = 8  # Alerts of one name against one host, or from one. Further flows share an alert.
 _MOST_GROUPS = 4096
 _CURRENT = 60 * MINUTE  # Live flows that ended this near the clock are timed by it.
@@ -99,15 +100,17 @@ class AlertGroups:
         state, alerts, ends = self._state, self._apply_mutes(), flow_ends(records.table)
         first_row, readings = state.clock.rows, state.clock.readings(ends)[::-1]
         state.last_batch, muting = state.tick, bool(self._mutes)
+        known: dict[tuple[str | None, ...], tuple[Rule, GroupKey]] = {}
         for flow in sightings(records.table, ends, flagged):
             while readings and readings[-1][0] <= flow.row:
                 alerts += self._advance(first_row, *readings.pop())
             if muting and self._mutes.cover(flow.subject(), math.nan if flow.start is None else flow.start):
                 continue
-            rule = self._rule_of(flow.name)
-            key, group = self._find(flow, rule)
-            if not group:
-                group = self._open(key, flow, rule, _first_flow(records, flow, key, describe(flow)), first_row)
+            kind = flow.name, flow.source, flow.destination, flow.attribute
+            rule, key = known.get(kind) or known.setdefault(kind, self._own_key(flow))
+            if not (group := self._near(key, flow)):
+                key, group = self._join_crowd(key, flow, rule)
+                group = group or self._open(key, flow, rule, _first_flow(records, flow, key, describe(flow)), first_row)
             self._add(group, flow, rule, records.live)
             group.last_row = first_row + flow.row
             if group.has_news():
@@ -158,14 +161,16 @@ class AlertGroups:
     def restore(self, state: AlertGroupsState) -> None:
         self._state = state
 
-    def _find(self, flow: Sighting, rule: Rule) -> tuple[GroupKey, Group | None]:
-        """Give the key of a flow's alert, and that alert if there is one yet."""
-        by = rule.group_by
+    def _own_key(self, flow: Sighting) -> tuple[Rule, GroupKey]:
+        by = (rule := self._rule_of(flow.name)).group_by
         source = None if by is GroupBy.DESTINATION or by is GroupBy.NAME else flow.source
         destination = flow.destination if by is GroupBy.DESTINATION or by is GroupBy.PAIR else None
-        key = GroupKey(flow.name, source, destination, flow.attribute if by is GroupBy.SOURCE_OR_CROWD else None)
-        if (group := self._near(key, flow)) or by not in (GroupBy.PAIR, GroupBy.SOURCE_OR_CROWD):
-            return key, group
+        return rule, GroupKey(flow.name, source, destination, flow.attribute if by is GroupBy.SOURCE_OR_CROWD else None)
+
+    def _join_crowd(self, key: GroupKey, flow: Sighting, rule: Rule) -> tuple[GroupKey, Group | None]:
+        """Give the key for a flow that has no alert of its own, and the shared alert if there is one yet."""
+        if (by := rule.group_by) not in (GroupBy.PAIR, GroupBy.SOURCE_OR_CROWD):
+            return key, None
         shared = (
             key._replace(destination=None)
             if by is GroupBy.PAIR
@@ -210,8 +215,8 @@ class AlertGroups:
     def _add(self, group: Group, flow: Sighting, rule: Rule, live: bool) -> None:
         story, tick, clock = group.story, self._state.tick, self._state.clock.time
         story.add(flow)
-        if rule.counts:
-            tally = story.ports if rule.counts is Counted.PORTS else story.destinations
+        if rule.counts is not None:
+            tally = story.ports if rule.counts is _PORTS else story.destinations
             tally.least = max(tally.least, int(flow.amount))
         end = story.end
         group.live = live

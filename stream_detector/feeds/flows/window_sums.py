@@ -11,6 +11,7 @@ Cells = NDArray[np.int32]
 
 TICKS = 4  # A span of time is measured in this many steps.
 _SETS, _WAYS = 8192, 4
+_BUCKETS = 1024
 _MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word.
 
 
@@ -84,10 +85,19 @@ def _tag(key: int) -> int:
 @kernel
 def sum_latest(keys: Ints, marks: Ints, span: int) -> Ints:
     """For each row, sum the marks of the rows of its key among the last `span`, itself included."""
-    sums = np.zeros(marks.shape, np.int64)
-    for row in range(len(keys)):
-        for other in range(max(0, row + 1 - span), row + 1):
-            if keys[other] == keys[row]:
-                for mark in range(marks.shape[1]):
-                    sums[row, mark] += marks[other, mark]
+    sums, totals = np.empty(marks.shape, np.int64), np.zeros(marks.shape, np.int64)
+    # The rows of a key share the total of the first, for as long as each is within the span of the one before.
+    owner, earlier, latest = np.arange(len(keys)), np.empty(len(keys), np.int64), np.full(_BUCKETS, -span)
+    for row, key in enumerate(keys):
+        other = earlier[row] = latest[key % _BUCKETS]
+        latest[key % _BUCKETS] = row
+        while other > row - span and keys[other] != key:
+            other = earlier[other]
+        if other > row - span:
+            owner[row] = owner[other]
+        for mark in range(marks.shape[1]):
+            if row >= span:
+                totals[owner[row - span], mark] -= marks[row - span, mark]
+            totals[owner[row], mark] += marks[row, mark]
+            sums[row, mark] = totals[owner[row], mark]
     return sums
