@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from consumers.shapes import check_frame
+from stream_detector.alerts.abandoned import abandoned
 from stream_detector.alerts.intrusion import IntrusionAlert
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.records import Mute, Pause, Records, Tick
@@ -75,7 +76,8 @@ class FlowClassifier(Stage):
     def salvage(self, remains: Remains) -> list[Output]:
         mutes = remains.durable or (remains.state.mutes if remains.state else self._mutes)
         self.restore(replace(self.snapshot(), mutes=mutes))
-        return []
+        closed = abandoned(self._task.shard, (), remains.alerts, remains.time, of_model=True)
+        return [Output(Lane(Topic.ALERTS), alert) for alert in closed]
 
     def _classify(self, classifier: Classifier, records: Records) -> list[IntrusionAlert]:
         self.rejecting = True  # It stays so if the model raises.

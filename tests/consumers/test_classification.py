@@ -13,7 +13,7 @@ from producers.simulated_traffic import START
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute, Pause, Tick
-from stream_detector.core.stage import Messages, Routed, Task
+from stream_detector.core.stage import Messages, Remains, Routed, Task
 from stream_detector.feeds.flows.classifying import ModelFit, with_behaviours
 from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.gasvm.model import Classifier, Publication, version_of
@@ -260,3 +260,14 @@ def test_a_model_of_the_first_release_gets_icmps_services_as_it_learned_them():
     )
     classifiers = (Classifier(codec.encode(each)) for each in (replace(model, familiarity=None), model))
     assert [ModelFit().classify(each, discovery)["predicted"][0] for each in classifiers] == ["benign", "bad"]
+
+
+def test_a_classifier_that_lost_its_state_closes_its_open_alerts():
+    sent = alerts_of(model_file(), enriched(seed=1))
+    foreign = sent[0] | {"event": {"id": "other"}, "rule": {"ruleset": "behaviours"}}
+    remains = Remains(None, None, [json.dumps(each).encode() for each in (*sent, foreign)], START)
+    closed = [alert.message() for _, alert in FlowClassifier(Task()).salvage(remains)]
+    latest = {each["event"]["id"]: each["stream_detector"]["status"] for each in (*sent, *closed)}
+    assert closed
+    assert set(latest.values()) == {"closed"}
+    assert "other" not in latest

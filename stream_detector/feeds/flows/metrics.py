@@ -10,6 +10,7 @@ from stream_detector.alerts.intrusion import FirstFlow, FlowVerdict, IntrusionAl
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import CardinalityLimit, NameLimit, label
 from stream_detector.core.metrics.samples import Counters, Sample
+from stream_detector.core.stage import Alert
 from stream_detector.feeds.base import FeedMetrics
 from stream_detector.feeds.flows.alert_groups import AlertGroupsState
 from stream_detector.feeds.flows.behaviours import RULES
@@ -55,8 +56,10 @@ class IntrusionMetrics(FeedMetrics):
             for counter in (catalogue.ALERTS, catalogue.ALERTED_FLOWS):
                 self.counters.add(counter, 0, *self._kind(name, severity))
 
-    def count_alert(self, alert: IntrusionAlert) -> None:
+    def count_alert(self, alert: Alert) -> None:
         """Count what is new in an alert, which is sent again as it grows."""
+        if not isinstance(alert, IntrusionAlert):  # One that is closed since its state was lost.
+            return
         story, kind = alert.story, self._kind(alert.first.name, alert.story.severity)
         unknown = _Sent(0 if alert.is_new else story.count, None)
         before = self._sent.pop(alert.id, unknown)
