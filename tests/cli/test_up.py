@@ -14,6 +14,7 @@ import pytest
 
 from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.broker import free_port
+from stream_detector.bus.client import open_admin
 from stream_detector.cli._supervisor import supervise
 from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
@@ -78,6 +79,32 @@ def test_json_messages_from_before_the_start_and_across_a_stop(cluster, tmp_path
     assert (reject["place"], reject["text"]) == (f"{cluster.pipeline}.records[0]@1000", "{broken")
     refused = run_command("run", "mapper", *flags(cluster), "--seed=5")
     assert (refused.returncode, "seed is 0 there and 5 here" in refused.stderr) == (1, True)
+
+
+@pytest.mark.long
+def test_the_kind_of_feed_through_a_stray_message_a_deleted_input_and_a_new_warm_up(cluster):
+    def notices(count):
+        causes = [reject["cause"] for reject in read_json(cluster, "rejected", count)]
+        return [cause.partition(": ")[2] for cause in causes if cause.startswith("a new warm-up begins")]
+
+    put(cluster, "records", [{"host": "laptop", "test": 1}])
+    with running("up", *flags(cluster), "--label-normal", "--no-console"):
+        produce(cluster, "simulate:flows:200")
+        read_json(cluster, "labels", 201)
+        refused = run_command("produce", "simulate:sensors:200", *flags(cluster))
+        assert (refused.returncode, "is for flows, not sensors" in refused.stderr) == (1, True)
+        with open_admin(cluster) as admin:
+            admin.delete_topics([f"{cluster.pipeline}.records"])
+        assert notices(1) == ["its input is a new topic"]
+    with running("up", *flags(cluster), "--label-normal", "--no-console", "--rewarm") as up:
+        wait_for(lambda: "is up" in up.said())
+        produce(cluster, "simulate:sensors:200")
+        assert read_json(cluster, "labels", 401)[-1]["entity"]
+        stage(up, "reducer").kill()
+        produce(cluster, "simulate:sensors:300")
+        assert read_json(cluster, "labels", 501)[-1]["row"] == 299
+        assert up.said().count("A new warm-up begins") == 1
+    assert set(notices(1)[1:]) == {"the pipeline was started with --rewarm"}
 
 
 @needs_public_data
