@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from stream_detector.core.arrays import Ints
+from stream_detector.core.arrays import Bools, Ints
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import WORDS_SUFFIX, Records
 from stream_detector.feeds.table import TABLE
@@ -55,13 +55,13 @@ class MessageTable:
             self._read_alike(
                 block,
                 table[rows] if traits else table,
-                {name: mask[int(rows[0])] for name, mask in present.items()},
-                sorted(name for name, mask in times.items() if mask[int(rows[0])]),
+                {name: mask[rows[0]] for name, mask in present.items()},
+                sorted(name for name, mask in times.items() if mask[rows[0]]),
             )
             for rows in _groups(traits, len(table))
         )
 
-    def _time_like(self, table: pl.DataFrame, present: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    def _time_like(self, table: pl.DataFrame, present: dict[str, Bools]) -> dict[str, Bools]:
         """Mark the values that are times under a name that does not say so, or not for certain."""
         settings, found = self._settings, {}
         if settings.feed == TABLE:
@@ -75,7 +75,7 @@ class MessageTable:
             if not is_among(name, settings.score_columns + settings.ignore):
                 masks = [is_unix_time(table[name])] * is_hinted
                 masks += [table[name].str.contains(SPELT_TIME)] if is_text else []
-                found[name] = (masks[0] | masks[-1]).fill_null(False)
+                found[name] = (masks[0] | masks[-1]).fill_null(False).to_numpy()
         return found
 
     def _read_alike(
@@ -114,14 +114,15 @@ class MessageTable:
             raise UserError(cause)
         return TABLE, choose_roles(names, choose_time(names, settings), replace(settings, feed=TABLE))
 
-    def _is_present(self, block: LineBlock, table: pl.DataFrame, name: str) -> pl.Series:
+    def _is_present(self, block: LineBlock, table: pl.DataFrame, name: str) -> Bools:
         """Mark the messages that have a key. A reading counts even if it is null."""
-        present = table[name].is_not_null()
-        if not present.all() and (is_value(name) or is_among(name, [self._settings.value or ""])):
+        if not table[name].has_nulls():
+            return np.ones(len(table), np.bool_)
+        present: Bools = table[name].is_not_null().to_numpy(writable=True)
+        if is_value(name) or is_among(name, [self._settings.value or ""]):
             null = re.compile(rb'"%s"\s*:\s*(null|NaN|-?Infinity)' % re.escape(name.rpartition(".")[2].encode()))
-            rows = (~present).arg_true()
-            lines = table[LINE].gather(rows) - block.first_line
-            present.scatter(rows, [null.search(block.raw_lines[line]) is not None for line in lines])
+            lines = table[LINE].to_numpy()[~present] - block.first_line
+            present[~present] = [null.search(block.raw_lines[line]) is not None for line in lines.tolist()]
         return present
 
     def _with_numbers(self, table: pl.DataFrame, kept: set[str | None], value: str | None) -> pl.DataFrame:
@@ -146,7 +147,7 @@ class MessageTable:
         return replaced(table, columns)
 
 
-def _groups(traits: list[pl.Series], length: int) -> list[Ints]:
+def _groups(traits: list[Bools], length: int) -> list[Ints]:
     """Group the rows that agree on every trait."""
     if not traits:
         return [np.arange(length)]

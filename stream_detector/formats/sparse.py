@@ -42,6 +42,9 @@ def spread(base: pl.DataFrame, names: Sequence[str], parts: Sequence[Cells]) -> 
         for part, span, indexes in zip(parts, spans, used, strict=True):
             # One gather makes all the columns, end to end. Cells with no value point at an added null.
             values, height = part.values[span], end - start
+            if len(indexes) == 1 and np.array_equal(part.rows[span], np.arange(start, end)):
+                columns[int(indexes[0])] = values.alias(names[indexes[0]])
+                continue
             sources = np.full(len(indexes) * height, len(values), np.uint32)
             sources[indexes.searchsorted(part.columns[span]) * height + part.rows[span] - start] = np.arange(
                 len(values)
