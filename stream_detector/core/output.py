@@ -126,17 +126,15 @@ def _header(names: Iterable[str]) -> bytes:
 
 
 def _write_rows(file: IO[bytes], table: pl.DataFrame, names: list[str]) -> None:
-    columns = {column.name: column for column in table}
-    cells = [
-        _cell(columns[name]) if name in columns else pl.Series(name).extend_constant(None, len(table)) for name in names
-    ]
+    columns, blank = dict(zip(table.columns, table, strict=True)), pl.repeat(None, len(table), eager=True)
+    cells = [_cell(columns[name]) if name in columns else blank.alias(name) for name in names]
     pl.DataFrame(cells).write_csv(file, include_header=False, datetime_format=_ISO_8601)
 
 
 def _cell(column: pl.Series) -> pl.Series:
-    if isinstance(column.dtype, pl.Datetime):
+    if isinstance(kind := column.dtype, pl.Datetime):
         return column.cast(pl.Datetime("us"))  # UTC all the same, and faster to write.
-    return _inert(column.cast(pl.String)) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
+    return _inert(column.cast(pl.String)) if isinstance(kind, pl.String | pl.Categorical | pl.Enum) else column
 
 
 def _inert(text: pl.Series) -> pl.Series:
