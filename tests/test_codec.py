@@ -102,3 +102,13 @@ def test_decimals_that_fit_no_column_are_refused(decimals):
     stream = write_table(pl.DataFrame({"a": ["text"], "narrow": pl.Series([1.5], dtype=pl.Float32)}))
     with pytest.raises(DamagedError):
         decode(encode((stream, decimals)), pl.DataFrame)
+
+
+@pytest.mark.parametrize(
+    ("odd", "size"), [(255.0, 1), (256.0, 2), (None, 1), (2.0**16, 4), (-0.0, 4), (-1.0, 4), (0.5, 4)]
+)
+def test_counts_travel_as_small_integers_and_come_back_bit_for_bit(odd, size):
+    table = pl.DataFrame({"count": [float(n % 7) for n in range(9999)] + [odd]})
+    data = encode(table)
+    assert len(data) // len(table) == size
+    assert decode(data, pl.DataFrame)["count"].to_numpy().tobytes() == table["count"].to_numpy().tobytes()

@@ -1,4 +1,4 @@
-"""Narrowing columns of measurements to float32, where rounding brings back every bit."""
+"""Narrowing columns of measurements to float32 and counts to small integers, where rounding brings back every bit."""
 
 import math
 
@@ -12,13 +12,15 @@ _FEWEST_ROWS = 500  # Below it, the bytes cost less than the trial.
 
 
 def narrowed(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Cast Float64 to Float32 wherever that loses nothing. Also return the decimals of those columns."""
+    """Cast Float64 to a narrower type wherever that loses nothing. Also return the decimals of those columns."""
     columns, decimals = table.get_columns(), {}
     for index, column in enumerate(columns):
         if column.dtype == pl.Float64 and len(column) >= _FEWEST_ROWS:
             values = column.to_numpy()
             largest = float(np.fmax.reduce(np.abs(values), initial=1e-8))
-            if largest <= 2**23:
+            if largest < 2**16 and (counts := _as_counts(column, values, largest)) is not None:
+                columns[index], decimals[column.name] = counts, 0
+            elif largest <= 2**23:
                 digits, narrow = int(math.log10(2**23 / largest)), values.astype(np.float32)
                 if np.count_nonzero(_rounded(narrow, digits) != values) == column.null_count():
                     columns[index], decimals[column.name] = _series(column, narrow), digits
@@ -28,10 +30,22 @@ def narrowed(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
 def restored(table: pl.DataFrame, decimals: dict[str, int]) -> pl.DataFrame:
     for name, digits in decimals.items():
         column = table[name]
-        if column.dtype != pl.Float32 or not 0 <= digits <= _MOST_DECIMALS:
+        if column.dtype in (pl.UInt8, pl.UInt16):
+            column = column.cast(pl.Float64)
+        elif column.dtype == pl.Float32 and 0 <= digits <= _MOST_DECIMALS:
+            column = _series(column, _rounded(column.to_numpy(), digits))
+        else:
             raise ValueError(f"the column {name!r} cannot be rounded")
-        table.replace_column(table.get_column_index(name), _series(column, _rounded(column.to_numpy(), digits)))
+        table.replace_column(table.get_column_index(name), column)
     return table
+
+
+def _as_counts(column: pl.Series, values: Floats, largest: float) -> pl.Series | None:
+    if largest > 1 and largest % 1:  # This spares most measurements the trial.
+        return None
+    if np.count_nonzero((np.rint(values) != values) | np.signbit(values)) != column.null_count():
+        return None
+    return column.cast(pl.UInt8 if largest < 2**8 else pl.UInt16)
 
 
 def _rounded(narrow: Floats32, digits: int) -> Floats:
