@@ -1,5 +1,6 @@
 """An incident's events, and their message as schemas/incident.json describes it."""
 
+import math
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import Any
@@ -40,6 +41,11 @@ class Outcome(StrEnum):
     NEW_WARM_UP = "new warm-up"
 
 
+class Cause(StrEnum):
+    WEATHER = "weather"  # Neighbours, or the station's other attributes, bear the readings out.
+    SENSOR = "sensor"  # They contradict them.
+
+
 class AttributeFault(Struct, frozen=True):
     """One attribute's part in an incident, as people are told of it."""
 
@@ -50,6 +56,10 @@ class AttributeFault(Struct, frozen=True):
     unit: str
     usual_low: float
     usual_high: float
+
+    def message(self) -> dict[str, Any]:
+        fields = asdict(self) | {"kind": self.kind.words}
+        return {name: None if isinstance(each, float) and math.isnan(each) else each for name, each in fields.items()}
 
 
 class IncidentEvent(Alert, frozen=True):
@@ -62,6 +72,7 @@ class IncidentEvent(Alert, frozen=True):
     severity: Severity
     reason: str
     outcome: Outcome | None
+    cause: Cause | None
     first_time: float
     last_time: float
     shard: int
@@ -83,13 +94,14 @@ class IncidentEvent(Alert, frozen=True):
             "severity": severity,
             "reason": self.reason,
             "outcome": self.outcome,
+            "cause": self.cause,
             "first_time": iso_time(self.first_time),
             "last_time": iso_time(self.last_time),
             "shard": self.shard,
             "first_row": self.first_row,
             "last_row": self.last_row,
             "outliers": self.outliers,
-            "attributes": [asdict(fault) | {"kind": fault.kind.words} for fault in self.attributes],
+            "attributes": [fault.message() for fault in self.attributes],
         }
 
 

@@ -11,6 +11,7 @@ from stream_detector.core.records import ENTITY, TIME
 
 NAMELESS = ""  # The entity of a record that names none.
 HOUR = 3600e6  # In microseconds.
+DAY = 24 * HOUR
 
 
 class EntityIndex:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from llvmlite import binding
+from numba.core import caching, codegen, compiler, event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -24,6 +25,12 @@ def kernel(function: _Function) -> _Function:
     return _compiled(function, fastmath=False)
 
 
+def inner_kernel(function: _Function) -> _Function:
+    """Compile a function that only kernels call, and that allocates nothing. It becomes part of each that calls it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "pipeline_class": _InnerCompiler}
+    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+
+
 def fitting_kernel(function: _Function) -> _Function:
     """Compile a function whose sums may be reordered to vectorise. Only for fits, which no batch's end can cut."""
     return _compiled(function, fastmath={"reassoc"})
@@ -35,11 +42,35 @@ def fused_kernel(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
     if function.__closure__ is None:  # A closure is compiled into the kernel that calls it, and cached there.
         with suppress(RuntimeError):  # No folder can be written, so every run compiles.
             dispatcher._cache = _Cache(function)
     return cast(_Function, dispatcher)
+
+
+class _InnerLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that is kept only to be linked into its callers.
+
+    numba would optimise it and make machine code of it, with all that it calls, and again at each level of calls.
+    """
+
+    _final_module: Any
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # It is kept from here on.
+        environments = (str(each) for each in self._final_module.global_variables if "NumbaEnv" in each.name)
+        self._final_module, self._finalized = binding.parse_assembly("\n".join(environments)), False
+
+
+class _InnerCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

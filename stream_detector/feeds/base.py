@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 from msgspec import Struct
 
+from stream_detector.alerts.faults import Stoppage
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.arrays import Bools, Floats
 from stream_detector.core.metrics.samples import Counters, Sample
@@ -52,6 +53,7 @@ class Judgement(NamedTuple):
     faults: pl.DataFrame | None  # A row for each `feature` at fault in a flagged `record`, worst first.
     usual_ranges: Callable[[], Ranges]  # A function, since few callers need them.
     details: Any = None  # Whatever more the feed's own alerter needs.
+    stoppages: Sequence[Stoppage] = ()
 
 
 class Stateful(Protocol):

@@ -5,18 +5,21 @@ import polars as pl
 
 from stream_detector.alerts.faults import Direction, FaultKind
 from stream_detector.core.arrays import Floats
-from stream_detector.core.records import Records
+from stream_detector.core.records import Records, own_name
 
 # The columns of a table of faults, for expressions.
 KIND, VALUE, LOW, HIGH, SIZE, UNIT = (pl.col(name) for name in ("kind", "value", "low", "high", "size", "unit"))
 
+_MOST_NAMED, _MORE = 3, "; and {} more"
+_NO_SEVERITY = pl.lit(-1)  # It is left to the incident.
+_UNDIRECTED = [FaultKind[name].value for name in ("STUCK", "NEVER_MOVED", "NOISE", "SHAPE", "NEW_STATE")]
 _ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
 _FINER_DECIMALS = {"value": 2, "low": 0, "high": 0, "size": 0}
 
 
 def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
     """Add each fault's `unit`, and its numbers as they are to be shown: `value_text`, `low_text` and so on."""
-    units = {attribute.name: attribute.unit for attribute in records.attributes}
+    units = {own_name(attribute.name): attribute.unit for attribute in records.attributes}
     width = faults["high"].to_numpy() - faults["low"].to_numpy()
     texts = {
         f"{name}_text": _text(rounded(faults[name].to_numpy(), width, finer)) for name, finer in _FINER_DECIMALS.items()
@@ -24,13 +27,18 @@ def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
     return faults.with_columns(unit=faults["feature"].replace_strict(units, return_dtype=pl.String), **texts).lazy()
 
 
-def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr) -> pl.DataFrame:
-    """Give each fault its `direction`, and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail"."""
+def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, severity: pl.Expr = _NO_SEVERITY) -> pl.DataFrame:
+    """Give each fault its `direction`, and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail".
+
+    Where the lead is null, so is the range.
+    """
     unit = pl.when(UNIT.is_in(["", "°"])).then(UNIT).otherwise(" " + UNIT)
-    reason = pl.format("{} {}{}, {} {} to {}{}", "feature", "value_text", unit, lead, "low_text", "high_text", tail)
+    usual = pl.format(", {} {} to {}", lead, "low_text", "high_text").fill_null("")
+    reason = pl.format("{} {}{}{}{}", "feature", "value_text", unit, usual, tail)
     direction = pl.when(SIZE > 0).then(pl.lit(Direction.UP.value)).otherwise(pl.lit(Direction.DOWN.value))
+    direction = pl.when(~KIND.is_in(_UNDIRECTED)).then(direction)
     columns = "record", "feature", "value", "low", "high", "exceedance", "kind", "unit"
-    return faults.select(*columns, direction=pl.when(KIND != FaultKind.STUCK).then(direction), reason=reason).collect()
+    return faults.select(*columns, severity=severity, direction=direction, reason=reason).collect()
 
 
 def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:
@@ -38,8 +46,14 @@ def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:
     none = pl.Series(dtype=pl.String).clear(count)
     if faults is None:
         return none
-    joined = faults.group_by("record").agg(pl.col("reason").str.join("; "))
-    return none.scatter(joined["record"], joined["reason"])
+    more = pl.when(pl.len() > _MOST_NAMED).then(pl.format(_MORE, pl.len() - _MOST_NAMED)).otherwise(pl.lit(""))
+    named = faults.group_by("record").agg(pl.col("reason").head(_MOST_NAMED).str.join("; "), more=more)
+    return none.scatter(named["record"], named["reason"] + named["more"])
+
+
+def joined(parts: list[str]) -> str:
+    """Join the reasons of an incident's faults, as `reasons` does a record's."""
+    return "; ".join(parts[:_MOST_NAMED]) + (_MORE.format(len(parts) - _MOST_NAMED) if parts[_MOST_NAMED:] else "")
 
 
 def rounded(numbers: Floats, width: Floats, finer: int = 0) -> Floats:

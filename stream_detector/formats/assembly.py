@@ -42,6 +42,7 @@ class Plan(NamedTuple):
     times: TimeColumn
     settings: ReadSettings
     units: Mapping[str, str] = {}  # By attribute, where its name does not tell.
+    carried: Collection[str] = ()  # Text columns that are no states, though their names do not tell.
 
 
 def assemble(block: LineBlock, table: pl.DataFrame, plan: Plan) -> Records:

@@ -11,15 +11,16 @@ from stream_detector.formats.assembly import METRIC, TEXT_SUFFIX, VALUE, Plan, f
 from stream_detector.formats.delimited import column_name
 from stream_detector.formats.roles import attribute, is_among, position_named
 from stream_detector.formats.sparse import Cells, spread
+from stream_detector.formats.states import with_states
 
 _OWN = " own "  # Before the name of a column that is set aside.
 
 
 def widened(records: Records, plan: Plan) -> Iterator[Records]:
-    """Give each metric a column, in which only its own rows have values. Other tables pass as they are."""
+    """Give each metric a column, in which only its own rows have values. Then any table gets its states."""
     table = records.table
     if METRIC not in table or table.is_empty():
-        yield records
+        yield with_states(records, plan)
         return
     metrics = table[METRIC].unique(maintain_order=True)
     codes = table[METRIC].replace_strict(metrics, np.arange(len(metrics))).to_numpy()
@@ -45,9 +46,8 @@ def widened(records: Records, plan: Plan) -> Iterator[Records]:
     own = [name for name in base.columns if name in distinct]
     for part in spread(base.rename({name: _OWN + name for name in own}), list(distinct), parts):
         part = reduce(_with_own_values, own, part)
-        yield Records(
-            plan.feed, part, tuple(scored[c.name] for c in part if c.name in scored and c.dtype == pl.Float64)
-        )
+        numeric = tuple(scored[c.name] for c in part if c.name in scored and c.dtype == pl.Float64)
+        yield with_states(Records(plan.feed, part, numeric), plan)
 
 
 def _metric_name(given: str, plan: Plan) -> str:

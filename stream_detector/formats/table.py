@@ -95,7 +95,7 @@ class Table:
         if not roles.entity and self._entity and settings.feed != TABLE:
             table, roles = table.with_columns(pl.lit(self._entity).alias(KEY)), roles._replace(entity=(KEY,))
         table, units = self._units(table, roles)
-        plan = Plan(roles.feed(settings), roles, self._numbers.scored, self._times, settings, units)
+        plan = Plan(roles.feed(settings), roles, self._numbers.scored, self._times, settings, units, self._unscored)
         records = assemble(block, table, plan)
         examples = (
             replace(records, table=records.table.unique(METRIC, maintain_order=True)) if roles.metric else records
@@ -149,7 +149,7 @@ class Table:
                 _refuse_second_series(batches[0])
             return
         named = [name for name in roles.entity if name != KEY]
-        used = {LINE, KEY, *roles.columns, *plan.scored}
+        used = {LINE, KEY, *roles.columns, *plan.scored, *self._attributes}
         zone = self._origin.settings.time_zone or next(filter(None, map(label_in_name, roles.time)), self._known.zone)
         parts = {
             "entity": " + ".join(named) or (self._entity_source if roles.entity else ""),

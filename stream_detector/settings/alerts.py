@@ -39,6 +39,9 @@ class AlertSettings(NetworkSettings, frozen=True):
     max_entities: Annotated[
         int, setting("Entities that a shard remembers. The longest idle gives way to a new one.", ge=1, le=10**8)
     ] = 100_000
+    memory_budget: Annotated[
+        int, setting("Megabytes for all that a shard learns of its sensors.", metavar="MB", ge=1, le=10**6)
+    ] = 1000
     rises_only: Annotated[
         tuple[str, ...],
         setting("Attribute whose drops open no incident. Repeatable.", metavar="ATTRIBUTE", changeable=True),

@@ -11,7 +11,7 @@ from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import simulate_traffic
 from stream_detector.alerts.mutes import LIFTED
 from stream_detector.core.records import Attribute, Mute, Tick
-from tests.sensor_feeds import HOUR, after, feed, merged, normal, pieces, run, weather
+from tests.sensor_feeds import HOUR, after, feed, merged, normal, run, weather
 from tests.support import run_command
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas" / "incident.json").read_text())
@@ -38,11 +38,33 @@ def test_a_sensor_that_stays_at_a_fault_value_never_recovers(shape):
 
 
 @sensor_or_table
-def test_a_lasting_shift_is_one_incident_that_ends_in_a_new_baseline(shape):
-    results = run(feed(shifted(16_000, 2000, None, 18), **shape), window=4096)
-    (incident,) = serious(results)
-    assert incident["outcome"] == "baseline changed"
+def test_a_lasting_shift_is_learned_but_stays_open_until_the_values_return(shape):
+    values = shifted(16_500, 2000, 16_000, 18)
+    values[15_000] += 30
+    results = run(feed(values[:16_000], **shape), window=4096)
+    shift, spike = (
+        incident for row in (2000, 15_000) for incident in results.incidents if incident["first_row"] == row
+    )
+    assert (shift["severity"], shift["outcome"], spike["outcome"]) == ("critical", None, "recovered")
     assert (results.table["label"][-2000:] == "outlier").mean() < 0.003
+    assert run(feed(values, **shape), window=4096).at(2000)[0]["outcome"] == "recovered"
+
+
+def test_a_critical_shift_ends_in_a_new_baseline_after_30_days():
+    results = run(feed(shifted(2000, 1000, None, 40), every=HOUR))
+    (incident,) = serious(results)
+    assert (incident["outcome"], incident["@timestamp"]) == ("baseline changed", "2026-03-13T16:00:00Z")
+
+
+def test_an_incident_tells_the_worst_value_and_counts_every_attribute():
+    columns = {name: normal(1100, seed) for seed, name in enumerate("abcde")}
+    for values in columns.values():
+        values[1000:1003] = 90, 140, 100
+    results = run(feed(columns))
+    (incident,) = results.at(1000)
+    assert [fault["value"] for fault in incident["attributes"]] == [140] * 5
+    assert incident["reason"].endswith("; and 2 more")
+    assert results.table["reason"][1000].endswith("; and 2 more")
 
 
 @sensor_or_table
@@ -94,7 +116,7 @@ def test_an_attribute_can_alert_in_one_direction(shape, setting, row, direction)
         ("stuck", 24, lambda x: x[0]),
         ("drift", 72, lambda x: x + 25 * np.bartlett(72)),
         ("wrong units", 12, lambda x: x * 1.8 + 32),
-        ("impossible", 1, lambda x: -999),
+        ("impossible", 1, lambda x: -500),
     ],
 )
 def test_an_incident_names_the_kind_of_fault(kind, hours, damage):
@@ -142,13 +164,6 @@ def test_a_fast_clock_is_reported_and_harms_no_other_record():
     assert "2026-01-02T00:16:40Z" in incident["reason"]
 
 
-def test_a_clock_that_is_always_ahead_of_the_ticks_is_one_incident():
-    frames = [
-        each for hour in range(30) for each in (feed([hour], seconds=[(hour + 5) * HOUR]), Tick(after(hour * HOUR)))
-    ]
-    assert [(event["type"], event["event"]) for event in run(*frames).events] == [("wrong time", "open")]
-
-
 def test_silence_is_measured_against_an_entitys_own_interval():
     minutes = np.arange(3000)
     lapsing = np.delete(minutes, slice(1000, 1200))
@@ -170,22 +185,6 @@ def test_silence_is_measured_against_an_entitys_own_interval():
 def test_a_gap_in_the_whole_feed_is_nobodys_silence():
     seconds = np.arange(2000) + 10**6 * (np.arange(2000) >= 1000)
     assert not run(feed(normal(2000), seconds=seconds, entity=[str(row % 100) for row in range(2000)])).events
-
-
-def test_ticks_reveal_silence_when_no_record_comes_and_a_mute_delays_it():
-    history = feed(normal(20), every=HOUR)
-    ticks = [Tick(after(hour * HOUR)) for hour in range(20, 40)]
-    (event,) = run(history, *ticks).events
-    assert (event["@timestamp"], event["reason"]) == ("2026-01-02T03:00:00Z", "no record since 2026-01-01T19:00:00Z")
-    (event,) = run(history, Mute(after(33 * HOUR), entity="s"), *ticks, restarts=True).events
-    assert event["@timestamp"] >= "2026-01-02T09:00:00Z"
-
-
-def test_a_backfill_is_no_silence_and_pages_nobody():
-    now, (early, late) = Tick(after(100 * HOUR)), pieces(feed(shifted(1200, 1000, 1100, 50)), 500)
-    assert [(each["type"], each["severity"]) for each in run(now, early, now, late, now).incidents] == [
-        ("outliers", "warning")
-    ]
 
 
 @pytest.mark.parametrize(

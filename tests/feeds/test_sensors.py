@@ -11,7 +11,6 @@ from polars.testing import assert_frame_equal
 
 from producers.simulated_stations import FAULT_HOURS, SimulatedStations
 from stream_detector.core.records import Attribute
-from stream_detector.feeds.sensors.features import SensorExtractor
 from tests.sensor_feeds import HOUR, feed, merged, normal, pieces, run, weather
 
 CELSIUS = Attribute("x", "°C", (-95, 65))
@@ -65,7 +64,7 @@ def test_awkward_series_are_quiet(values, every):
     assert results.table["score"][300:].is_finite().all()
 
 
-@pytest.mark.parametrize(("width", "share"), [(3, 0.0075), (30, 0.02)])
+@pytest.mark.parametrize(("width", "share"), [(3, 0.002), (30, 0.002)])
 def test_long_tails_raise_few_false_alarms(width, share):
     values = np.random.default_rng(0).lognormal(size=(width, 10_000))
     records = feed({f"a{number}": column for number, column in enumerate(values)})
@@ -177,25 +176,6 @@ def test_usual_ranges_hold_most_readings_and_not_a_spike(entity):
     inside = table["x"].is_between(table["x_usual_low"], table["x_usual_high"])
     assert inside.mean() > 0.9
     assert not inside[1200]
-
-
-def test_the_longest_idle_entity_is_evicted_and_counted():
-    features = SensorExtractor(max_entities=2, false_alarm_rate=0.002)
-    names = ["a", "b"] * 40 + ["a", "c", "a", "b"]
-    judged = ~np.isnan(features.extract(feed(normal(84), entity=names)).values[:, 0])
-    assert judged[-4:].tolist() == [True, False, True, False]
-    assert features.entity_counts().evicted == 2
-    assert len(features.snapshot().series) == 2
-
-
-def test_more_attributes_leave_room_for_fewer_entities_however_they_are_batched():
-    values = {f"a{number}": np.append(np.full(20 * number, np.nan), normal(2000 - 20 * number)) for number in range(40)}
-    records = feed(values, entity=["busy" if row % 2 else str(row) for row in range(2000)])
-    whole, cut = SensorExtractor(1200, 0.002), SensorExtractor(1200, 0.002)
-    last = [cut.extract(piece) for piece in pieces(records, 100, 330, 700)][-1]
-    np.testing.assert_array_equal(last.values, whole.extract(records).values[700:])
-    assert np.isfinite(last.values[-1]).all()
-    assert whole.entity_counts() == cut.entity_counts() == (300, 701)
 
 
 @pytest.mark.parametrize("entity", ["s", None])

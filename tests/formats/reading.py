@@ -23,13 +23,23 @@ class Read(NamedTuple):
     def table(self):
         return pl.concat([records.table for records in self.batches], how="diagonal_relaxed")
 
+    def attributes(self, kind):
+        return {
+            a.name: a for records in self.batches for a in records.attributes if records.table[a.name].dtype == kind
+        }
+
     @property
     def scored(self):
-        return list(dict.fromkeys(each.name for records in self.batches for each in records.attributes))
+        """The attributes that are numbers."""
+        return list(self.attributes(pl.Float64))
+
+    @property
+    def states(self):
+        return list(self.attributes(pl.String))
 
     @property
     def units(self):
-        return {each.name: each.unit for records in self.batches for each in records.attributes}
+        return {name: each.unit for name, each in self.attributes(pl.Float64).items()}
 
     @property
     def series(self):

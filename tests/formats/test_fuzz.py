@@ -34,7 +34,8 @@ def assert_valid(records):
     assert table.schema.get("entity", pl.String) == pl.String
     assert table.schema.get("time", TIME_TYPE) == TIME_TYPE
     for each in records.attributes:
-        assert table[each.name].is_finite().all()
+        column = table[each.name]
+        assert records.feed == "sensors" if column.dtype == pl.String else column.is_finite().all()
 
 
 @pytest.mark.parametrize("kind", ["text", "JSON", "Parquet"])

@@ -8,22 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.core.migrations import from_1_flows, from_1_sources
+from stream_detector.core.migrations import from_1_flows, from_1_sensors, from_1_sources
 
 Plain = dict[str, Any]
 
 # The columns of the anonymous arrays, in their stored order, under the names that they now have.
-_SERIES_NUMBERS = (
-    "readings moves tiny_moves time interval value anchor anchor_time anchor_cycle trend quick_mean error recent_error "
-    "level level_age spread above below drift away set_aside excursions offset offset_age run usual_run usual_rest "
-    "least greatest"
-)
-_SERIES_ARRAYS = [("tails", "f8", 2), ("cycle", "f8", 4), ("weights", "f8", 3), ("peers", "f8", 10)]
-_SERIES = np.dtype([*((name, "f8") for name in _SERIES_NUMBERS.split()), *_SERIES_ARRAYS])
 _LIVENESS_NUMBERS = "time intervals interval longest row fresh heard noticed orderly_needed"
 _LIVENESS = np.dtype([(name, "f8") for name in _LIVENESS_NUMBERS.split()])
 _CLOCK = np.dtype([("tick", "f8"), ("rows", "i8"), ("due", "i8"), ("entities", "i8"), ("recent", "f8", 15)])
-_FINDINGS = np.dtype([(name, "f8") for name in ("z_score", "low", "high", "size", "kind")])
 _FAULT_KINDS = {"jump": 0, "offset": 1, "drift": 2, "stuck": 3, "impossible": 4, "wrong units": 5}
 _FAULT_KINDS |= {"out of range": 8, "relation": 9, "combination": 10}
 
@@ -76,10 +68,7 @@ def _context(frame: Plain) -> None:
         _rename(block, screening="view_scores")
         _rename(block["view_scores"], strain="exceedance")
     if (evidence := frame["evidence"]) and (findings := evidence["findings"]):
-        columns = [_array(findings[name]) for name in ("strangeness", "low", "high", "size", "kind")]
-        columns[-1] = np.nan_to_num(columns[-1])
-        found = np.stack(columns, axis=-1).view(_FINDINGS)[..., 0]
-        frame["evidence"] = {"names": findings["names"], "found": found, "decided": evidence["decided"]}
+        frame["evidence"] = from_1_sensors.findings(findings, evidence["decided"])
     elif evidence:
         values = _array(evidence["values"]).clip(-(2**15), 2**15).astype(np.float16)
         frame["evidence"] = {"names": evidence["names"], "values": values}
@@ -93,8 +82,8 @@ def _detector(state: Plain) -> None:
 def _ingest(state: Plain) -> None:
     _detector(state)
     traffic, flows, sensors = (state.pop(name) for name in ("traffic", "flows", "sensors"))
-    sensors["series"] = _named(sensors.pop("tracks"), _SERIES)
-    state["extractor"] = {"sensors": sensors, "flows": from_1_flows.extractor(traffic, flows)}.get(state["feed"])
+    extractors = {"sensors": from_1_sensors.state(sensors), "flows": from_1_flows.extractor(traffic, flows)}
+    state["extractor"] = extractors.get(state["feed"])
 
 
 def _reducer(state: Plain) -> None:

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from stream_detector.alerts.incident import AttributeFault, Event, IncidentEvent, IncidentType, Severity
@@ -43,10 +44,9 @@ class IncidentMetrics(FeedMetrics):
 
     def gauges(self, states: Mapping[int, TrackerState]) -> Iterator[Sample]:
         for shard, state in states.items():
-            for type_, incidents in state.open.items():
-                counts = Counter(incident.severity for incident in incidents.values())
-                for severity in Severity:
-                    yield catalogue.OPEN_INCIDENTS.sample(counts[severity], shard, type_, severity.name.lower())
+            counts = Counter((incident.type, incident.severity) for incident in state.incidents())
+            for type_, severity in product(IncidentType, Severity):
+                yield catalogue.OPEN_INCIDENTS.sample(counts[type_, severity], shard, type_, severity.name.lower())
         series: dict[_IncidentLabels, list[Sample]] = {}
         for level, event in self._listed(states):
             faults: list[AttributeFault | None] = [*event.attributes] or [None]
@@ -60,7 +60,7 @@ class IncidentMetrics(FeedMetrics):
 
     def _listed(self, states: Mapping[int, TrackerState]) -> Iterator[tuple[int, IncidentEvent]]:
         """Yield the gravest open incidents and then the latest closed ones, each with its level."""
-        unsettled = (each for state in states.values() for by_slot in state.open.values() for each in by_slot.values())
+        unsettled = (each for state in states.values() for each in state.incidents())
         for incident in heapq.nlargest(_MOST_OPEN, unsettled, key=lambda each: (each.severity, each.last_row)):
             yield incident.severity + 1, incident.event(Event.UPDATE, 0, math.nan, None)
         yield from ((_CLOSED, event) for event in self._closed if event.shard in states)

@@ -40,7 +40,7 @@ def station_label(entity: str | None) -> str:
 
 
 class StationSeries:
-    """Keeps series for a limited number of stations. One in trouble reindices one that is well."""
+    """Keeps series for a limited number of stations. One in trouble takes the place of one that is well."""
 
     def __init__(self) -> None:
         self._limit = CardinalityLimit[str](MOST_STATIONS, _TURNOVER)
@@ -85,10 +85,9 @@ class StationSeries:
     def _list_troubled(self, trackers: Mapping[int, TrackerState]) -> dict[str, int]:
         """Give the state of each station with an open incident. For a shard that is new here, list the others too."""
         found = [
-            (_SILENT if name == IncidentType.SILENCE else incident.severity + 1, shard, incident.entity)
+            (_SILENT if incident.type == IncidentType.SILENCE else incident.severity + 1, shard, incident.entity)
             for shard, tracker in trackers.items()
-            for name, incidents in tracker.open.items()
-            for incident in incidents.values()
+            for incident in tracker.incidents()
         ]
         troubles: dict[str, int] = {}
         for state, shard, entity in sorted(found, reverse=True)[:MOST_STATIONS]:

@@ -4,51 +4,85 @@ import functools
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from stream_detector.alerts.faults import Direction, FaultKind
+from stream_detector.alerts.faults import Direction, FaultKind, Stoppage
 from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity, iso_time
 from stream_detector.alerts.mutes import Mutes, Subject
 from stream_detector.core.arrays import Ints, Structured
-from stream_detector.core.entities import HOUR, EntityIndex, entities, microseconds
+from stream_detector.core.entities import NAMELESS, EntityIndex, entities, microseconds
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Judgement
-from stream_detector.feeds.incidents.incident import Fault, Incident
-from stream_detector.feeds.incidents.liveness import CLOCK, LIVENESS, Change, Notice, hear, take_tick
+from stream_detector.feeds.incidents.fault import Fault
+from stream_detector.feeds.incidents.incident import Incident, ValueOf
+from stream_detector.feeds.incidents.liveness import (
+    CLOCK,
+    LIVENESS,
+    WHOLE_FEED,
+    Age,
+    Arrivals,
+    Change,
+    Notice,
+    Watch,
+    hear,
+    take_tick,
+)
 from stream_detector.fnrof.approximations import Label
 from stream_detector.settings.alerts import AlertSettings
 
-_HISTORY = 12 * HOUR  # An outlier this long before the last tick comes from a backfill, and pages nobody.
 _LONG_SILENCE = 4.0  # Times the allowed one.
-_FAULT_COLUMNS = "record", "exceedance", "feature", "value", "low", "high", "kind", "unit", "direction", "reason"
+_LONG_STOPPAGE = 16.0  # The same for an attribute, while the entity's others go on.
+_MOST_DISPLACED = 4  # Of one entity. Beyond that, the oldest ends.
+_FAULT_COLUMNS = "record", "severity", "feature", "value", "low", "high", "kind", "unit", "direction", "reason"
+
+Events = Iterator[IncidentEvent]
+_News = TypeVar("_News", Notice, Stoppage)
 
 
 class TrackerState(Struct):
     slots: list[tuple[str, int]] = field(default_factory=list)
     liveness: Structured = field(default_factory=lambda: LIVENESS.new(0))
+    feed: Structured = field(default_factory=lambda: LIVENESS.new(1))
     clock: Structured = field(default_factory=lambda: CLOCK.new(1))
     next_row: int = 0
-    open: dict[IncidentType, dict[int, Incident]] = field(default_factory=dict)  # By slot.
+    # The open incidents, by slot:
+    open: dict[IncidentType, dict[int, Incident]] = field(default_factory=dict)
+    stopped: dict[int, Incident] = field(default_factory=dict)  # Silences of attributes.
+    displaced: dict[int, list[Incident]] = field(default_factory=dict)  # Critical ones whose new level was learned.
 
     def __post_init__(self) -> None:
-        self.liveness, self.clock = LIVENESS.adopt(self.liveness), CLOCK.adopt(self.clock)
-        self.open = {type_: self.open.get(type_, {}) for type_ in IncidentType}
+        self.liveness, self.feed = LIVENESS.adopt(self.liveness), LIVENESS.adopt(self.feed)
+        self.clock, self.open = CLOCK.adopt(self.clock), {type_: self.open.get(type_, {}) for type_ in IncidentType}
+
+    def incidents(self) -> Iterator[Incident]:
+        """Yield all that are open."""
+        for by_slot in (*self.open.values(), self.stopped):
+            yield from by_slot.values()
+        for incidents in self.displaced.values():
+            yield from incidents
 
 
 class _Found(NamedTuple):
-    exceedance: float
+    severity: Severity | None
     fault: Fault
 
 
+class _Record(NamedTuple):
+    slot: int
+    row: int
+    time: float
+    ceiling: Severity
+
+
 class IncidentTracker(Alerter):
-    """Keeps at most one open incident of each type for an entity. A feed with no entities is one entity."""
+    """Keeps at most one incident of each type that an entity's records can join. A plain table is one entity."""
 
     state_type = TrackerState
 
@@ -60,41 +94,46 @@ class IncidentTracker(Alerter):
         if math.isfinite(mutes.clock):
             self._state.clock["tick"] = mutes.clock
 
-    def process(self, first_row: int, judgement: Judgement) -> Iterator[IncidentEvent]:
+    def process(self, first_row: int, judgement: Judgement) -> Events:
         records, labels, state = judgement.records, judgement.verdicts.label, self._state
-        table = records.table
+        table, outlying = records.table, self._outlying
         slots, first = self._entities.admit(table)
         state.liveness, state.next_row = self._entities.with_room(state.liveness), first_row + len(table)
-        times, notices = microseconds(table), defaultdict(list)
-        for notice in hear(state.liveness, state.clock, slots, first, times):
-            notices[notice.record].append(notice)
+        times, ages = microseconds(table), np.empty(len(table), np.int64)
+        notices = _by_record(hear(self._watch(), Arrivals(slots, first, times, records.live), ages))
         newcomers = dict(zip(np.flatnonzero(first).tolist(), entities(table).filter(first), strict=True))
-        outliers = _outliers(labels, judgement.faults)
-        unsettled = state.open[IncidentType.OUTLIERS]
-        attributes = {attribute.name for attribute in records.attributes}
-        column = functools.cache(lambda name: table[name].to_numpy() if name in attributes else times * math.nan)
+        outliers, stoppages = _outliers(labels, judgement.faults), _by_record(judgement.stoppages)
+        numeric = {each.name for each in records.attributes if table.schema[each.name] != pl.String}
+        column = functools.cache(lambda name: table[name].to_numpy() if name in numeric else times * math.nan)
 
         def value_of(name: str) -> float:
-            return float(column(name)[record])
+            return float(column(name).item(index))
 
-        for record in _records_to_visit(slots, {*notices, *newcomers, *outliers}, unsettled):
-            row, slot, time, label = first_row + record, slots.item(record), times.item(record), labels.item(record)
-            if record in newcomers:
-                yield from self._replace_entity(slot, newcomers[record], time)
-            for notice in notices.get(record, ()):
-                yield from self._take_notice(notice, row)
-            if record in outliers:
-                yield from self._take_outlier(slot, row, time, outliers[record])
-            elif slot in unsettled and (outcome := unsettled[slot].outcome(label == Label.NORMAL, value_of)):
-                yield self._event(unsettled.pop(slot), Event.CLOSE, time, outcome)
+        for index in _records_to_visit(slots, {*notices, *newcomers, *outliers, *stoppages}, self._unsettled):
+            age, slot = ages.item(index), slots.item(index)
+            ceiling = Severity.WARNING if age else Severity.CRITICAL
+            record = _Record(slot, first_row + index, times.item(index), ceiling)
+            if index in newcomers:
+                yield from self._replace_entity(record, newcomers[index])
+            for notice in notices.get(index, ()):
+                yield from self._take_notice(notice, record.row, ceiling)
+            if age == Age.BACKFILL:
+                continue
+            if index in stoppages:
+                yield from self._take_stoppages(record, stoppages[index])
+            if slot in state.displaced:
+                yield from self._follow_displaced(record, value_of)
+            if index in outliers:
+                yield from self._take_outlier(record, outliers[index])
+            elif slot in outlying and (outcome := outlying[slot].outcome(labels.item(index) == Label.NORMAL, value_of)):
+                yield from self._end_outliers(record, outcome)
 
-    def tick(self, now: datetime) -> Iterator[IncidentEvent]:
-        for notice in take_tick(self._state.liveness, self._state.clock, now.timestamp() * 1e6):
-            yield from self._take_notice(notice, self._state.next_row)
+    def tick(self, now: datetime) -> Events:
+        for notice in take_tick(self._watch(), now.timestamp() * 1e6):
+            yield from self._take_notice(notice, self._state.next_row, Severity.CRITICAL)
 
-    def open_alerts(self) -> Iterator[IncidentEvent]:
-        for incidents in self._state.open.values():
-            yield from (self._event(incident, Event.UPDATE, incident.last_time) for incident in incidents.values())
+    def open_alerts(self) -> Events:
+        return (self._event(incident, Event.UPDATE, incident.last_time) for incident in self._state.incidents())
 
     def snapshot(self) -> TrackerState:
         self._state.slots = list(self._entities.slots.items())
@@ -104,28 +143,88 @@ class IncidentTracker(Alerter):
     def restore(self, state: TrackerState) -> None:
         self._state, self._entities = state, EntityIndex(self._capacity, state.slots)
         self._names = {slot: name for name, slot in state.slots}
+        self._outlying = state.open[IncidentType.OUTLIERS]
+        self._unsettled = {*self._outlying, *state.displaced}  # The slots whose every record is to be looked at.
 
-    def _replace_entity(self, slot: int, name: str, time: float) -> Iterator[IncidentEvent]:
-        for incidents in self._state.open.values():
-            if incident := incidents.pop(slot, None):
-                yield self._event(incident, Event.CLOSE, time, Outcome.EVICTED)
+    def _watch(self) -> Watch:
+        return Watch(self._state.liveness, self._state.feed, self._state.clock)
+
+    def _replace_entity(self, record: _Record, name: str) -> Events:
+        state, slot = self._state, record.slot
+        ended = [by_slot.pop(slot, None) for by_slot in (*state.open.values(), state.stopped)]
+        for incident in filter(None, [*ended, *state.displaced.pop(slot, ())]):
+            yield self._event(incident, Event.CLOSE, record.time, Outcome.EVICTED)
+        self._unsettled.discard(slot)
         self._names[slot] = name
 
-    def _take_outlier(self, slot: int, row: int, time: float, found: list[_Found]) -> Iterator[IncidentEvent]:
+    def _take_outlier(self, record: _Record, found: list[_Found]) -> Events:
+        slot, row, time, ceiling = record
         found = [
             each
             for each in found
             if (each.fault.attribute.casefold(), each.fault.direction) not in self._harmless
             and not self._muted(slot, each.fault.attribute, time)
         ]
-        if found:
-            known = self._state.open[IncidentType.OUTLIERS].get(slot)
-            incident = known or self._open(IncidentType.OUTLIERS, slot, row, time)
-            ceiling = Severity.WARNING if time < self._state.clock["tick"][0] - _HISTORY else Severity.CRITICAL
-            if incident.add(row, time, [each.fault for each in found], found[0].exceedance, ceiling):
-                yield self._event(incident, Event.UPDATE if known else Event.OPEN, time)
+        if not found:
+            return
+        if slot in self._outlying and self._outlying[slot].is_quiet():
+            yield from self._end_outliers(record, Outcome.BASELINE_CHANGED)
+        known = self._outlying.get(slot)
+        incident = self._outlying[slot] = known or self._open(IncidentType.OUTLIERS, slot, row, time)
+        self._unsettled.add(slot)
+        severity = max((each.severity for each in found if each.severity is not None), default=None)
+        if incident.add(row, time, [each.fault for each in found], severity, ceiling):
+            yield self._event(incident, Event.UPDATE if known else Event.OPEN, time)
 
-    def _take_notice(self, notice: Notice, row: int) -> Iterator[IncidentEvent]:
+    def _end_outliers(self, record: _Record, outcome: Outcome) -> Events:
+        """Close an entity's incident of outliers. Learning a new level ends no critical one, which is set aside."""
+        ended = [self._outlying.pop(record.slot)]
+        if outcome == Outcome.BASELINE_CHANGED and ended[0].severity == Severity.CRITICAL:
+            displaced = self._state.displaced.get(record.slot, []) + ended
+            ended, self._state.displaced[record.slot] = displaced[:-_MOST_DISPLACED], displaced[-_MOST_DISPLACED:]
+        elif record.slot not in self._state.displaced:
+            self._unsettled.discard(record.slot)
+        return (self._event(incident, Event.CLOSE, record.time, outcome) for incident in ended)
+
+    def _follow_displaced(self, record: _Record, value_of: ValueOf) -> Events:
+        displaced = self._state.displaced[record.slot]
+        for incident in displaced.copy():
+            recovered = incident.outcome(False, value_of) == Outcome.RECOVERED
+            if recovered or incident.has_expired(record.time):
+                displaced.remove(incident)
+                outcome = Outcome.RECOVERED if recovered else Outcome.BASELINE_CHANGED
+                yield self._event(incident, Event.CLOSE, record.time, outcome)
+        if not displaced:
+            del self._state.displaced[record.slot]
+            if record.slot not in self._outlying:
+                self._unsettled.discard(record.slot)
+
+    def _take_stoppages(self, record: _Record, stoppages: list[Stoppage]) -> Events:
+        slot, row, time, ceiling = record
+        incident = known = self._state.stopped.get(slot)
+        before = (len(known.faults), known.severity) if known else None
+        for stoppage in stoppages:
+            if not stoppage.overdue:
+                if incident and (fault := incident.faults.get(stoppage.attribute or "")):
+                    fault.returned = True
+            elif not self._muted(slot, stoppage.attribute, time):
+                since = time if math.isnan(stoppage.last_time) else stoppage.last_time
+                incident = self._state.stopped[slot] = incident or self._open(IncidentType.SILENCE, slot, row, since)
+                long = stoppage.overdue >= (_LONG_SILENCE if stoppage.empty else _LONG_STOPPAGE)
+                incident.severity = max(incident.severity, ceiling if long else Severity.WARNING)
+                if stoppage.attribute is None:
+                    incident.summary = "its records have had no values from the start"
+                else:
+                    incident.faults[stoppage.attribute] = _stopped(stoppage.attribute, stoppage)
+        if not incident:
+            return
+        incident.last_row, incident.last_time = row, time
+        if not any(each.overdue for each in stoppages) and all(each.returned for each in incident.faults.values()):
+            yield self._event(self._state.stopped.pop(slot), Event.CLOSE, time, Outcome.RECOVERED)
+        elif before != (len(incident.faults), incident.severity):
+            yield self._event(incident, Event.UPDATE if known else Event.OPEN, time)
+
+    def _take_notice(self, notice: Notice, row: int, ceiling: Severity) -> Events:
         _, slot, change, last, now, overdue = notice
         type_ = IncidentType.SILENCE if change in (Change.SILENT, Change.HEARD) else IncidentType.WRONG_TIME
         now = max(now, last) if change == Change.SILENT else now  # The feed's clock may since have gone back.
@@ -135,9 +234,9 @@ class IncidentTracker(Alerter):
                 known.last_row, known.last_time = row, now
                 yield self._event(self._state.open[type_].pop(slot), Event.CLOSE, now, Outcome.RECOVERED)
             return
-        severity = Severity.CRITICAL if overdue >= _LONG_SILENCE else Severity.WARNING
+        severity = ceiling if overdue >= _LONG_SILENCE else Severity.WARNING
         if (not known or severity > known.severity) and not self._muted(slot, None, now):
-            incident = known or self._open(type_, slot, row, last)
+            incident = self._state.open[type_][slot] = known or self._open(type_, slot, row, last)
             incident.severity, incident.last_row, incident.last_time = severity, row, now
             words = "its time {} is far ahead of {}, which came after it"
             incident.summary = ("no record since {}" if change == Change.SILENT else words).format(
@@ -146,17 +245,29 @@ class IncidentTracker(Alerter):
             yield self._event(incident, Event.UPDATE if known else Event.OPEN, now)
 
     def _open(self, type_: IncidentType, slot: int, row: int, time: float) -> Incident:
-        entity = self._names[slot]
+        entity = self._name(slot)
         seed = f"{self._task.shard} {self._task.epoch} {row} {time} {type_} {entity}"
         digest = hashlib.blake2b(seed.encode(), digest_size=8).hexdigest()
-        incident = self._state.open[type_][slot] = Incident(digest, entity, type_, row, time, row, time)
-        return incident
+        return Incident(digest, entity, type_, row, time, row, time)
+
+    def _name(self, slot: int) -> str:
+        """Name an entity. A whole feed has no name, unless it has only one entity."""
+        if slot == WHOLE_FEED:
+            return self._names[0] if len(self._names) == 1 else NAMELESS
+        return self._names[slot]
 
     def _muted(self, slot: int, attribute: str | None, time: float) -> bool:
-        return bool(self._mutes) and self._mutes.cover(Subject(self._names[slot], attribute), time)
+        return bool(self._mutes) and self._mutes.cover(Subject(self._name(slot), attribute), time)
 
     def _event(self, incident: Incident, event: Event, time: float, outcome: Outcome | None = None) -> IncidentEvent:
         return incident.event(event, self._task.shard, time, outcome)
+
+
+def _by_record(items: Iterable[_News]) -> dict[int, list[_News]]:
+    grouped = defaultdict(list)
+    for item in items:
+        grouped[item.record].append(item)
+    return grouped
 
 
 def _records_to_visit(slots: Ints, eventful: set[int], unsettled: Collection[int]) -> Iterator[int]:
@@ -176,10 +287,18 @@ def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[_Foun
     """Give each outlier's worst fault, and any other that would have made it one."""
     outliers: dict[int, list[_Found]] = {}
     if faults is not None:
-        rows = faults.filter(labels[faults["record"].to_numpy()] == Label.OUTLIER)[_FAULT_COLUMNS].rows()
-        for record, exceedance, attribute, value, low, high, kind, unit, direction, reason in rows:
+        rows = faults.filter(labels[faults["record"].to_numpy()] == Label.OUTLIER)[*_FAULT_COLUMNS, "exceedance"].rows()
+        for record, severity, attribute, value, low, high, kind, unit, direction, reason, exceedance in rows:
             if exceedance >= 1 or record not in outliers:
                 direction = direction and Direction(direction)
-                fault = Fault(attribute, value, low, high, FaultKind(kind), unit, direction, reason)
-                outliers.setdefault(record, []).append(_Found(exceedance, fault))
+                fault = Fault(attribute, value, low, high, FaultKind(kind), unit, direction, reason, exceedance)
+                outliers.setdefault(record, []).append(_Found(None if severity < 0 else Severity(severity), fault))
     return outliers
+
+
+def _stopped(attribute: str, stoppage: Stoppage) -> Fault:
+    coded = not math.isnan(stoppage.code)
+    words = f"{attribute} has sent the error code {stoppage.code:g}" if coded else f"{attribute} has had no value"
+    since = f" since {time}" if (time := iso_time(stoppage.last_time)) else ""
+    kind = FaultKind.ERROR_CODE if coded else FaultKind.MISSING
+    return Fault(attribute, stoppage.code, math.nan, math.nan, kind, "", None, words + since)

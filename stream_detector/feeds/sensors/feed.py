@@ -2,21 +2,21 @@
 
 import functools
 
-import numpy as np
 import polars as pl
 
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.entities import entities
 from stream_detector.core.records import ENTITY, Records
 from stream_detector.core.stage import Task
-from stream_detector.feeds.base import Alerter, Extractor, Feed, Judgement, Ranges
+from stream_detector.feeds.base import Alerter, Extractor, Feed, Judgement
 from stream_detector.feeds.incidents.tracker import IncidentTracker
 from stream_detector.feeds.presentation import FeatureAxis, Presentation
 from stream_detector.feeds.reasons import reasons
 from stream_detector.feeds.sensors.features import SensorExtractor
+from stream_detector.feeds.sensors.findings import Findings
 from stream_detector.feeds.sensors.metrics import SensorMetrics
 from stream_detector.feeds.sensors.reasons import explain
-from stream_detector.feeds.sensors.verdicts import Findings, combined_verdicts, sensor_faults
+from stream_detector.feeds.sensors.verdicts import combined_verdicts, sensor_faults
 from stream_detector.fnrof.batch import ScoredBatch
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -25,6 +25,7 @@ from stream_detector.settings.detector import DetectorSettings
 class SensorFeed(Feed):
     contents = "records that name a sensor"
     evidence_type = Findings
+    scores_text = True
     metrics = SensorMetrics
     presentation = Presentation(
         draws_scores=False,  # A sensor's fault always shows in one of its readings.
@@ -36,20 +37,16 @@ class SensorFeed(Feed):
     )
 
     def extractor(self, detector: DetectorSettings, alerts: AlertSettings) -> Extractor:
-        return SensorExtractor(alerts.max_entities, detector.false_alarm_rate)
+        return SensorExtractor(alerts.max_entities, alerts.memory_budget * 10**6, detector.false_alarm_rate)
 
     def judge(self, records: Records, evidence: Findings, scored: ScoredBatch) -> Judgement:
-        rate = scored.settings.false_alarm_rate
-        verdicts, faults = combined_verdicts(scored.merged, evidence, rate), None
+        verdicts, faults = combined_verdicts(scored, evidence), None
         if (flagged := verdicts.flagged).any():
-            faults = explain(records, sensor_faults(records, evidence, flagged, rate))
-
-        @functools.cache
-        def usual_ranges() -> Ranges:
-            ends = np.stack([evidence.found["low"], evidence.found["high"]], axis=1)
-            return dict(zip(evidence.names, ends, strict=True))
-
-        return Judgement(records, verdicts, reasons(len(records), faults), faults, usual_ranges)
+            faults = explain(records, sensor_faults(records, evidence, flagged, scored.settings.false_alarm_rate))
+        usual_ranges = functools.cache(functools.partial(evidence.usual_ranges, records))
+        return Judgement(
+            records, verdicts, reasons(len(records), faults), faults, usual_ranges, None, evidence.stoppages
+        )
 
     def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter:
         return IncidentTracker(task, settings, mutes)
@@ -58,8 +55,7 @@ class SensorFeed(Feed):
         return entities(records.table) if ENTITY in records.table else None
 
     def fits(self, records: Records, evidence: Findings) -> bool:
-        shapes = evidence.found.shape, evidence.decided.shape
-        return shapes == ((len(evidence.names), len(records)), (len(records),))
+        return evidence.describes(records)
 
     def feature_axis(self, name: str, unit: str | None) -> FeatureAxis:
         return FeatureAxis("how strange for its entity", from_zero=True)

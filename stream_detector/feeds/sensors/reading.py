@@ -1,4 +1,4 @@
-"""The fields of a reading while it is scored, and of what is found about it."""
+"""The fields of a reading while it is scored."""
 
 import math
 
@@ -6,18 +6,29 @@ import numpy as np
 
 from stream_detector.core.state import Fields
 from stream_detector.feeds.sensors.model.forecast import INPUTS
+from stream_detector.feeds.sensors.model.level import HARMONICS
+from stream_detector.feeds.sensors.views import Family
 
 READING = Fields(
+    # From the record.
+    series=0,
+    place=0,  # Among the batch's values, record after record, or -1 if this one has none for the series.
+    cell=0,  # The same, column after column.
+    column=0,
     present=np.False_,
     value=0.0,
     time=0.0,
     circular=np.False_,
+    celsius=np.False_,
+    moving_share=0.0,  # Of the other sensors of its attribute.
     # From the level.
+    phase=(0.0,) * HARMONICS,
     cycle=0.0,  # The daily cycle's part in the value.
     deviation=0.0,  # The distance from the level,
     spread=0.0,  # the size that is usual for it,
     anomaly=0.0,  # and their ratio.
     youth=0.0,  # The readings that it takes to know the spread, over those that there have been.
+    returned=np.False_,  # To the level before an adopted one.
     resumed=np.False_,  # After a long gap.
     # From the forecast.
     steps=0.0,  # Usual intervals since the anchor,
@@ -32,14 +43,34 @@ READING = Fields(
     peer_anomaly=0.0,
     unexplained=0.0,  # The part of the anomaly that they do not explain,
     unexplained_z=0.0,  # and its size in usual amounts.
+    partner=0,  # The column of the one that predicts it, or -1,
+    partner_residual=0.0,  # and that prediction's error.
+    partner_jumped=np.False_,
+    # For the views.
+    viewed=np.False_,  # Whether it has these.
+    signal=0.0,  # The value, or a counter's rise, on the series' own scale,
+    origin=0.0,  # and the value that a signal of 0 stands for.
+    resolution=0.0,  # On that scale.
+    ends_block=np.False_,
+    takes_peaks=np.False_,  # At the end of a block, unless a fault is going on.
     # From the checks.
     set_aside=np.False_,  # Whether the model is not to learn it.
-)
-
-FINDING = Fields(
-    z_score=math.nan,  # The greatest of any check. NaN where there is no value, or too little history.
-    low=math.nan,  # The usual range.
+    aftermath=np.False_,  # Whether views of a stretch of readings will be high for a cause that is dealt with.
+    z_score=math.nan,  # The greatest of the checks that blame this very reading.
+    kind=np.uint8(0),  # The `FaultKind` that it is nearest to,
+    size=0.0,  # a number for its reason,
+    low=math.nan,  # and the usual range.
     high=math.nan,
-    size=math.nan,  # A jump, a distance from the level or the length of a run.
-    kind=np.uint8(0),  # The `FaultKind` that the reading is nearest to.
+    families=(0.0,) * len(Family),
+    score=0.0,
+    prompt_score=0.0,  # The part of it that is still to be added, from views that answer at once.
+    evidence=0.0,
+    urgency=0.0,  # 1 or more is an alarm.
+    ceiling=np.uint8(0),  # The highest `Severity` that it may have.
+    severity=np.uint8(0),
+    lead=0.0,  # Of the views of a stretch, the one that is farthest beyond its usual peak,
+    lead_kind=np.uint8(0),
+    lead_size=0.0,
+    far_low=0.0,  # and the range of the series' values.
+    far_high=0.0,
 )

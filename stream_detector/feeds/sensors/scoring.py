@@ -1,102 +1,247 @@
-"""Takes each record through the model and the checks: compares all its readings, then scores and learns each."""
+"""The loop over a batch: finds each record's series, has its readings judged, and writes down what was found."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.alerts.faults import FaultKind
-from stream_detector.core.arrays import Bools, Floats, Ints, Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.arrays import Floats, Ints, Row, Structured
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.state import Fields
-from stream_detector.feeds.sensors.checks import CHECKS
-from stream_detector.feeds.sensors.checks.base import in_turn
-from stream_detector.feeds.sensors.model import basics, forecast, level, peers
-from stream_detector.feeds.sensors.model.basics import GREATEST_Z, WARM_UP
-from stream_detector.feeds.sensors.model.level import Phase
+from stream_detector.feeds.sensors import absence, judging, membership, urgency
+from stream_detector.feeds.sensors.absence import Absence
+from stream_detector.feeds.sensors.cells import ByRecord
+from stream_detector.feeds.sensors.checks import motionless
+from stream_detector.feeds.sensors.judging import PATTERNS, SHAPES, TEXTS, WINDOWS
+from stream_detector.feeds.sensors.membership import Tables
+from stream_detector.feeds.sensors.model import forecast, level
+from stream_detector.feeds.sensors.model.basics import USUAL, WARM_UP
 
-_PARTS = basics.STATE, forecast.STATE, level.STATE, peers.STATE, *(check.state for check in CHECKS)
-SERIES = Fields(**{name: default for part in _PARTS for name, default in part.items()})
-LIMITS = Fields(least=0.0, greatest=0.0, circular=np.False_)
+MOST_SERIES = 2048  # Of one entity.
+MOST_NOTICES = 2 * MOST_SERIES + 1  # Of one record.
+FIRST_CODE = -1.0  # In place of `overdue`: an attribute's first error code.
 
-_NEW_SERIES = SERIES.initial
-_run_checks = in_turn([check.score for check in CHECKS])
+NOTICE = Fields(record=0, attribute=0, overdue=0.0, last_time=0.0, code=0.0)  # As in `Stoppage`.
+PROGRESS = Fields(record=0, faults=0, notices=0, blocks=0)
 
 
 class Batch(NamedTuple):
     """Records as the kernel takes them."""
 
-    slots: Ints  # Of their entities,
-    first: Bools  # and whether each is its entity's first there.
+    slots: Ints  # Of their entities.
     times: Floats
-    values: Floats  # By attribute and record.
-    limits: Structured  # By attribute.
+    values: Floats  # By cell.
+    order: ByRecord
+    columns: Structured
+    strictness: float
+
+
+class Results(NamedTuple):
+    """What the kernel fills in."""
+
+    summaries: Structured  # By record,
+    features: Floats  # as are these: the greatest z-score of each family of views, or -1.
+    lows: Floats  # By cell.
+    highs: Floats
+    faults: Structured
+    notices: Structured
+    progress: Structured  # One row.
+    unscored: Ints  # By column: the values that found no room.
 
 
 @kernel
-def score_batch(entities: Structured, batch: Batch, readings: Structured, findings: Structured) -> None:
-    """Fill in the findings, by attribute and record, wherever there is a value and enough history.
+def score_batch(tables: Tables, batch: Batch, readings: Structured, results: Results) -> None:
+    """Judge and learn records from `progress.record` on. `readings` is room to work in, one for each of an entity's.
 
-    `entities` has a series for each slot and attribute. `readings` is room to work in, one for each attribute.
+    It stops early, at a record that might need more room for notices, or for `progress.blocks` more rows in a pool.
     """
-    slots, first, times, values, limits = batch
-    for record in range(len(slots)):
-        entity, phase = entities[slots[record]], level.phase_of(times[record])
-        for attribute in range(len(readings)):
-            reading, limit, value = readings[attribute], limits[attribute], values[attribute, record]
-            reading.present, reading.circular = False, limit.circular
-            reading.value, reading.time = value, times[record]
-            if first[record]:
-                entity[attribute].readings = 0
-            if value < limit.least or value > limit.greatest:
-                _report_impossible(findings[attribute, record], value, limit)
-            elif math.isnan(value):
-                continue
-            elif entity[attribute].readings:
-                _compare(entity[attribute], reading, phase)
-            else:
-                entity[attribute] = _NEW_SERIES[0]
-                _begin(entity[attribute], reading)
-        for attribute in range(len(readings)):
-            if readings[attribute].present:
-                _score_learn(entity[attribute], readings, attribute, phase, findings[attribute, record])
+    progress, entities, pool = results.progress[0], tables.entities, tables.pools.series
+    for record in range(progress.record, len(batch.slots)):
+        slot, time, progress.record = batch.slots[record], batch.times[record], record
+        entity = entities[slot]
+        interval = pool[entity.first].interval
+        stray = entity.alive and membership.strays(entity, interval, time)
+        progress.blocks = batch.order.starts[record + 1] - batch.order.starts[record]
+        if stray:
+            progress.blocks += _count_series(pool, entity.first)
+        if progress.blocks > _spare_rows(tables) or progress.notices + MOST_NOTICES > len(results.notices):
+            return
+        membership.make_latest(entities, slot)
+        if not entity.alive:
+            membership.admit(tables, slot)
+        elif stray:
+            membership.choose_timeline(tables, slot, interval, time)
+        entity.time, entity.records = entity.time if math.isnan(time) else time, entity.records + 1
+        count = _find_series(tables, batch, readings, results)
+        compared = _compare_values(tables, batch, readings[:count], results)
+        _judge_readings(tables, batch, readings[:count], results, compared)
+    progress.record = len(batch.slots)
 
 
-@kernel
-def _begin(series: Row, reading: Row) -> None:
-    series.readings, series.time = 1, reading.time
-    series.value = series.level = reading.value
-    forecast.begin(series, reading)
+@inner_kernel
+def _spare_rows(tables: Tables) -> int:
+    rows, pools = tables.usage[0].rows, tables.pools
+    spare = min(len(pools.series) - rows[0], len(pools.windows) - rows[WINDOWS], len(pools.texts) - rows[TEXTS])
+    return int(min(spare, len(pools.patterns) - rows[PATTERNS], len(pools.shapes) - rows[SHAPES]))
 
 
-@kernel
-def _compare(series: Row, reading: Row, phase: Phase) -> None:
-    reading.present, reading.steps = True, forecast.steps_since_anchor(series, reading.time)
-    error = forecast.usual_error(series, reading.value)
-    level.compare(series, reading, error, phase)
-    forecast.compare(series, reading, error)
+@inner_kernel
+def _count_series(pool: Structured, index: int) -> int:
+    count = 0
+    while index:
+        count, index = count + 1, pool[index].next
+    return count
 
 
-@kernel
-def _score_learn(series: Row, readings: Structured, attribute: int, phase: Phase, finding: Row) -> None:
-    reading = readings[attribute]
-    peers.compare(series, readings, attribute)
-    _run_checks(series, reading, finding)
-    finding.z_score = min(finding.z_score, GREATEST_Z)
-    if series.readings < WARM_UP:
-        finding.z_score = finding.low = finding.high = math.nan
+@inner_kernel
+def _find_series(tables: Tables, batch: Batch, readings: Structured, results: Results) -> int:
+    """Give each of the entity's series a reading, with its place in the record or -1. Add series that are new."""
+    record, attributes, pool = results.progress[0].record, tables.attributes, tables.pools.series
+    slot, first, end = batch.slots[record], batch.order.starts[record], batch.order.starts[record + 1]
+    for place in range(first, end):
+        attributes[batch.columns[batch.order.columns[place]].attribute].place = place
+    count, last, index = 0, 0, tables.entities[slot].first
+    while index:
+        attribute = attributes[pool[index].attribute]
+        readings[count].series, readings[count].place, attribute.place = index, attribute.place, -1
+        count, last, index = count + 1, index, pool[index].next
+    for place in range(first, end):
+        number = batch.columns[batch.order.columns[place]].attribute
+        if attributes[number].place < 0:
+            continue
+        attributes[number].place = -1
+        index = membership.add_series(tables, slot, 0) if count < MOST_SERIES else 0
+        if not index:
+            results.unscored[batch.order.columns[place]] += 1
+            continue
+        if last:
+            pool[last].next = index
+        else:
+            tables.entities[slot].first = index
+        pool[index].attribute, readings[count].series, readings[count].place = number, index, place
+        attributes[number].series += 1
+        count, last = count + 1, index
+    return count
 
-    forecast.learn(series, reading)
-    rate = 0.0 if reading.set_aside else level.learn(series, reading, phase)
-    if rate > 0:
-        peers.learn(series, readings, attribute, rate)
-    basics.count_reading(series, reading)
-    if forecast.began_wildly(series):
-        series.readings = 0
+
+@inner_kernel
+def _compare_values(tables: Tables, batch: Batch, readings: Structured, results: Results) -> int:
+    """Take a record's values. Judge those that need no model, and compare the others with it. Count the latter."""
+    pools, record = tables.pools, results.progress[0].record
+    phase, compared, valued = level.phase_of(batch.times[record]), 0, 0
+    for position in range(len(readings)):
+        reading = readings[position]
+        reading.present, reading.viewed, reading.time = False, False, batch.times[record]
+        if not _take_value(tables, batch, reading, results):
+            continue
+        series, column, valued = pools.series[reading.series], batch.columns[reading.column], valued + 1
+        if column.text:
+            judging.judge_text(pools.texts, tables.usage[0], series, reading)
+            _report(reading, results)
+        elif reading.value < column.least or reading.value > column.greatest:
+            judging.judge_impossible(series, reading, column)
+            _report(reading, results)
+        elif series.readings:
+            judging.compare(series, reading, phase)
+            compared += 1
+        else:
+            judging.begin(series, reading)
+    if _emptiness_is_news(tables.entities[batch.slots[record]], valued):
+        _notify(results, pools.series[0], 0.0 if valued else 1.0)
+    return compared
 
 
-@kernel
-def _report_impossible(finding: Row, value: float, limit: Row) -> None:
-    finding.z_score, finding.kind = GREATEST_Z, FaultKind.IMPOSSIBLE.value
-    finding.low, finding.high = limit.least, limit.greatest
-    finding.size = value - min(max(value, limit.least), limit.greatest)
+@inner_kernel
+def _judge_readings(tables: Tables, batch: Batch, readings: Structured, results: Results, compared: int) -> None:
+    pools, usage = tables.pools, tables.usage[0]
+    for position in range(len(readings)):
+        if readings[position].present:
+            judging.check(pools, usage, readings, position)
+    for position in range(len(readings)):
+        reading = readings[position]
+        if not reading.present:
+            continue
+        series = pools.series[reading.series]
+        judging.check_views(pools, readings, position)
+        urgency.conclude(series, reading, compared, batch.strictness)
+        judging.learn(series, readings, position)
+        _confine(series, reading, batch.columns[reading.column])
+        _report(reading, results)
+        if series.readings == motionless.COUNTED_AT:
+            motionless.count_series(tables.attributes[series.attribute], series)
+        if forecast.began_wildly(series):
+            judging.restart(pools, usage, series, reading.series)
+
+
+@inner_kernel
+def _take_value(tables: Tables, batch: Batch, reading: Row, results: Results) -> bool:
+    """Fill in what the record says of a series, and say whether that is a value."""
+    series = tables.pools.series[reading.series]
+    attribute = tables.attributes[series.attribute]
+    if reading.place >= 0:
+        reading.cell, reading.column = batch.order.cells[reading.place], batch.order.columns[reading.place]
+        column, reading.value = batch.columns[reading.column], batch.values[reading.cell]
+        if column.text or not absence.is_error_code(series, reading.value):
+            reading.circular, reading.celsius = column.circular, column.celsius
+            reading.moving_share, series.text = motionless.moving_share(attribute), column.text
+            if absence.hear(series, reading.time) == Absence.RESUMED:
+                _notify(results, series, 0.0)
+            return True
+        series.code = reading.value
+        if not attribute.coded:
+            attribute.coded = True
+            _notify(results, series, FIRST_CODE)
+    if not series.text and absence.miss(series, reading.time) == Absence.OVERDUE:
+        _notify(results, series, np.float64(series.noticed))
+    return False
+
+
+@inner_kernel
+def _emptiness_is_news(entity: Row, values: int) -> bool:
+    """Tell of an entity that has never had a value, each time that its empty records double, and of its first value."""
+    if entity.empty < 0:
+        return False
+    empty = entity.empty if values else entity.empty + 1
+    entity.empty, times = -1 if values else empty, empty // WARM_UP
+    return bool(times > 0 and (values > 0 or (empty % WARM_UP == 0 and times & (times - 1) == 0)))
+
+
+@inner_kernel
+def _notify(results: Results, series: Row, overdue: float) -> None:
+    progress = results.progress[0]
+    notice, progress.notices = results.notices[progress.notices], progress.notices + 1
+    notice.record, notice.attribute, notice.overdue = progress.record, series.attribute, overdue
+    notice.last_time, notice.code = series.time if series.readings else math.nan, series.code
+
+
+@inner_kernel
+def _confine(series: Row, reading: Row, column: Row) -> None:
+    """Keep a usual range to possible values. That of an angle runs clockwise from low to high."""
+    if column.circular:
+        whole = reading.high - reading.low >= 360
+        reading.low, reading.high = (0.0, 360.0) if whole else (reading.low % 360, reading.high % 360)
+    elif not math.isnan(reading.low):
+        least = max(column.least, 0.0) if series.least >= 0 and reading.high > 0 else column.least
+        reading.low = min(max(reading.low, least), column.greatest)
+        reading.high = min(max(reading.high, least), column.greatest)
+
+
+@inner_kernel
+def _report(reading: Row, results: Results) -> None:
+    progress = results.progress[0]
+    results.lows[reading.cell], results.highs[reading.cell] = reading.low, reading.high
+    if math.isnan(reading.z_score):
+        return
+    summary = results.summaries[progress.record]
+    summary.z_score = max(summary.z_score, reading.z_score) if summary.readings else reading.z_score
+    summary.score = max(summary.score, reading.score) if summary.readings else reading.score
+    summary.urgency, summary.readings = max(summary.urgency, reading.urgency), summary.readings + 1
+    for family in range(len(reading.families)):
+        results.features[progress.record, family] = max(
+            results.features[progress.record, family], reading.families[family]
+        )
+    if reading.z_score > USUAL or reading.urgency > urgency.DOUBTED:
+        fault, progress.faults = results.faults[progress.faults], progress.faults + 1
+        fault.record, fault.column, fault.partner = progress.record, reading.column, reading.partner
+        fault.kind, fault.severity, fault.urgency = reading.kind, reading.severity, reading.urgency
+        fault.z_score, fault.low, fault.high, fault.size = reading.z_score, reading.low, reading.high, reading.size

@@ -4,28 +4,24 @@ import math
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
 
+from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.arrays import Bools, Floats, Structured
-from stream_detector.core.records import Records
+from stream_detector.core.records import Records, own_name
+from stream_detector.feeds.sensors.findings import Findings
 from stream_detector.feeds.sensors.model.basics import USUAL
-from stream_detector.feeds.sensors.reading import FINDING
-from stream_detector.fnrof.approximations import Merged, Verdicts, approximate
+from stream_detector.feeds.sensors.urgency import DOUBTED
+from stream_detector.feeds.sensors.views import Family
+from stream_detector.fnrof.approximations import Verdicts, approximate
+from stream_detector.fnrof.batch import ScoredBatch
 
-_SCORE_WEIGHT = 0.05
-_HIGH_SCORE = 20.0  # Stands in for the detector's score of a record that it was not shown.
-_MOST_FAULTS = 3
+FEATURES = tuple(family.name.lower() for family in Family)
 
-
-class Findings(Struct):
-    """What its own series says of each reading of a batch."""
-
-    names: tuple[str, ...]
-    found: Structured  # A `FINDING` for each name and record.
-    decided: Bools  # Records that are outliers beyond doubt.
-
-    def __post_init__(self) -> None:
-        self.found = FINDING.adopt(self.found)
+_GRID_WEIGHT = 0.02  # Tuned on the sets of `python -m benchmarks.series`.
+_MOST_Z, _MOST_PEERS = 4.0, 3
+_FIXED_SHARE = 0.8
+_LEEWAY = 16.0  # The fitted cuts hold back an alarm at a lone reading, the more so the more attributes there are.
+_HIGH_SCORE, _PLAIN_SCORE = 20.0, 5.0  # These stand in for the detector's score of a record that it has not judged.
 
 
 def exceedance_of(z_score: Floats, false_alarm_rate: float) -> Floats:
@@ -33,36 +29,60 @@ def exceedance_of(z_score: Floats, false_alarm_rate: float) -> Floats:
     return (z_score / USUAL - 1) * math.pow(false_alarm_rate / 0.002, 0.4)
 
 
-def combined_verdicts(merged: Merged, findings: Findings, false_alarm_rate: float) -> Verdicts:
-    """Label records halfway between the fitted cuts, which follow the feed, and the fixed ones, which hold steady."""
-    z_scores, decided = findings.found["z_score"], findings.decided
-    greatest = np.fmax.reduce(z_scores, axis=0, initial=0)
-    fixed, fitted = exceedance_of(greatest, false_alarm_rate), merged.exceedance
+def combined_verdicts(scored: ScoredBatch, findings: Findings) -> Verdicts:
+    """Label records between the fitted cuts, which follow the feed, and the fixed ones, which hold steady.
+
+    The fixed ones alone judge while the detector warms up. An alarm is an outlier.
+    """
+    summaries, merged = findings.summaries, scored.merged
+    fixed, fitted = exceedance_of(summaries["z_score"], scored.settings.false_alarm_rate), merged.exceedance
+    fitted_rows = np.zeros(len(fixed), np.bool_)
+    for baseline, rows in scored.parts:
+        fitted_rows[rows] = FEATURES[0] in baseline.names
     # Only the fitted cuts allow for long tails and for many attributes, so the fixed ones may lower them just a little.
-    most = 2 / np.maximum(np.isfinite(z_scores).sum(axis=0), 4)
-    exceedance = np.where(decided, fixed, fitted + np.minimum((fixed - fitted) / 2, most))
+    most = 3 / np.maximum(summaries["readings"], 4)
+    alone = np.where(summaries["decided"], fixed, np.minimum(fixed, most * fixed))
+    exceedance = np.where(fitted_rows, fitted + np.minimum(_FIXED_SHARE * (fixed - fitted), most), alone)
     exceedance = np.where(fixed < 0, np.minimum(exceedance, fixed), exceedance)  # Usual readings are never doubted.
-    score = np.log1p(greatest) + _SCORE_WEIGHT * np.where(decided, _HIGH_SCORE, merged.score)
+    of_views = _exceedance_of_urgency(summaries)
+    allowed = np.where(fitted_rows, fitted, 0) + _LEEWAY / np.maximum(summaries["readings"], 1.0) ** 3
+    exceedance = np.maximum(exceedance, np.where(summaries["decided"], of_views, np.minimum(of_views, allowed)))
+    of_grids = np.where(fitted_rows, merged.score, np.where(summaries["decided"], _HIGH_SCORE, _PLAIN_SCORE))
+    # A z-score is surer where the entity's other attributes have had their say in it.
+    own = np.log(np.clip(summaries["z_score"] / USUAL, 1, _MOST_Z)) * np.minimum(summaries["readings"] - 1, _MOST_PEERS)
+    score = summaries["score"] + own + _GRID_WEIGHT * of_grids
     return approximate(merged._replace(exceedance=exceedance, score=score))
 
 
 def sensor_faults(records: Records, findings: Findings, flagged: Bools, false_alarm_rate: float) -> pl.DataFrame:
-    """List the readings of flagged records that are outside their usual range, worst first."""
-    rows = np.flatnonzero(flagged)
-    z_scores = findings.found["z_score"][:, rows].T
-    ranked = np.argsort(-z_scores, axis=1, kind="stable")[:, :_MOST_FAULTS]
-    worst = np.take_along_axis(z_scores, ranked, axis=1)
-    index, rank = np.nonzero((worst > USUAL) | (np.arange(worst.shape[1]) == 0))
-    attribute, record = ranked[index, rank], rows[index]
-    found, value = findings.found[attribute, record], np.empty(len(record))
-    for each in np.unique(attribute):
-        value[attribute == each] = records.table[findings.names[each]].gather(record[attribute == each])
+    """List the unusual readings of flagged records, each record's worst first."""
+    found = findings.faults[flagged[findings.faults["record"]]]
+    exceedance = np.maximum(exceedance_of(found["z_score"], false_alarm_rate), _exceedance_of_urgency(found))
+    shared = found["kind"] == FaultKind.RELATION.value  # Either of two attributes may be to blame.
+    order = np.lexsort((-exceedance, -found["z_score"].clip(USUAL), shared, found["record"]))
+    found, names = found[order], pl.Series([*map(own_name, findings.names), None], dtype=pl.String)
+    value, text = np.full(len(found), np.nan), pl.Series(dtype=pl.String).clear(len(found))
+    for column in np.unique(found["column"]):
+        rows = np.flatnonzero(found["column"] == column)
+        cells = records.table[findings.names[column]].gather(found["record"][rows])
+        if cells.dtype == pl.String:
+            text.scatter(rows, cells)
+        else:
+            value[rows] = cells
     return pl.DataFrame(
         {
-            "record": record,
-            "feature": pl.Series(findings.names, dtype=pl.String).gather(attribute),
+            "record": found["record"].astype(np.int64),
+            "feature": names.gather(found["column"].copy()),
+            "partner": names.gather(found["partner"].copy()),
             "value": value,
-            "exceedance": exceedance_of(found["z_score"], false_alarm_rate),
-            **{name: found[name].copy() for name in ("low", "high", "kind", "size")},
+            "text": text,
+            "exceedance": exceedance[order],
+            **{name: found[name].copy() for name in ("low", "high", "kind", "size", "severity")},
         }
     )
+
+
+def _exceedance_of_urgency(found: Structured) -> Floats:
+    """Scale urgencies to 0 where doubt begins, and just past 1 at an alarm."""
+    urgency = found["urgency"].astype(np.float64)
+    return np.where(urgency >= 1, 1e-6, 0) + (urgency - DOUBTED) / (1 - DOUBTED)

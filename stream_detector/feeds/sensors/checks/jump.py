@@ -1,12 +1,15 @@
 """The jump test: how far a reading is from its forecast, in usual errors. It decides which readings are set aside."""
 
+import math
+
 import polars as pl
 
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.arrays import Row
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.reasons import SIZE, UNIT
 from stream_detector.feeds.sensors.checks.base import ANGLE_LENIENCY, SIDE, SIZE_TEXT, Check, describe
+from stream_detector.feeds.sensors.model import schedule
 from stream_detector.feeds.sensors.model.basics import (
     FAR_JUMP,
     GREATEST_Z,
@@ -17,7 +20,15 @@ from stream_detector.feeds.sensors.model.basics import (
     ratio,
 )
 from stream_detector.feeds.sensors.model.forecast import USUAL_TAIL
+from stream_detector.feeds.sensors.views import ONE_SIDED, Family, View, habit_of, observe, over_third_peak, score_of
 
+_VIEW = View(Family.NOISE.value, score=0.0, record=1.5, peaks=1.0, lasting=False)
+_SCORE_WEIGHT = 0.04
+# A jump is the surest sign of a fault, so its z-score and its size in usual peaks are evidence besides the view's.
+_SIZE_EVIDENCE, _MOST_SIZE = 0.9, 6.0
+_PEAK_EVIDENCE, _MOST_PEAKS = 1.2, 2.0
+_THIRD_EVIDENCE = 2.5
+_NOTABLE = 10.0  # A z-score.
 _TAIL_POWER = 0.75  # A side whose tail is longer than usual is judged more leniently, by this power of its excess.
 _RECENT_SHARE = 0.15  # Of the usual error, the part that follows the series' own recent errors,
 _PEER_SHARE = 0.45  # and the part that follows its peers' jumps at the same moment.
@@ -27,21 +38,42 @@ _WILD = 200.0  # During the warm-up only such a jump is set aside, as for a code
 _CAPPED = GREATEST_Z / 10  # A greater jump may have been capped, and so tells nothing of the usual range.
 
 
-@kernel
-def _score(series: Row, reading: Row, finding: Row) -> None:
+@inner_kernel
+def _score(series: Row, _: Row, reading: Row) -> None:
     inexperience = 1 + _FEW_MOVES / (series.moves + _FEW_MOVES)
     leniency = damped(series.recent_error, _RECENT_SHARE) * damped(reading.peer_jump, _PEER_SHARE) * inexperience
     long_tail = max(series.tails[int(reading.jump > 0)] / USUAL_TAIL, 1.0) ** _TAIL_POWER
     z_score = min(abs(reading.jump) / leniency / long_tail, ratio(_MOST_OF_STEP * abs(reading.step), reading.scale))
     if reading.circular:
         z_score /= ANGLE_LENIENCY
-    reading.set_aside, finding.z_score = _is_too_far(series, reading, z_score), z_score
+    if series.readings >= WARM_UP:
+        z_score = _allow_for_habits(series, reading, z_score)
+    reading.set_aside, reading.z_score = _is_too_far(series, reading, z_score), z_score
+    series.last_residual = reading.residual if reading.set_aside else 0.0
     scale = abs(reading.residual) / z_score if 1 < z_score < _CAPPED else reading.scale
     kind = FaultKind.OFFSET if series.set_aside else FaultKind.JUMP
-    describe(finding, kind, reading.step, reading.value - reading.residual, USUAL * scale)
+    describe(reading, kind, reading.step, reading.value - reading.residual, USUAL * scale)
 
 
-@kernel
+@inner_kernel
+def _allow_for_habits(series: Row, reading: Row, z_score: float) -> float:
+    """Lower the z-score of a jump that the series often makes, or makes at this time of day."""
+    # An offset is one jump, however long it lasts.
+    fresh = z_score * min(abs(ratio(reading.residual - series.last_residual, reading.residual)), 1.0)
+    habit = habit_of(series.jump_view)
+    reading.evidence += _THIRD_EVIDENCE * min(over_third_peak(series.jump_view, fresh), 1.0)
+    peaks = observe(series.jump_view, fresh, _VIEW, reading)
+    reading.prompt_score += score_of(z_score, _SCORE_WEIGHT)
+    reading.evidence += _SIZE_EVIDENCE * min(score_of(z_score / habit, 1.0), _MOST_SIZE)
+    reading.evidence += _PEAK_EVIDENCE * min(math.log(max(peaks, 1.0)), _MOST_PEAKS)
+    expected = schedule.expects(series, reading, fresh > _NOTABLE and not series.set_aside)
+    reading.aftermath |= expected or reading.returned or (reading.recovering and series.burden > 0)
+    if expected:
+        return 0.0
+    return z_score / habit
+
+
+@inner_kernel
 def _is_too_far(series: Row, reading: Row, z_score: float) -> bool:
     """Say whether to set the reading aside. During the warm-up, never two in a row."""
     if series.readings < WARM_UP:
@@ -53,7 +85,7 @@ _NOUN = pl.when(UNIT == "°").then(pl.lit("turn")).when(SIZE > 0).then(pl.lit("j
 
 CHECK = Check(
     _score,
-    state={},
+    state={"jump_view": ONE_SIDED, "last_residual": 0.0},
     wording={
         FaultKind.JUMP: pl.format(": a {} of {}", _NOUN, SIZE_TEXT),
         FaultKind.OFFSET: pl.format(": still {} {} its last sound reading", SIZE_TEXT, SIDE),

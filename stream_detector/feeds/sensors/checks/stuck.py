@@ -4,12 +4,14 @@ import polars as pl
 
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.arrays import Row
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.reasons import SIZE
-from stream_detector.feeds.sensors.checks.base import Check, describe
-from stream_detector.feeds.sensors.model.basics import LONGEST_LEARNED, USUAL
+from stream_detector.feeds.sensors.checks.base import Check, blame, describe
+from stream_detector.feeds.sensors.model.basics import LONGEST_LEARNED
+from stream_detector.feeds.sensors.views import score_of
 
-_WEIGHT = 0.8
+_WEIGHT, _SCORE_WEIGHT = 0.8, 0.18
+_ALARM = 14.0  # A z-score.
 _LEAST_RUN = 0.5  # Added to every usual run, since a sensor that has never repeated a value still may.
 _COARSE_RUN = 8  # Where runs are long they also vary more: a usual run of this length counts double.
 _LONG_RUN = 12.0  # Usual runs beyond which one is not learned.
@@ -19,15 +21,16 @@ _GENTLE_RUN = 8  # so the usual run grows halfway to where that one would be thi
 _REACH = 3  # A stuck value has no range of its own, so it is shown against this many spreads.
 
 
-@kernel
-def _score(series: Row, reading: Row, finding: Row) -> None:
+@inner_kernel
+def _score(series: Row, _: Row, reading: Row) -> None:
     z_score = _WEIGHT * _count_run(series, reading)
-    if z_score >= finding.z_score and z_score > USUAL:
-        describe(finding, FaultKind.STUCK, series.run + 1, reading.value - reading.deviation, _REACH * series.spread)
-    finding.z_score = max(finding.z_score, z_score)
+    if blame(reading, z_score):
+        describe(reading, FaultKind.STUCK, series.run + 1, reading.value - reading.deviation, _REACH * series.spread)
+    reading.score += score_of(z_score, _SCORE_WEIGHT)
+    reading.urgency = max(reading.urgency, z_score / _ALARM)
 
 
-@kernel
+@inner_kernel
 def _count_run(series: Row, reading: Row) -> float:
     """Extend or end the run, learn it, and give its length in usual runs."""
     inside = series.least < series.value < series.greatest

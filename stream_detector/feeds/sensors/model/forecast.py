@@ -7,14 +7,13 @@ weights that each series learns: the daily cycle's step, the trend, and the way 
 import math
 
 from stream_detector.core.arrays import Row
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import (
     FAR_JUMP,
     MOST_LEARNED,
     USUAL,
     WARM_UP,
-    adoption_readings,
     clip,
     pace_of,
     ratio,
@@ -30,6 +29,7 @@ _MOST_FIRST_CHANGE = 50.0  # up to this.
 _NEARER_LEVEL = 2  # A drift has ended at a reading that is this many times nearer to the level,
 _NEARER_UNDONE = 3  # and an offset at one that undoes it to within one part in this many.
 _OFFSET_ERRORS = 9  # An offset is not undone exactly: it counts as this many usual errors at most.
+_OFFSET_HOURS = 72  # For this long, it is expected to be.
 _STUCK_SPREADS = 2  # While a value was stuck, the true one may have wandered this far.
 _LASTING = 8  # Readings that make an offset last.
 _MOST_EXCURSIONS = 4  # Lasting offsets that are still faults.
@@ -65,20 +65,27 @@ STATE: dict[str, Default] = {
 }
 
 
-@kernel
+@inner_kernel
 def begin(series: Row, reading: Row) -> None:
     series.anchor = series.quick_mean = series.least = series.greatest = reading.value
     series.anchor_time = reading.time
 
 
-@kernel
+@inner_kernel
+def restart(series: Row, reading: Row) -> None:
+    """Forecast from this reading on, as though it had come after no fault."""
+    series.anchor, series.anchor_time, series.anchor_cycle = reading.value, reading.time, reading.cycle
+    series.quick_mean, series.trend, series.offset, series.set_aside = reading.value - reading.cycle, 0, 0, -1
+
+
+@inner_kernel
 def steps_since_anchor(series: Row, time: float) -> float:
     """Count usual intervals. A time that goes back is a gap too, so a wrong clock only makes two forecasts lenient."""
     steps = abs(time - series.anchor_time) / series.interval
     return float(max(steps if math.isfinite(steps) else 1.0, 1 + series.set_aside))
 
 
-@kernel
+@inner_kernel
 def usual_error(series: Row, value: float) -> float:
     """Give the usual error. In a series that has never moved, a change is as unusual as the constant was long."""
     if series.error:
@@ -87,7 +94,7 @@ def usual_error(series: Row, value: float) -> float:
     return float(abs(value - series.anchor) / errors)
 
 
-@kernel
+@inner_kernel
 def compare(series: Row, reading: Row, error: float) -> None:
     """Fill in a reading's `step`, `residual`, `scale` and `jump`."""
     reading.step = wrapped(reading.value - series.anchor, reading.circular)
@@ -103,16 +110,16 @@ def compare(series: Row, reading: Row, error: float) -> None:
     reading.jump = ratio(reading.residual, reading.scale)
 
 
-@kernel
+@inner_kernel
 def _expect_recovery(series: Row, reading: Row) -> bool:
     """Forecast from before a drift, offset or stuck run where that fits better: the end of a fault is no new one."""
     astray = abs(wrapped(series.anchor - series.anchor_cycle - series.level, reading.circular))
-    drifted = astray > USUAL * reading.spread or series.drift > USUAL
+    drifted = astray > USUAL * reading.spread or series.drift > USUAL or reading.returned
     if drifted and _NEARER_LEVEL * abs(reading.deviation) < min(astray, abs(reading.residual)):
         reading.residual, reading.scale = reading.deviation, reading.spread
         return True
     left = reading.residual + series.offset
-    if series.offset_age < adoption_readings(series) and _NEARER_UNDONE * abs(left) < abs(series.offset):
+    if series.offset_age * pace_of(series) < _OFFSET_HOURS and _NEARER_UNDONE * abs(left) < abs(series.offset):
         reading.residual, reading.scale = left, max(reading.scale, abs(series.offset) / _OFFSET_ERRORS)
         return True
     if reading.value != series.value and series.run > USUAL * (max(series.usual_run, series.usual_rest) + 1):
@@ -122,7 +129,7 @@ def _expect_recovery(series: Row, reading: Row) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def learn(series: Row, reading: Row) -> None:
     """Learn a reading, unless it is set aside.
 
@@ -137,13 +144,13 @@ def learn(series: Row, reading: Row) -> None:
         _move_anchor(series, reading)
 
 
-@kernel
+@inner_kernel
 def began_wildly(series: Row) -> bool:
     """Say whether the first readings were wild and have set every scale, as many tiny moves early on show."""
     return bool(series.tiny_moves >= _MOST_TINY_MOVES and series.moves < 2 * WARM_UP)
 
 
-@kernel
+@inner_kernel
 def _count_set_aside(series: Row, reading: Row) -> None:
     """Count a reading as an offset. One that keeps coming back is another state, as of a machine that is switched."""
     series.set_aside += 1
@@ -154,7 +161,7 @@ def _count_set_aside(series: Row, reading: Row) -> None:
             series.spread, series.away = max(series.spread, abs(reading.deviation) / 2), 0
 
 
-@kernel
+@inner_kernel
 def _learn_error(series: Row, reading: Row) -> None:
     series.moves += 1
     series.tiny_moves = series.tiny_moves + 1 if abs(reading.value - series.value) < series.error / _TINY else 0
@@ -176,13 +183,13 @@ def _learn_error(series: Row, reading: Row) -> None:
     series.recent_error += _QUICK_RATE * (abs(jump) - series.recent_error)
 
 
-@kernel
+@inner_kernel
 def _move_anchor(series: Row, reading: Row) -> None:
     value, circular = reading.value, reading.circular
     series.offset_age += 1
     if reading.recovering:
         series.offset, series.offset_age = 0, 0
-    elif series.set_aside and abs(reading.residual) > FAR_JUMP * series.error:
+    elif (series.set_aside or series.on_schedule) and abs(reading.residual) > FAR_JUMP * series.error:
         series.offset, series.offset_age = reading.residual, 0
 
     if abs(reading.jump) > FAR_JUMP or series.set_aside or reading.recovering:  # A break in the series is no trend.

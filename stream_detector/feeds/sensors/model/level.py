@@ -4,7 +4,7 @@ import math
 
 from stream_detector.core.arrays import Row
 from stream_detector.core.entities import HOUR
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import (
     FAR_LEVEL,
@@ -30,6 +30,8 @@ _GAP_SPREADS = 2  # and the first reading is allowed this many spreads more.
 
 # Memories, in hours.
 _LEVEL_HOURS, _SPREAD_HOURS, _CYCLE_HOURS = 240, 2000, 200
+_FORMER_HOURS = 720  # Of the level before an adopted one,
+_BACK_SPREADS = 3  # which holds again at a reading within this many of its spreads.
 _CYCLE_PRIOR_HOURS = 24  # A day of no cycle, so that the first few readings do not make one up.
 
 STATE: dict[str, Default] = {
@@ -37,11 +39,13 @@ STATE: dict[str, Default] = {
     "level_age": 1.0,
     "cycle": (0.0,) * HARMONICS,
     "spread": 0.0,  # The mean absolute deviation from the level.
+    "former_level": math.nan,  # From before a new one was adopted.
+    "former_spread": 0.0,
     "away": 0.0,  # Recent readings that the level has not learned, less those that it has.
 }
 
 
-@kernel
+@inner_kernel
 def phase_of(time: float) -> Phase:
     """Give the first two harmonics of the day, or zeros where there is no time."""
     angle = time / (24 * HOUR) % 1 * 2 * math.pi
@@ -49,12 +53,14 @@ def phase_of(time: float) -> Phase:
     return sine, cosine, 2 * sine * cosine, cosine * cosine - sine * sine
 
 
-@kernel
+@inner_kernel
 def compare(series: Row, reading: Row, error: float, phase: Phase) -> None:
     """Fill in a reading's `cycle`, `deviation`, `spread` and `anomaly`."""
     cycle = 0.0
     for term in range(HARMONICS):
         cycle += series.cycle[term] * phase[term]
+        reading.phase[term] = phase[term]
+    reading.returned = _return_to_former_level(series, reading, cycle)
     roughness, pace = roughness_of(series), pace_of(series)
     needed = _YOUNG_READINGS + _YOUNG_INDEPENDENT_READINGS / roughness + _YOUNG_SMOOTH_HOURS * (1 - roughness) / pace
     reading.cycle, reading.youth = cycle, needed / series.readings
@@ -64,12 +70,11 @@ def compare(series: Row, reading: Row, error: float, phase: Phase) -> None:
     reading.anomaly = ratio(reading.deviation, reading.spread)
 
 
-@kernel
-def learn(series: Row, reading: Row, phase: Phase) -> float:
+@inner_kernel
+def learn(series: Row, reading: Row) -> float:
     """Learn a reading. Give the rate at which the spread did, which is 0 for a far one and for a new level's first."""
     if series.away >= adoption_readings(series) or reading.resumed:
-        series.level, series.level_age, series.away, series.drift = reading.value - reading.cycle, 1, 0, 0
-        series.spread *= 1 if reading.resumed else 2  # A level that has moved once may move again.
+        _adopt(series, reading)
         return 0.0
     if abs(reading.anomaly) > FAR_LEVEL and series.readings >= WARM_UP:
         series.away += 1
@@ -83,5 +88,32 @@ def learn(series: Row, reading: Row, phase: Phase) -> float:
     series.spread += spread_rate * (abs(deviation) - series.spread)
     cycle_hours = min(series.readings * pace + _CYCLE_PRIOR_HOURS, _CYCLE_HOURS)
     for term in range(HARMONICS):
-        series.cycle[term] += 2 * deviation * phase[term] * pace / cycle_hours  # A sine's mean square is a half.
+        series.cycle[term] += (
+            2 * deviation * reading.phase[term] * pace / cycle_hours
+        )  # A sine's mean square is a half.
     return float(spread_rate)
+
+
+@inner_kernel
+def _adopt(series: Row, reading: Row) -> None:
+    if reading.resumed:
+        series.former_level = math.nan
+    else:
+        if math.isnan(series.former_level):
+            series.former_level, series.former_spread = series.level, series.spread
+        series.spread *= 2  # A level that has moved once may move again.
+    series.level, series.level_age, series.away, series.drift = reading.value - reading.cycle, 1, 0, 0
+
+
+@inner_kernel
+def _return_to_former_level(series: Row, reading: Row, cycle: float) -> bool:
+    """Undo an adoption when the value comes back, since the new level was a fault after all."""
+    if series.level_age * pace_of(series) > _FORMER_HOURS:
+        series.former_level = math.nan
+    from_former = abs(wrapped(reading.value - cycle - series.former_level, reading.circular))
+    from_level = abs(wrapped(reading.value - cycle - series.level, reading.circular))
+    if not from_former < min(_BACK_SPREADS * series.former_spread, from_level / 2):
+        return False
+    series.level, series.spread, series.former_level = series.former_level, series.former_spread, math.nan
+    series.level_age, series.away, series.drift = series.readings, 0, 0
+    return True

@@ -6,7 +6,7 @@ An anomaly is a distance from the level, in spreads. Each series learns to expla
 import math
 
 from stream_detector.core.arrays import Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import FAR_JUMP, FAR_LEVEL, clip, pace_of
 
@@ -29,7 +29,7 @@ STATE: dict[str, Default] = {
 }
 
 
-@kernel
+@inner_kernel
 def compare(series: Row, readings: Structured, attribute: int) -> None:
     """Fill in one reading's `peer_jump`, `peer_anomaly`, `unexplained` and `unexplained_z`."""
     reading, start = readings[attribute], attribute - attribute % PEERS
@@ -49,7 +49,7 @@ def compare(series: Row, readings: Structured, attribute: int) -> None:
     reading.peer_jump, reading.peer_anomaly = (jumps / count, anomalies / count) if count else (1.0, 1.0)
 
 
-@kernel
+@inner_kernel
 def learn(series: Row, readings: Structured, attribute: int, spread_rate: float) -> None:
     reading, start = readings[attribute], attribute - attribute % PEERS
     square_rate = min(2 * spread_rate, _FASTEST_SQUARE_RATE)  # Each side sees half of the readings.

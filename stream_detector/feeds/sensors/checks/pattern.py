@@ -1,0 +1,182 @@
+"""The pattern test: the distance from what the series did at the same time of earlier days, weeks or years.
+
+It finds what should have happened and did not, which no test of the readings alone can.
+"""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from stream_detector.alerts.faults import FaultKind
+from stream_detector.alerts.incident import Severity
+from stream_detector.core.arrays import Row
+from stream_detector.core.entities import DAY, HOUR
+from stream_detector.core.kernels import inner_kernel
+from stream_detector.feeds.sensors.checks.base import Check, blame, describe, suspect
+from stream_detector.feeds.sensors.model import calendar
+from stream_detector.feeds.sensors.model.basics import USUAL
+from stream_detector.feeds.sensors.model.calendar import LONG, SHORT, WEEK
+from stream_detector.feeds.sensors.views import LAST, ONE_SIDED, TWO_SIDED, Family, View, mean_of, observe, usual_peak
+
+# Tuned on the sets of `python -m benchmarks.series`. Each has the short period's weights, and then the long one's.
+_PATTERN = Family.PATTERN.value
+_SLOT = View(_PATTERN, 0.0, 2.5, 1.5, 0.2), View(_PATTERN, 0.0, 2.5, 1.5, 0.2)
+_SUDDEN = View(_PATTERN, 0.025, 2.5, 1.5, 0.2, prompt=True), View(_PATTERN, 0.0, 2.5, 1.5, 0.2)
+_NEAREST = View(_PATTERN, 0.08, 2.5, 0.0, 0.2, prompt=True), View(_PATTERN, 0.03, 2.5, 0.0, 0.2)
+_LASTING = View(_PATTERN, 0.0, 2.5, 0.0, 0.1), View(_PATTERN, 0.045, 2.5, 0.0, 0.1)
+_SUDDEN_RATE, _LASTING_RATE = 1 / 20, 1 / 6
+_USUAL_PEAKS, _ALARM_PEAKS = 1.5, 5.0
+_SKILL = 0.7  # A pattern counts if its squared error is less than this share of that of the period's mean.
+_BETTER = 3.0  # Another explanation is taken if its error is this many times less.
+_CLOCK_TRIAL = 2.5 * HOUR
+_CLOCK_ERROR = 0.2  # Of the squared error, the most that is left an hour earlier or later if the clocks have changed.
+
+
+@inner_kernel
+def _score(series: Row, state: Row, reading: Row) -> None:
+    if math.isnan(reading.time):
+        return
+    calendar.take(series, state, reading)
+    before = most = reading.evidence
+    for period in LONG, SHORT:  # Both see much the same, so only the greater evidence counts.
+        if state.known[period]:
+            _score_period(series, state, period, reading)
+            most, reading.evidence = max(most, reading.evidence), before
+    reading.evidence = most
+    if _clocks_may_have_changed(state):
+        reading.ceiling = Severity.WARNING.value
+
+
+@inner_kernel
+def _score_period(series: Row, state: Row, period: int, reading: Row) -> None:
+    signal, mean = reading.signal, calendar.slot_mean(state, period)
+    expected, ends_slot = _expected(state, period, mean), calendar.ends_slot(series, state, period, reading.time)
+    if _goes_on_from_yesterday(state, period, reading, expected):
+        return
+    trusted, evidence = _learn_skill(series, state, period, reading, expected), reading.evidence
+    residual = mean - expected if ends_slot else state.slot_views[period, LAST]
+    sudden, off = signal - expected - state.trends[period], abs(signal - calendar.nearest(state, period, signal))
+    state.trends[period] += _SUDDEN_RATE * sudden
+    state.lasting[period] += _LASTING_RATE * (off - state.lasting[period])
+    error = residual - mean_of(state.slot_views[period])
+    peaks = observe(state.slot_views[period], residual, _SLOT[period], reading)
+    farthest = max(
+        observe(state.sudden_views[period], sudden, _SUDDEN[period], reading),
+        observe(state.nearest_views[period], off, _NEAREST[period], reading),
+        observe(state.lasting_views[period], state.lasting[period], _LASTING[period], reading),
+    )
+    if not trusted:
+        reading.evidence = evidence
+        return
+    if period == SHORT and ends_slot:
+        _try_other_clocks(state, reading.time, mean, peaks)
+    kind = _kind(state.periods[period])
+    # Within a slot, its last residual stands only while the readings bear it out.
+    if (signal - expected) / error > 0.5 and peaks > _USUAL_PEAKS:
+        reading.urgency = max(reading.urgency, peaks / _ALARM_PEAKS)
+        if peaks > _ALARM_PEAKS:
+            state.told_from = state.told_from if 0 <= reading.time - state.told_until < DAY + HOUR else reading.time
+            state.told_until = reading.time
+        unexplained = reading.z_score <= USUAL  # A jump or a drift says more.
+        if blame(reading, USUAL * peaks / _USUAL_PEAKS) and unexplained:
+            off, reach = (signal - expected) * series.unit, _USUAL_PEAKS * abs(error) / peaks * series.unit
+            describe(reading, kind, off, reading.value - off, reach)
+            if not state.known[LONG]:
+                reading.ceiling = Severity.WARNING.value  # It may be the first weekend.
+    suspect(reading, max(peaks, farthest), kind, (signal - expected) * series.unit)
+
+
+@inner_kernel
+def _expected(state: Row, period: int, mean: float) -> float:
+    """Give the median of earlier periods. A weekend is explained by earlier weekends."""
+    expected = calendar.median(state, period, mean)
+    if period == SHORT and state.known[LONG]:
+        weekly = calendar.median(state, LONG, mean)
+        if _BETTER * abs(mean - weekly) < abs(mean - expected):
+            return weekly
+    return expected
+
+
+@inner_kernel
+def _goes_on_from_yesterday(state: Row, period: int, reading: Row, expected: float) -> bool:
+    """Say whether a new pattern that was told has come again. The tables will soon have it."""
+    if not state.told_from - HOUR <= reading.time - DAY <= state.told_until + HOUR or state.periods[SHORT] != DAY:
+        return False
+    off = abs(reading.signal - expected)
+    again = _BETTER * abs(reading.signal - calendar.slots_ago(state, state.slots[SHORT])) < off
+    if again and off > usual_peak(state.nearest_views[period], 1):
+        state.told_until = reading.time
+        return True
+    return False
+
+
+@inner_kernel
+def _learn_skill(series: Row, state: Row, period: int, reading: Row, expected: float) -> bool:
+    """Say whether the pattern has been watched for a whole period, and predicts better than a running mean."""
+    if not state.watched[period]:
+        state.period_means[period] = reading.signal
+    state.watched[period] += 1
+    readings = state.periods[period] / series.interval
+    trusted = state.watched[period] > readings and state.pattern_errors[period] < _SKILL * state.mean_errors[period]
+    rate = 1 / min(state.watched[period], 4 * readings)
+    state.pattern_errors[period] += rate * ((reading.signal - expected) ** 2 - state.pattern_errors[period])
+    state.mean_errors[period] += rate * ((reading.signal - state.period_means[period]) ** 2 - state.mean_errors[period])
+    state.period_means[period] += (reading.signal - state.period_means[period]) / min(state.watched[period], readings)
+    return bool(trusted)
+
+
+@inner_kernel
+def _try_other_clocks(state: Row, time: float, mean: float, peaks: float) -> None:
+    """When the pattern breaks, see for some hours whether it fits an hour earlier or later, and if so move to that."""
+    errors = state.clock_errors
+    if state.trial_began and not 0 <= time - state.trial_began < _CLOCK_TRIAL:
+        if _clocks_may_have_changed(state):
+            state.shift += HOUR if errors[2] < errors[0] else -HOUR
+        state.trial_began = 0.0
+    elif state.trial_began or (peaks > _USUAL_PEAKS and state.periods[SHORT] <= HOUR * state.slots[SHORT]):
+        slots, hour = state.slots[SHORT], state.slots[SHORT] // 24
+        for hours in range(-1, 2):
+            error = (mean - calendar.slots_ago(state, slots - hours * hour)) ** 2
+            # What would have come an hour early must have come, so a trial starts with the hour before it.
+            for ago in range(1, 1 if state.trial_began else hour + 2):
+                error += (calendar.slots_ago(state, ago) - calendar.slots_ago(state, ago + slots - hours * hour)) ** 2
+            errors[hours + 1] = error + (errors[hours + 1] if state.trial_began else 0.0)
+        state.trial_began = state.trial_began or time
+
+
+@inner_kernel
+def _clocks_may_have_changed(state: Row) -> bool:
+    errors = state.clock_errors
+    return bool(state.trial_began and min(errors[0], errors[2]) < _CLOCK_ERROR * errors[1])
+
+
+@inner_kernel
+def _kind(period: float) -> FaultKind:
+    if period == DAY:
+        return FaultKind.DAILY_PATTERN
+    return FaultKind.WEEKLY_PATTERN if period == WEEK else FaultKind.YEARLY_PATTERN
+
+
+_TIME = pl.col("time").dt
+_BY_PERIOD = np.zeros(2, np.float32)
+
+CHECK = Check(
+    _score,
+    state={
+        **calendar.STATE,
+        **dict.fromkeys(("trends", "lasting", "period_means", "pattern_errors", "mean_errors"), _BY_PERIOD),
+        **dict.fromkeys(("slot_views", "sudden_views"), np.tile(TWO_SIDED, (2, 1))),
+        **dict.fromkeys(("nearest_views", "lasting_views"), np.tile(ONE_SIDED, (2, 1))),
+        "watched": (0, 0),  # Readings.
+        "told_from": 0.0,
+        "told_until": 0.0,
+        "trial_began": 0.0,
+        "clock_errors": (0.0, 0.0, 0.0),  # An hour earlier, as it is, and an hour later.
+    },
+    wording={
+        FaultKind.DAILY_PATTERN: _TIME.strftime(" at %H:%M UTC"),
+        FaultKind.WEEKLY_PATTERN: _TIME.strftime(" on %As at %H:%M UTC"),
+        FaultKind.YEARLY_PATTERN: _TIME.strftime(" in %B"),
+    },
+)

@@ -1,0 +1,176 @@
+"""The shape test: the distance from the latest readings to the nearest stretch that the series has had before.
+
+It is a matrix profile in bounded memory. A stretch is kept as 16 block means, at three lengths, and the one that was
+least recently matched gives way to a new one.
+"""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from stream_detector.alerts.faults import FaultKind
+from stream_detector.core.arrays import Row
+from stream_detector.core.kernels import inner_kernel
+from stream_detector.feeds.reasons import SIZE
+from stream_detector.feeds.sensors.checks.base import Check, suspect
+from stream_detector.feeds.sensors.views import ONE_SIDED, Family, View, observe
+
+_POINTS, _KEPT = 16, 128
+_BLOCKS = 1, 2, 8  # Readings in a point, at each length,
+_STRIDES = 2, 2, 4  # and readings between searches.
+_LENGTHS, _LONGEST = len(_BLOCKS), _POINTS * _BLOCKS[-1]
+_RAW, _CENTRED, _NORMALISED = _DISTANCES = range(3)
+_STEPS = 31  # Of a point in one standard deviation. So 8 bits hold any point, and 16 any squared distance.
+_INDEX_BITS = 255  # The low bits of a distance are replaced by its index, so that one integer minimum finds both.
+_FARTHEST = 0x7F000000
+
+# Tuned on the sets of `python -m benchmarks.series`.
+_SHAPE = Family.SHAPE.value
+_SHORT_VIEWS, _MIDDLE_VIEWS, _LONG_VIEWS = (
+    (View(_SHAPE, 0.0, 1.5, 0.9, 0.3), View(_SHAPE, 0.04, 1.5, 0.9, 0.3, True), View(_SHAPE, 0.085, 1.5, 0.9)),
+    (View(_SHAPE, 0.0, 1.5, 0.9, 0.2), View(_SHAPE, 0.03, 1.5, 0.9, 0.2), View(_SHAPE, 0.07, 1.5, 0.9)),
+    (View(_SHAPE, 0.075, 0.5, 0.0, 0.1), View(_SHAPE, 0.01, 0.5, 0.0, 0.1), View(_SHAPE, 0.09, 0.5, 0.0)),
+)
+_FLAT = 0.4  # Of the usual amplitude. A flatter stretch is mostly noise, and is not scaled up in full.
+_NEW, _NEW_WHILE_FILLING = 1.3, 0.7  # Usual distances beyond which a stretch is kept,
+_SEARCHES_APART = 3  # though not so often that one odd passage would push out all the others.
+_MEMORY = 1000  # In searches.
+
+
+@inner_kernel
+def _score(series: Row, state: Row, reading: Row) -> None:
+    state.recent[state.count % _LONGEST] = reading.signal
+    state.count += 1
+    for length in range(_LENGTHS):
+        readings = _POINTS * _BLOCKS[length]
+        if state.count >= readings and state.count % _STRIDES[length] == 0:
+            _search_learn(state, length)
+    _observe(state, 0, _SHORT_VIEWS, reading)
+    _observe(state, 1, _MIDDLE_VIEWS, reading)
+    _observe(state, 2, _LONG_VIEWS, reading)
+
+
+@inner_kernel
+def _observe(state: Row, length: int, views: tuple[View, View, View], reading: Row) -> None:
+    if state.searches[length]:
+        peaks = max(
+            observe(state.shape_views[length, _RAW], state.distances[length, _RAW], views[0], reading),
+            observe(state.shape_views[length, _CENTRED], state.distances[length, _CENTRED], views[1], reading),
+            observe(state.shape_views[length, _NORMALISED], state.distances[length, _NORMALISED], views[2], reading),
+        )
+        suspect(reading, peaks, FaultKind.SHAPE, _POINTS * _BLOCKS[length])
+
+
+@inner_kernel
+def _search_learn(state: Row, length: int) -> None:
+    mean, amplitude = _take_stretch(state, _BLOCKS[length])
+    usual = state.usual_amplitudes[length] or amplitude
+    state.usual_amplitudes[length] = usual + (amplitude - usual) / min(state.searches[length] + 1, _MEMORY)
+    nearest, now = _nearest(state, length, mean, amplitude), np.uint16(state.count)
+    new = nearest[_RAW] >= _FARTHEST
+    if not new:
+        state.searches[length] = searches = min(state.searches[length] + 1, _MEMORY)
+        enough = _NEW if state.kept[length] == _KEPT else _NEW_WHILE_FILLING
+        for kind in range(len(nearest)):
+            state.distances[length, kind] = distance = math.sqrt(np.int32(nearest[kind]).view(np.float32))
+            state.usual_distances[length, kind] += (distance - state.usual_distances[length, kind]) / searches
+            state.matched[length, nearest[kind] & _INDEX_BITS] = now
+            new |= distance > enough * state.usual_distances[length, kind]
+    if new and state.count - state.last_kept[length] >= _SEARCHES_APART * _STRIDES[length]:
+        _keep(state, length, mean, amplitude)
+
+
+@inner_kernel
+def _take_stretch(state: Row, block: int) -> tuple[float, float]:
+    """Put the latest stretch into `stretch`, standardised. Give its mean and standard deviation."""
+    stretch, mean, square = state.block_means, 0.0, 0.0
+    for point in range(_POINTS):
+        total = 0.0
+        for back in range(point * block, (point + 1) * block):
+            total += state.recent[(state.count - 1 - back) & (_LONGEST - 1)]
+        stretch[point] = total / block
+        mean += stretch[point] / _POINTS
+    for point in range(_POINTS):
+        square += (stretch[point] - mean) ** 2 / _POINTS
+    amplitude = math.sqrt(square)
+    gain = _STEPS / amplitude if amplitude else 0.0
+    for point in range(_POINTS):
+        state.stretch[point] = np.floor((stretch[point] - mean) * gain + 0.5)
+    return mean, amplitude
+
+
+@inner_kernel
+def _nearest(state: Row, length: int, mean: float, amplitude: float) -> tuple[np.int32, np.int32, np.int32]:
+    """Give each kind's least squared distance, as the bits of a float with the index in the lowest.
+
+    The loops use narrow numbers and no branches, so that they compile to vector instructions.
+    """
+    f32, i32 = np.float32, np.int32
+    flat, own_mean, own = f32(_FLAT * state.usual_amplitudes[length] + 1e-30), f32(mean), f32(amplitude)
+    own_share, now = own / (own + flat), np.uint16(state.count)
+    readings, filled = np.uint16(_POINTS * _BLOCKS[length]), state.kept[length]
+    raw = centred = normalised = i32(_FARTHEST)
+    for kept in range(_KEPT):
+        squares = np.uint16(0)
+        for point in range(_POINTS):
+            gap = np.int16(state.stretch[point] - state.points[length, point, kept])
+            squares = np.uint16(squares + np.uint16(gap * gap))
+        state.squares[kept] = squares
+    for kept in range(_KEPT):
+        unlike = f32(state.squares[kept]) * f32(1 / (_POINTS * _STEPS**2))
+        theirs = state.amplitudes[length, kept]
+        their_share = theirs / (theirs + flat)
+        as_centred = (own - theirs) ** 2 + own * theirs * unlike
+        as_raw = as_centred + (own_mean - state.kept_means[length, kept]) ** 2
+        as_normalised = (own_share - their_share) ** 2 + own_share * their_share * unlike
+        # A stretch that overlaps the latest would match it trivially.
+        overlaps = np.uint16(now - state.born[length, kept]) < readings
+        least = i32(_FARTHEST if overlaps | (kept >= filled) else 0)
+        raw = min(raw, i32(max(f32(as_raw).view(i32), least) & ~_INDEX_BITS | kept))
+        centred = min(centred, i32(max(f32(as_centred).view(i32), least) & ~_INDEX_BITS | kept))
+        normalised = min(normalised, i32(max(f32(as_normalised).view(i32), least) & ~_INDEX_BITS | kept))
+    return raw, centred, normalised
+
+
+@inner_kernel
+def _keep(state: Row, length: int, mean: float, amplitude: float) -> None:
+    index, now = state.kept[length], np.uint16(state.count)
+    if index < _KEPT:
+        state.kept[length] += 1
+    else:
+        index, idlest = 0, np.uint16(0)
+        for kept in range(_KEPT):
+            idle = np.uint16(now - state.matched[length, kept])
+            if idle > idlest:
+                index, idlest = kept, idle
+    for point in range(_POINTS):
+        state.points[length, point, index] = state.stretch[point]
+    state.kept_means[length, index], state.amplitudes[length, index] = mean, amplitude
+    state.born[length, index] = state.matched[length, index] = now
+    state.last_kept[length] = state.count
+
+
+CHECK = Check(
+    _score,
+    state={
+        "count": 0,
+        "recent": np.zeros(_LONGEST, np.float32),
+        "block_means": np.zeros(_POINTS, np.float32),
+        "stretch": np.zeros(_POINTS, np.int16),
+        "squares": np.zeros(_KEPT, np.uint16),
+        "last_kept": (0,) * _LENGTHS,
+        **dict.fromkeys(("kept", "searches"), np.zeros(_LENGTHS, np.int32)),
+        "usual_amplitudes": np.zeros(_LENGTHS, np.float32),
+        **dict.fromkeys(("distances", "usual_distances"), np.zeros((_LENGTHS, len(_DISTANCES)), np.float32)),
+        "shape_views": np.tile(ONE_SIDED, (_LENGTHS, len(_DISTANCES), 1)),
+        "points": np.zeros((_LENGTHS, _POINTS, _KEPT), np.int8),
+        **dict.fromkeys(("kept_means", "amplitudes"), np.zeros((_LENGTHS, _KEPT), np.float32)),
+        **dict.fromkeys(("born", "matched"), np.zeros((_LENGTHS, _KEPT), np.uint16)),  # Counts, which wrap.
+    },
+    wording={
+        FaultKind.SHAPE: pl.format(
+            ": its last {} readings make a shape not seen before", SIZE.cast(pl.Int64, strict=False)
+        )
+    },
+)

@@ -1,0 +1,81 @@
+"""What the series of a batch's entities say of it. It travels from ingest to the reducer."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from stream_detector.alerts.faults import FaultKind, Stoppage
+from stream_detector.alerts.incident import Severity
+from stream_detector.core.arrays import Floats, Ints, Ints32, Structured
+from stream_detector.core.records import Records
+from stream_detector.core.state import Fields
+
+# Of each record: the greatest of its readings'.
+SUMMARY = Fields(
+    z_score=math.nan,  # NaN where there is no value, or too little history.
+    urgency=np.float32(0),
+    score=np.float32(math.nan),
+    readings=np.int16(0),  # Those that were judged.
+    decided=np.False_,  # Whether it is an outlier beyond doubt.
+)
+# A reading that is outside its usual range, or doubted.
+FAULT = Fields(
+    record=np.int32(0),
+    column=np.int32(0),
+    partner=np.int32(-1),  # The column that it was compared with.
+    kind=np.uint8(0),
+    severity=np.int8(-1),  # -1 leaves it to the incident.
+    urgency=np.float32(0),
+    z_score=0.0,
+    low=0.0,
+    high=0.0,
+    size=0.0,
+)
+
+
+class Findings(Struct):
+    names: tuple[str, ...]  # Of the columns.
+    summaries: Structured
+    faults: Structured
+    # The usual range of each value, as `cells.Cells` lists them.
+    lows: Floats
+    highs: Floats
+    records: Ints32
+    column_starts: Ints
+    stoppages: list[Stoppage] = []
+
+    def __post_init__(self) -> None:
+        self.summaries, self.faults = SUMMARY.adopt(self.summaries), FAULT.adopt(self.faults)
+
+    def usual_ranges(self, records: Records) -> dict[str, Floats]:
+        """Give each numeric attribute's usual low and high values as two rows, with NaN where there is none."""
+        numeric = (each.name for each in records.attributes if records.table.schema[each.name] != pl.String)
+        ranges = {name: np.full((2, len(records)), np.nan) for name in numeric}
+        for name, (start, end) in zip(self.names, pairwise(self.column_starts.tolist()), strict=True):
+            if name in ranges:
+                ranges[name][:, self.records[start:end]] = self.lows[start:end], self.highs[start:end]
+        return ranges
+
+    def describes(self, records: Records) -> bool:
+        """Say whether every shape and index suits the records."""
+        count, faults, cells = len(records), self.faults, self.records.shape
+        indices = [
+            (self.records, 0, count),
+            (faults["record"], 0, count),
+            (np.array([each.record for each in self.stoppages], object), 0, count),
+            (faults["column"], 0, len(self.names)),
+            (faults["partner"], -1, len(self.names)),
+            (faults["kind"], 0, len(FaultKind)),
+            (faults["severity"], -1, len(Severity)),
+        ]
+        return (
+            self.summaries.shape == (count,)
+            and self.lows.shape == self.highs.shape == cells
+            and faults.ndim == len(cells) == 1
+            and self.column_starts.shape == (len(self.names) + 1,)
+            and {each.name for each in records.attributes}.issuperset(self.names)
+            and all(not array.size or (array.min() >= least and array.max() < end) for array, least, end in indices)
+        )

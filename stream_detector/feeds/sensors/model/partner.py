@@ -1,0 +1,44 @@
+"""Finds the attribute of the same entity that predicts a reading best, if a line through it is tight."""
+
+import numpy as np
+
+from stream_detector.core.arrays import Row, Structured
+from stream_detector.core.kernels import inner_kernel
+from stream_detector.core.state import Default
+from stream_detector.feeds.sensors.model.basics import USUAL
+from stream_detector.feeds.sensors.model.peers import PEERS
+
+_MEMORY = 2000  # In readings.
+_FEWEST_READINGS = 100
+_TIGHT = 0.9  # The share of the variance that the line explains.
+
+# The moments are kept for each pair, over the records that have both.
+STATE: dict[str, Default] = {
+    name: np.zeros(PEERS, np.float32)
+    for name in ("pairs", "own_means", "peer_means", "own_variances", "peer_variances", "covariances")
+}
+
+
+@inner_kernel
+def compare_learn(state: Row, readings: Structured, position: int, sound: bool) -> None:
+    """Fill in a reading's `partner` and `partner_residual`, and learn it if it is sound."""
+    reading, start = readings[position], position - position % PEERS
+    best = _TIGHT
+    for peer in range(min(PEERS, len(readings) - start)):
+        other = readings[start + peer]
+        if start + peer == position or not other.viewed:
+            continue
+        own, theirs = reading.signal - state.own_means[peer], other.signal - state.peer_means[peer]
+        covariance, variance = state.covariances[peer], state.peer_variances[peer]
+        if state.pairs[peer] >= _FEWEST_READINGS and covariance**2 > best * variance * state.own_variances[peer]:
+            best = covariance**2 / (variance * state.own_variances[peer])
+            reading.partner, reading.partner_residual = other.column, own - covariance / variance * theirs
+            reading.partner_jumped = other.z_score > max(USUAL, reading.z_score)
+        if sound:
+            state.pairs[peer] = min(state.pairs[peer] + 1, _MEMORY)
+            rate = 1 / state.pairs[peer]
+            state.own_means[peer] += rate * own
+            state.peer_means[peer] += rate * theirs
+            state.own_variances[peer] = (1 - rate) * (state.own_variances[peer] + rate * own * own)
+            state.peer_variances[peer] = (1 - rate) * (variance + rate * theirs * theirs)
+            state.covariances[peer] = (1 - rate) * (covariance + rate * own * theirs)

@@ -1,0 +1,204 @@
+"""Everyday series: what is to be told of each, and what is not."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from msgspec.structs import replace
+
+from stream_detector.core.records import Attribute
+from tests.sensor_feeds import HOUR, feed, merged, normal, run, weather
+
+DAY = 24 * HOUR
+
+
+def clock(days, minutes):
+    """Each reading's day and hour. Day 0 is a Thursday."""
+    seconds = np.arange(0, days * DAY, minutes * 60)
+    return seconds // DAY, seconds % DAY / HOUR
+
+
+def alarms(results, type_="outliers"):
+    return [each for each in results.incidents if each["severity"] != "info" and each["type"] == type_]
+
+
+def alarm_days(results, day, settled):
+    return [day[each["first_row"]] for each in alarms(results) if day[each["first_row"]] >= settled]
+
+
+def test_a_weekday_timer_is_learned_and_each_day_that_it_fails_is_told():
+    day, hour = clock(70, 10)
+    runs = ~np.isin(day % 7, [2, 3]) & ~np.isin(day, [48, 62]) & (hour >= 6.5) & (hour < 15)
+    results = run(feed({"power": normal(len(day)) / 2 + 55 * runs}, every=600))
+    assert alarm_days(results, day, 15) == [48, 62]
+    assert re.fullmatch(
+        r"power 2\d\S*, usually 7\d\S* to 8\d\S* on Wednesdays at \d\d:\d0 UTC", alarms(results)[-1]["reason"]
+    )
+    assert [each["severity"] for each in alarms(results)[-2:]] == ["critical"] * 2
+
+
+@pytest.mark.parametrize("minutes", [1, 5])
+def test_a_nightly_job_is_told_only_on_the_night_that_it_is_missed(minutes):
+    day, hour = clock(16, minutes)
+    values = normal(len(day)) + 100 * ((hour >= 2.25) & (hour < 2.6) & (day != 12))
+    assert alarm_days(run(feed(values, every=60 * minutes)), day, 3) == [12]
+
+
+def test_a_weekly_job_is_no_alarm_from_its_third_run():
+    day, hour = clock(50, 15)
+    assert alarm_days(run(feed(normal(len(day)) + 100 * ((day % 7 == 3) & (hour == 4)), every=900)), day, 1) == [3, 10]
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_change_of_the_clocks_pages_nobody_and_is_told_at_most_once(shift):
+    day, hour = clock(50, 15)
+    local = hour + shift * (day >= 30)
+    late = [
+        each
+        for each in alarms(run(feed(normal(len(day)) + 90 * ((local >= 7) & (local < 16)), every=900)))
+        if day[each["first_row"]] > 10
+    ]
+    assert [each["severity"] for each in late] in ([], ["warning"])
+
+
+def test_a_yearly_pattern_shows_a_month_that_is_ordinary_for_another_season():
+    values = 100 + 30 * np.sin(np.arange(180) * np.pi / 6) + normal(180) - 50
+    values[147:150] = 100
+    results = run(feed(values, every=365.2425 * DAY / 12))
+    assert {147, 148} <= set(results.outliers) <= {147, 148, 149}
+
+
+def test_a_shape_never_seen_before_is_told_in_a_series_with_no_times():
+    values = np.sin(np.arange(6000) / 6) + normal(6000) / 60
+    values[5015:5053] += np.sin(np.arange(5015, 5053) / 3) / 2 - np.sin(np.arange(5015, 5053) / 6)  # Twice as quick.
+    results = run(feed(values, every=None))
+    assert [5015 <= each["first_row"] < 5080 for each in alarms(results) if each["first_row"] > 500] == [True]
+
+
+def test_a_rise_in_noise_is_told():
+    values = normal(3000)
+    values[2500:] = 50 + 3 * (values[2500:] - 50)
+    assert 2500 <= alarms(run(feed(values)))[0]["first_row"] < 2540
+
+
+def test_a_broken_relation_names_the_partner():
+    speed = np.repeat(np.random.default_rng(1).uniform(500, 1500, 400), 10)
+    flow = speed / 10 * np.where(np.arange(4000) >= 3605, 0.85, 1) + normal(4000) / 5
+    (incident,) = [
+        each for each in alarms(run(feed({"speed": speed, "flow": flow}, every=60))) if each["first_row"] > 2000
+    ]
+    assert 3605 <= incident["first_row"] < 3615
+    assert re.search(r"flow \S+, usually \S+ to \S+ given speed", incident["reason"])
+
+
+def test_a_counter_is_judged_by_its_rises_and_may_not_run_back():
+    rises = np.random.default_rng(0).gamma(9, 1, 3000)
+    rises[[1500, 2500]] = -0.5, 90
+    results = run(feed(rises.cumsum(), every=300))
+    assert [each["first_row"] for each in alarms(results)] == [1500, 2500]
+    assert results.table["reason"][1500].endswith("a counter ran back by 0.5")
+
+
+def states(words):
+    records = feed(normal(len(words)))
+    table = records.table.with_columns(mode=pl.Series(words))
+    return replace(records, table=table, attributes=(*records.attributes, Attribute("mode")))
+
+
+def test_a_new_state_is_told_twice_and_then_known():
+    words = (["run"] * 7 + ["idle"] * 3) * 100
+    words[500] = words[700] = words[900] = "JAM"
+    results = run(states(words))
+    assert results.outliers == [500, 700]
+    assert results.table["reason"][500] == "mode JAM: never seen before"
+
+
+@pytest.mark.parametrize("length", [1, 40])
+def test_free_text_and_batch_names_are_no_states(length):
+    assert not run(states([f"batch {row // length}" for row in range(1000)])).outliers
+
+
+@pytest.mark.parametrize(("value", "kind"), [(np.nan, "missing"), (-999, "error code"), (9999.9, "error code")])
+def test_an_attribute_that_stops_is_a_silence_until_it_is_back(value, kind):
+    values = weather(np.arange(900))
+    values[600:800] = value
+    results = run(feed({"x": values, "y": normal(900)}, every=HOUR))
+    assert [
+        (each["type"], each["event"], each["last_row"]) for each in results.events if each["event"] != "update"
+    ] == [
+        ("silence", "open", 605),
+        ("silence", "close", 800),
+    ]
+    assert [(each["attribute"], each["kind"]) for each in results.events[0]["attributes"]] == [("x", kind)]
+    assert [reject.cause for reject in results.rejects] == [
+        f"{value:g} is far outside the range of x, so it is taken as missing"
+    ] * (kind == "error code")
+
+
+def test_a_run_of_nines_within_a_series_own_range_is_a_value():
+    values = 1000 + weather(np.arange(300))
+    values[200] = 999.9
+    results = run(feed(values, every=HOUR))
+    assert results.table["score"][200] is not None
+    assert not results.rejects
+
+
+def test_an_attribute_that_comes_only_now_and_then_is_not_silent():
+    rare = np.where(np.arange(3000) % 20 == 0, normal(3000), np.nan)
+    assert not alarms(run(feed({"x": rare, "y": normal(3000, 1)})), "silence")
+
+
+def test_a_sensor_that_has_only_ever_sent_nulls_is_told():
+    results = run(merged(feed(normal(100)), feed(np.full(100, np.nan), entity="empty")))
+    assert [(each["entity"], each["type"], each["outcome"]) for each in results.incidents] == [
+        ("empty", "silence", None)
+    ]
+
+
+def test_a_sensor_that_never_moved_is_told_only_beside_others_that_do():
+    still = feed(np.full(300, 4.0), every=HOUR, entity="still")
+    moving = [feed(weather(np.arange(300), seed), every=HOUR, entity=f"s{seed}") for seed in range(3)]
+    assert [each["entity"] for each in alarms(run(merged(still, *moving)))] == ["still"]
+    assert not run(still).events
+
+
+@pytest.mark.parametrize(
+    ("damage", "ending"),
+    [
+        (lambda x: x * 1.8 + 32, "like °F"),
+        (lambda x: x * 10, "10 times too large"),
+        (lambda x: x + 273.15, "like kelvins"),
+    ],
+)
+def test_wrongly_scaled_values_never_become_normal(damage, ending):
+    values = weather(np.arange(2500)) + 10
+    values[500:2400] = damage(values[500:2400])
+    results = run(feed({"temp": values}, every=HOUR))
+    assert [row for row in results.outliers if row >= 500] == list(range(500, 2400))
+    assert results.table["reason"][2399].endswith(ending)
+    assert [each["outcome"] for each in results.at(500)] == ["recovered"]
+
+
+def test_a_new_level_is_learned_within_a_day_and_the_return_is_not_blamed():
+    values = normal(5000)
+    values[1000:4000] += 40
+    outliers = run(feed(values, every=300)).outliers
+    assert outliers[0] == 1000
+    assert outliers[-1] < 1000 + 288
+
+
+def test_a_gross_spike_shows_in_a_short_file():
+    values = normal(40)
+    values[30] = 120
+    assert run(feed(values)).outliers == [30]
+
+
+def test_no_range_is_negative_for_a_count_or_the_whole_circle_for_an_angle():
+    sizes = np.random.default_rng(0).exponential(100, 1000)
+    angles = np.random.default_rng(0).uniform(0, 360, 1000)
+    sizes[900], angles[700:800] = 9000, 220
+    circle = Attribute("wind", "°", (0, 360), circular=True)
+    reasons = run(feed({"bytes": sizes, "wind": angles}, attributes=[circle])).table["reason"]
+    assert reasons[900].startswith("bytes 9000, usually 0 to ")
+    assert reasons[790] == "wind 220°: unchanged for 91 readings"
