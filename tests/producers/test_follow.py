@@ -250,3 +250,14 @@ def test_a_follower_starts_after_what_was_sent_as_a_file(log):
 def test_a_missing_log_is_an_error(tmp_path):
     with pytest.raises(UserError, match=r"absent\.log: No such file"):
         Follower(tmp_path / "absent.log").step()
+
+
+def test_a_loggers_file_is_followed_through_a_restart(log):
+    log.write_bytes(b'"TOA5","M\xfchle","CR6"\r\n"TIMESTAMP","RECORD","level"\r\n"TS","RN","m"\r\n"","","Smp"\r\n')
+    follower, entities = Follower(log), []
+    assert follower.catch_up() == []
+    for row in range(3):
+        append(log, f'"2024-03-14 0{row}:00:00",{row},{row * 7}\r\n')
+        follower.restart()
+        entities += [item.table[0, "entity"] for item in follower.step() if isinstance(item, Records)]
+    assert (follower.catch_up(), follower.rejects, entities) == ([0, 7, 14], [], ["Mühle"] * 3)
