@@ -11,10 +11,11 @@ from stream_detector.core.records import TIME_TYPE, Records
 from stream_detector.formats import read_bytes
 from stream_detector.settings.reading import ReadSettings
 from tests.formats.reading import poll
+from tests.formats.test_loggers import INFLUX
 from tests.formats.test_tables import FORMS
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 150))
-SEEDS = [form if isinstance(form, bytes) else form.encode() for form in FORMS.values()]
+SEEDS = [form if isinstance(form, bytes) else form.encode() for form in (*FORMS.values(), *INFLUX.values())]
 PIECES = [
     *(bytes([byte]) for byte in b'\0\xff\n\r\t ",;|{}[]:.-#*\\09'),
     *(b"null", b"1e999", b"9" * 30, b'"\\ud800"', b'"\\u0000"', b"^a$", b"time", b"entity", b"time_input", b"found"),
