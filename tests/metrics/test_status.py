@@ -16,9 +16,10 @@ from stream_detector.bus.observer import Work
 from stream_detector.cli.status import _describe
 from stream_detector.core.codec import encode
 from stream_detector.core.errors import UserError
-from stream_detector.core.metrics.samples import MetricsReport
+from stream_detector.core.metrics.samples import Counters, MetricsReport
 from stream_detector.core.records import Pause, Reject, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Task, Topic
+from stream_detector.feeds.flows.metrics import FlowMetrics
 from stream_detector.gasvm.model import Publication
 from stream_detector.metrics import worker
 from stream_detector.metrics.health import readiness
@@ -31,6 +32,8 @@ from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 from stream_detector.settings.training import RefreshSettings, TrainingSettings
 from tests.consumers.test_detection import as_records
+from tests.feeds.flow_logs import HOST, log, run
+from tests.feeds.test_behaviours import MIXED
 from tests.metrics.test_meters import Metered
 from tests.traffic import enriched, model_file, sliced
 
@@ -149,3 +152,11 @@ def test_a_feed_is_overdue_after_a_few_of_its_own_gaps(gap, count, noticed):
         assert not arrivals.overdue(gap * number)
         arrivals.note(gap * number)
     assert [round(arrivals.overdue(last + wait)) for wait in (noticed - 2, noticed)] == [0, noticed]
+
+
+def test_status_ranks_inside_hosts_by_their_alerts():
+    attacker = MIXED.with_columns(pl.col("entity").replace(HOST, "10.1.1.6")).filter(pl.col("source_bytes") > 1e8)
+    state = run(log(MIXED, attacker)).reducer.alerter.snapshot()
+    samples = list(FlowMetrics(Counters()).gauges({0: state}))
+    hosts = summarise("p", {}, [MetricsReport("p", "reducer", "worker", True, samples)])["hosts"]
+    assert [(row["host"], row["classes"][0]) for row in hosts] == [(HOST, "port_scan"), ("10.1.1.6", "exfiltration")]
