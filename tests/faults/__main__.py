@@ -11,6 +11,8 @@ import click
 from stream_detector.bus.broker import free_port, local_cluster
 from tests.faults.harness import plan, trial
 
+_LENGTH = 5  # With short files, starting producers would take much of the machine.
+
 
 @click.command()
 @click.option("--faults", default=300, show_default=True)
@@ -24,7 +26,7 @@ def main(faults, brokers, seed):
     for number, size in enumerate(brokers):
         click.echo(f"Brokers: {size}")
         with local_cluster(folder / str(number), [free_port() for _ in range(size)], repository=mirror) as nodes:
-            counts, lines = trial(nodes, folder, planned[number :: len(brokers)], seed, say=click.echo)
+            counts, lines = trial(nodes, folder, planned[number :: len(brokers)], seed, say=click.echo, length=_LENGTH)
             nodes[0].kill()  # Its data is of no further use.
         click.echo("\n".join([*(f"{kind}: {count:,}" for kind, count in counts.items()), *lines]))
         differences += lines

@@ -111,11 +111,18 @@ def plan(count, seed):
     return [fault._replace(delay=rng.random()) for fault in rng.sample(faults, count)]
 
 
-def trial(nodes, folder, faults, seed=0, without=None, say=print):
+def trial(nodes, folder, faults, seed=0, without=None, say=print, length=1):
     servers, feeds = ",".join(node.address for node in nodes), sorted({fault.feed for fault in faults})
 
     pipelines = {
-        feed: Pipeline(ClusterSettings(servers, f"{feed}-{uuid.uuid4().hex[:6]}"), feed, folder, seed, without=without)
+        feed: Pipeline(
+            ClusterSettings(servers, f"{feed}-{uuid.uuid4().hex[:6]}"),
+            feed,
+            folder,
+            seed,
+            without=without,
+            length=length,
+        )
         for feed in feeds
     }
     counts, differences = {}, []

@@ -29,7 +29,7 @@ SESSION_SECONDS = 3
 PATIENCE = 240
 STAGES = {"sensors": ("ingest", "mapper", "reducer"), "flows": ("ingest", "mapper", "reducer", "classifier", "trainer")}
 _RATE = 400
-_DAYS_A_FILE = 10
+_DAYS_A_UNIT = 10
 _ATTACKS = ("port_scan", "password_guessing")  # Not all that the model knows, so that the trainer never replaces it.
 
 _forks = multiprocessing.get_context("forkserver")
@@ -105,6 +105,7 @@ class Pipeline:
     groups: int = 2
     session_seconds: float = SESSION_SECONDS
     without: str | None = None
+    length: int = 1  # Of a file, in units that take about six seconds to send.
     services: dict[str, Service] = field(default_factory=dict)
     files: int = 0  # Begun so far,
     sent: int = 0  # and finished.
@@ -183,11 +184,12 @@ class Pipeline:
                 self.sent = number + 1
 
     def file(self, number):
-        path = self.folder / f"{self.feed}-{number}"
+        path, units = self.folder / f"{self.feed}-{number}", range(number * self.length, (number + 1) * self.length)
         if not path.exists() and self.feed == "flows":
-            as_zeek(traffic_episode(QUIET_EPISODES + number, seed=self.seed, attacks=_ATTACKS)).write_ndjson(path)
+            episodes = (traffic_episode(QUIET_EPISODES + each, seed=self.seed, attacks=_ATTACKS) for each in units)
+            pl.concat(map(as_zeek, episodes)).write_ndjson(path)
         elif not path.exists():
             stations = SimulatedStations(12 * max(self.shards // 2, 1), self.seed, clean_days=5, fault_rate=0.2)
-            days = range(number * _DAYS_A_FILE, (number + 1) * _DAYS_A_FILE)
+            days = range(units.start * _DAYS_A_UNIT, units.stop * _DAYS_A_UNIT)
             pl.concat(stations.day(day).table for day in days).write_csv(path)
         return path
