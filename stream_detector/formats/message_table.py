@@ -100,7 +100,7 @@ class MessageTable:
         scored = {name: gaps for name, gaps in scored.items() if gaps < len(table)}
         if not (roles.entity or roles.time) and all(scored.values()):
             table = _reject_numberless(block, table, list(scored))
-        plan = Plan(feed, roles, scored, TimeColumn(settings), settings, carried=time_like)
+        plan = Plan(feed, roles, scored, TimeColumn(settings), settings, carried=list(filter(has_time_word, time_like)))
         yield from widened(assemble(block, table, plan), plan)
 
     def _roles(self, names: list[str], time_like: list[str]) -> tuple[str, Roles]:
