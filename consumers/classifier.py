@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from consumers.shapes import check_frame
 from stream_detector.alerts.abandoned import abandoned
+from stream_detector.alerts.actions import Resolve
 from stream_detector.alerts.intrusion import IntrusionAlert
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.records import Mute, Pause, Records, Tick
@@ -41,7 +42,7 @@ class FlowClassifier(Stage):
         self.rejecting = False  # Whether this model refused the latest flows. It is for metrics, and is not stored.
         self.restore(ClassifierState(None, None, {}, Mutes(), AlertGroupsState()))
 
-    def process(self, frame: Records | Tick | Pause | Mute | Publication) -> Iterator[Output]:
+    def process(self, frame: Records | Tick | Pause | Mute | Resolve | Publication) -> Iterator[Output]:
         alerts: list[IntrusionAlert] = []
         if isinstance(frame, Publication):
             self.classifier, self._published = Classifier(frame.model), frame.time
@@ -49,6 +50,8 @@ class FlowClassifier(Stage):
         elif isinstance(frame, Mute):
             self._mutes.add(frame)
             self._durable = None
+        elif isinstance(frame, Resolve):
+            alerts = self._groups.act(frame)
         elif isinstance(frame, Tick):
             self._mutes.tick(frame.time)
             alerts = self._groups.tick(frame.time)
@@ -89,7 +92,7 @@ class FlowClassifier(Stage):
 
 
 def classifier_spec() -> StageSpec:
-    frames = Records | Tick | Pause | Mute | Publication
+    frames = Records | Tick | Pause | Mute | Resolve | Publication
     return StageSpec(
         "classifier",
         (Topic.FLOWS,),

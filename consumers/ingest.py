@@ -9,11 +9,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from consumers.frames import BatchPosition, BlockContext, ContextFrame, SubsetFrame
 from consumers.routing import routed
+from stream_detector.alerts.actions import Instruction, Resolve
+from stream_detector.alerts.rules import Rules
 from stream_detector.core.codec import typed
 from stream_detector.core.records import Carried, Mute, Pause, Records, Reject, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Remains, Routed, Stage, Task, Topic
@@ -28,6 +30,7 @@ from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
+from stream_detector.settings.rules import Rule
 
 _REMINDER_ROWS = 256  # The baseline is sent again this often, for a reducer that has lost its state.
 # A tick costs each stage a transaction, so they come less often the longer the input has been idle.
@@ -42,6 +45,14 @@ class IngestState(Struct, frozen=True):
     extractor: Any  # Of its `state_type`.
     seen: dict[str, int] | None = None  # Records of each kind. If not known, all were of `feed`.
     others: dict[str, tuple[PreprocessorState, Any]] = {}  # The other kinds' states, until one kind is settled.
+    rules: Rules = field(default_factory=Rules)
+
+
+class IngestDurable(Carried, frozen=True):
+    rules: tuple[Rule, ...] = ()
+
+    def unsettled(self) -> "IngestDurable | None":
+        return IngestDurable("", self.rules) if self.rules else None
 
 
 class Ingest(Stage):
@@ -62,11 +73,13 @@ class Ingest(Stage):
         self._position, self._seen = BatchPosition(task.epoch, 0), Counter[str]()
         self._kinds: dict[str, tuple[Preprocessor, Extractor]] = {}
         self._carried: Carried | None = None
+        self._rules = Rules()
+        self._durable: IngestDurable | None = None
         self._last_tick: datetime | None = None
         self._idle_since: datetime | None = None  # The first tick after the latest input.
         self._turn_to(FIRST_FEED)
 
-    def process(self, frame: Records | Tick | Pause | Mute | Messages) -> Iterator[Output]:
+    def process(self, frame: Records | Tick | Pause | Instruction | Messages) -> Iterator[Output]:
         self._idle_since = None
         for item in self._routed(self._read(frame)) if isinstance(frame, Messages) else [frame]:
             if isinstance(item, Reject):
@@ -76,6 +89,7 @@ class Ingest(Stage):
             elif not isinstance(item, Records):
                 if isinstance(item, Pause | Tick) and (waiting := self.extractor.flush()):
                     yield from self._score(waiting)
+                self._obey(item)
                 yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
             elif len(item):
                 yield from self._take(item)
@@ -92,10 +106,11 @@ class Ingest(Stage):
     def snapshot(self) -> IngestState:
         states = {feed: (each.state, extractor.snapshot()) for feed, (each, extractor) in self._kinds.items()}
         preprocessor, extractor = states.pop(self._feed)
-        return IngestState(self._position, preprocessor, self._feed, extractor, dict(self._seen), states)
+        return IngestState(self._position, preprocessor, self._feed, extractor, dict(self._seen), states, self._rules)
 
     def restore(self, state: IngestState) -> None:
         self._position, self._seen = state.position, Counter(state.seen or {state.feed: state.position.row})
+        self._rules = state.rules
         for feed, (preprocessor, extractor) in (
             *state.others.items(),
             (state.feed, (state.preprocessor, state.extractor)),
@@ -108,11 +123,15 @@ class Ingest(Stage):
     def reconfigure(self) -> bool:
         return self.extractor.reconfigure()
 
-    def durable(self) -> Carried | None:
-        return self._carried
+    def durable(self) -> IngestDurable | None:
+        if not self._durable and (self._carried or self._rules):
+            self._durable = IngestDurable(self._feed if self._carried else "", tuple(self._rules.rules.values()))
+        return self._durable
 
     def salvage(self, remains: Remains) -> Iterable[Output]:
-        if remains.durable:
+        for rule in remains.durable.rules if remains.durable else ():
+            self._obey(rule)
+        if remains.durable and remains.durable.feed:
             self._turn_to(remains.durable.feed)
             self._seen[self._feed] = WARM_UP
             self._settle_if_due()
@@ -161,10 +180,19 @@ class Ingest(Stage):
     def _settle_if_due(self) -> None:
         if self._seen[self._feed] >= WARM_UP:
             self._carried, self._kinds = Carried(self._feed), {self._feed: self._kinds[self._feed]}
+            self._durable = None
 
-    def _announce(self, frame: Tick | Pause | Mute) -> Iterator[Output]:
+    def _obey(self, frame: object) -> None:
+        if isinstance(frame, Rule):
+            self._rules.add(frame)
+            self._durable = None
+        elif isinstance(frame, Resolve):
+            self.extractor.resolve(frame)
+
+    def _announce(self, frame: Tick | Pause | Instruction) -> Iterator[Output]:
         yield Output(Lane(Topic.CONTEXT), frame)
-        if feed_named(self._feed).classified or (isinstance(frame, Mute) and not self._carried):
+        classified = feed_named(self._feed).classified and isinstance(frame, Tick | Pause | Mute | Resolve)
+        if classified or (isinstance(frame, Mute) and not self._carried):
             yield Output(Lane(Topic.FLOWS), frame)
 
     def _refuse(self, records: Records) -> Iterator[Output]:
@@ -173,12 +201,20 @@ class Ingest(Stage):
             raw = msgspec.json.encode({name: value for name, value in row.items() if value is not None})
             yield Output(Lane(Topic.REJECTED), Reject(f"before row {self._position.row}", cause, raw))
 
+    def _extract(self, records: Records) -> Extraction:
+        """Keep codes and values beyond a limit from the detector. The latter go on to the reducer, to be labelled."""
+        if not self._rules or not feed_named(self._feed).takes_rules:
+            return self.extractor.extract(records)
+        records = self._rules.without_codes(records)
+        batch = self.extractor.extract(self._rules.within_limits(records))
+        return batch._replace(records=replace(batch.records, table=batch.records.table.with_columns(records.table)))
+
     def _distribute(self, records: Records) -> Iterator[Output]:
         if whole := self.extractor.complete(records):
             yield from self._score(whole)
 
     def _score(self, records: Records) -> Iterator[Output]:
-        batch = self.extractor.extract(records)
+        batch = self._extract(records)
         yield from batch.outputs
         included = with_values(batch.values)
         if batch.withheld is not None:

@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from consumers.frames import ContextFrame, ScoreFrame
 from consumers.join import Join
 from consumers.labels import label_table
 from stream_detector.alerts.abandoned import abandoned
+from stream_detector.alerts.actions import Instruction, Resolve, Retire
 from stream_detector.alerts.mutes import Mutes
+from stream_detector.alerts.rules import Rules
 from stream_detector.core.codec import typed
 from stream_detector.core.records import Mute, Pause, Reject, Tick
 from stream_detector.core.stage import Alert, Labels, Lane, Output, Remains, Stage, Task, Topic
@@ -26,6 +28,7 @@ from stream_detector.fnrof.batch import BaselineRows, ScoredBatch
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
+from stream_detector.settings.rules import Rule
 
 
 class ReducerState(Struct, frozen=True):
@@ -36,6 +39,14 @@ class ReducerState(Struct, frozen=True):
     alerter: Any  # Of its `state_type`.
     others: dict[str, Any] = {}  # The other kinds' alerters, until one kind is settled.
     settings: AlertSettings | None = None
+    rules: Rules = field(default_factory=Rules)
+
+
+class Instructions(Struct, frozen=True):
+    """What operators have put in force. It outlives a new warm-up."""
+
+    mutes: Mutes
+    rules: Rules
 
 
 class Reducer(Stage):
@@ -52,8 +63,8 @@ class Reducer(Stage):
         self._alerts = self._own_alerts = alerts  # A replay runs under those of its snapshot.
         self._alerting, self._charting = alerting, charting
         self._others: dict[str, Any] = {}
-        self._durable: Mutes | None = None
-        self._join, self._mutes = Join(in_step=task.epoch == 0), Mutes()
+        self._durable: Instructions | None = None
+        self._join, self._mutes, self._rules = Join(in_step=task.epoch == 0), Mutes(), Rules()
         self._baseline: Baseline | None = None
         self._begin(FIRST_FEED)
 
@@ -61,7 +72,7 @@ class Reducer(Stage):
     def awaits(self) -> Lane:
         return Lane(Topic.SCORES, len(self._join.scores)) if self._join.context else Lane(Topic.CONTEXT)
 
-    def process(self, frame: ContextFrame | ScoreFrame | Tick | Pause | Mute) -> Iterator[Output]:
+    def process(self, frame: ContextFrame | ScoreFrame | Tick | Pause | Instruction) -> Iterator[Output]:
         if isinstance(frame, Tick):
             self._mutes.tick(frame.time)
             yield from _raised(self.alerter.tick(frame.time))
@@ -70,16 +81,22 @@ class Reducer(Stage):
         elif isinstance(frame, Mute):
             self._mutes.add(frame)
             self._durable = None
+        elif isinstance(frame, Rule | Resolve | Retire):
+            self._rules.add(frame)
+            self._durable = None
+            yield from () if isinstance(frame, Rule) else _raised(self.alerter.act(frame))
         else:
             for batch in self._join.add(frame, self._pipeline.groups):
                 yield from [Output(Lane(Topic.REJECTED), batch)] if isinstance(batch, Reject) else self._label(*batch)
 
     def snapshot(self) -> ReducerState:
         alerter = self.alerter.snapshot()
-        return ReducerState(self._join, self._baseline, self._mutes, self.feed, alerter, self._others, self._alerts)
+        return ReducerState(
+            self._join, self._baseline, self._mutes, self.feed, alerter, self._others, self._alerts, self._rules
+        )
 
     def restore(self, state: ReducerState) -> None:
-        self._join, self._baseline, self._mutes = state.join, state.baseline, state.mutes
+        self._join, self._baseline, self._mutes, self._rules = state.join, state.baseline, state.mutes, state.rules
         self._others, self._alerts = state.others, state.settings or self._own_alerts
         self._begin(state.feed, state.alerter)
 
@@ -89,13 +106,15 @@ class Reducer(Stage):
             self._begin(self.feed, self.alerter.snapshot())
         return changed
 
-    def durable(self) -> Mutes | None:
-        self._durable = self._durable or deepcopy(self._mutes) or None
+    def durable(self) -> Instructions | None:
+        if not self._durable and (self._mutes or self._rules):
+            self._durable = deepcopy(Instructions(self._mutes, self._rules))
         return self._durable
 
     def salvage(self, remains: Remains) -> Iterator[Output]:
         state: ReducerState | None = remains.state
-        self._mutes = remains.durable or (state.mutes if state else self._mutes)
+        if kept := remains.durable or state:
+            self._mutes, self._rules = kept.mutes, kept.rules
         self._begin(self.feed)
         known = self._alerter(state.feed, state.alerter).open_alerts() if state else ()
         return _raised(abandoned(self._task.shard, known, remains.alerts, remains.time))
@@ -105,6 +124,7 @@ class Reducer(Stage):
 
     def _alerter(self, feed: str, state: Any) -> Alerter:
         alerter = feed_named(feed).alerter(self._task, self._alerts, self._mutes)
+        alerter.follow(self._rules)
         if state is not None:
             alerter.restore(typed(state, alerter.state_type))
         return alerter
@@ -123,6 +143,7 @@ class Reducer(Stage):
         while context.settled and self._others:
             yield from _raised(self._close_kind(*self._others.popitem()))
         judgement = feed_named(self.feed).judge(records, context.evidence, self._merge(context, groups))
+        judgement = self.alerter.review(judgement)
         ranges = judgement.usual_ranges() if self._alerts.usual_ranges else {}
         table = label_table(first_row, records, judgement.verdicts, judgement.reasons, ranges)
         shown = table if self._pipeline.label_normal else table.filter(judgement.verdicts.flagged)

@@ -3,12 +3,12 @@
 from functools import partial
 
 from consumers.frames import ContextFrame, ScoreFrame, SubsetFrame
-from consumers.ingest import Ingest, IngestState
+from consumers.ingest import Ingest, IngestDurable, IngestState
 from consumers.mapper import Mapper, MapperState
-from consumers.reducer import Reducer, ReducerState
+from consumers.reducer import Instructions, Reducer, ReducerState
 from consumers.shapes import check_frame
-from stream_detector.alerts.mutes import Mutes
-from stream_detector.core.records import Carried, Mute, Pause, Records, Tick, joined
+from stream_detector.alerts.actions import Instruction
+from stream_detector.core.records import Pause, Records, Tick, joined
 from stream_detector.core.stage import StageSpec, Topic
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -34,11 +34,11 @@ def stage_specs(
         StageSpec(
             "ingest",
             (Topic.RECORDS,),
-            Records | Tick | Pause | Mute,
+            Records | Tick | Pause | Instruction,
             IngestState,
             partial(Ingest, detector=detector, reading=reading, alerts=alerts, shape=pipeline),
-            durable_type=Carried,
-            rewarm_keeps_durable=False,
+            durable_type=IngestDurable,
+            through_rewarm=IngestDurable.unsettled,
             tick_changes_state=False,
             takes_messages=True,
             join=joined,
@@ -56,10 +56,10 @@ def stage_specs(
         StageSpec(
             "reducer",
             (Topic.CONTEXT, Topic.SCORES),
-            ContextFrame | ScoreFrame | Tick | Pause | Mute,
+            ContextFrame | ScoreFrame | Tick | Pause | Instruction,
             ReducerState,
             partial(Reducer, detector=detector, pipeline=pipeline, alerts=alerts, alerting=alerting, charting=charting),
-            durable_type=Mutes,
+            durable_type=Instructions,
             check=check_frame,
         ),
     )

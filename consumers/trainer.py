@@ -9,11 +9,11 @@ import polars as pl
 from msgspec import Struct, field
 
 from consumers.shapes import check_frame
+from stream_detector.alerts.corrections import read_correction
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records, Reject
 from stream_detector.core.stage import Lane, Messages, Output, Routed, Stage, StageSpec, Task, Topic
-from stream_detector.feeds.flows.corrections import read_correction
 from stream_detector.feeds.flows.history import FlowHistory, HistoryState
 from stream_detector.gasvm.archive import Archive
 from stream_detector.gasvm.drift import ErrorDrift

@@ -23,9 +23,10 @@ from stream_detector.formats.frames import from_pandas, to_pandas
 from stream_detector.settings.alerts import AlertSettings, MuteSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
+from stream_detector.settings.rules import RuleSettings
 
 _Settings = TypeVar("_Settings", bound=msgspec.Struct)
-_STRUCTS = (ReadSettings, DetectorSettings, AlertSettings, MuteSettings)
+_STRUCTS = (ReadSettings, DetectorSettings, AlertSettings, MuteSettings, RuleSettings)
 _FLAGS = {"score": "score_columns", "missing_value": "missing_values"}  # Those that differ from their settings' names.
 
 
@@ -69,7 +70,9 @@ def detect(data: Any, **settings: Any) -> Results:
         raise TypeError(f"no setting is named {name}{hint}")
     reading, notes = _filled(ReadSettings, settings), list[str]()
     detector, alerts = _filled(DetectorSettings, settings), _filled(AlertSettings, settings)
-    detection = Detection(reading, detector, alerts, _filled(MuteSettings, settings), notes.append)
+    detection = Detection(
+        reading, detector, alerts, _filled(MuteSettings, settings), _filled(RuleSettings, settings), notes.append
+    )
     is_pandas = type(data).__module__.partition(".")[0] == "pandas"
     sources, batches = _read(from_pandas(data) if is_pandas else data, reading, detection)
     detection.keep_report(io.BytesIO(), sources)
@@ -100,7 +103,8 @@ def _filled(struct: type[_Settings], settings: dict[str, Any]) -> _Settings:
     for each in (each for each in fields(struct) if settings.get(each.name) is not None):
         value = settings[each.name]
         if each.default == ():
-            value = [str(item) for item in (value if isinstance(value, list | tuple | set) else [value])]
+            value = value if isinstance(value, list | tuple | set) else [value]
+            value = [item if isinstance(item, dict) else str(item) for item in value]  # A rule is a dict.
         try:
             values[each.name] = msgspec.convert(value, each.type)
         except msgspec.ValidationError as error:

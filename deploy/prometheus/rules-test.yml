@@ -8,6 +8,14 @@ tests:
     input_series:
       - series: 'stream_detector_incident_severity{pipeline="p", station="KBFI", attribute="pressure", kind="stuck"}'
         values: 2x4 3x4 0x4
+      - series: 'stream_detector_incident_value{pipeline="p", station="KBFI", attribute="pressure", kind="stuck"}'
+        values: 1013.2x12
+      - series: 'stream_detector_incident_usual_low{pipeline="p", station="KBFI", attribute="pressure", kind="stuck"}'
+        values: 1001.25001x12
+      - series: 'stream_detector_incident_usual_high{pipeline="p", station="KBFI", attribute="pressure", kind="stuck"}'
+        values: 1009x12
+      - series: 'stream_detector_incident_info{pipeline="p", station="KBFI", attribute="pressure", kind="stuck", id="3fa2"}'
+        values: 1x12
       - series: 'stream_detector_open_incidents{pipeline="p", severity="critical"}'
         values: 0x4 1x4 0x4
     alert_rule_test:
@@ -18,7 +26,7 @@ tests:
           - exp_labels: {pipeline: "p", station: "KBFI", attribute: "pressure", kind: "stuck", severity: "critical"}
             exp_annotations:
               summary: A station has a critical incident.
-              description: "KBFI: stuck in pressure, in pipeline p."
+              description: "KBFI: stuck in pressure, in pipeline p. Worst value 1013.2. Usually 1001.3 to 1009. Id 3fa2."
               runbook: docs/runbook.md#sensorincident
       - {alertname: SensorIncident, eval_time: 11m, exp_alerts: []}
 
@@ -42,6 +50,10 @@ tests:
     input_series:
       - series: 'stream_detector_ids_source_alert_timestamp_seconds{pipeline="p", class="scan", source="192.0.2.7", severity="high"}'
         values: _ 60x10
+      - series: 'stream_detector_ids_source_flows{pipeline="p", class="scan", source="192.0.2.7", severity="high"}'
+        values: _ 118x10
+      - series: 'stream_detector_ids_alert_info{pipeline="p", class="scan", source="192.0.2.7", id="9c01"}'
+        values: _ 1x10
       - series: 'stream_detector_ids_last_alert_timestamp_seconds{pipeline="p", class="scan", severity="high"}'
         values: _ 60x10
       - series: 'stream_detector_ids_last_alert_timestamp_seconds{pipeline="p", class="outlier", severity="medium"}'
@@ -53,7 +65,7 @@ tests:
           - exp_labels: {pipeline: "p", class: "scan", source: "192.0.2.7", severity: "critical"}
             exp_annotations:
               summary: Flows were named as an attack.
-              description: "scan from 192.0.2.7, in pipeline p."
+              description: "scan from 192.0.2.7, in pipeline p. 118 flows. Id 9c01."
               runbook: docs/runbook.md#attack
       - {alertname: Attack, eval_time: 7m, exp_alerts: []}
 

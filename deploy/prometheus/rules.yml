@@ -13,6 +13,13 @@ groups:
           description: >-
             {{ if $labels.station }}{{ $labels.station }}: {{ $labels.kind }} in {{ $labels.attribute }}{{ else
             }}{{ $value }} unlisted stations{{ end }}, in pipeline {{ $labels.pipeline }}.
+            {{- $of := printf "{pipeline=%q, station=%q, attribute=%q, kind=%q}"
+            $labels.pipeline $labels.station $labels.attribute $labels.kind }}
+            {{- with print "stream_detector_incident_value" $of | query }} Worst value {{ . | first | value }}.{{ end }}
+            {{- with $low := print "stream_detector_incident_usual_low" $of | query }}
+            {{- with print "stream_detector_incident_usual_high" $of | query }} Usually
+            {{ $low | first | value | printf "%.5g" }} to {{ . | first | value | printf "%.5g" }}.{{ end }}{{ end }}
+            {{- with print "stream_detector_incident_info" $of | query }} Id {{ . | first | label "id" }}.{{ end }}
           runbook: docs/runbook.md#sensorincident
 
       - alert: Attack
@@ -27,6 +34,9 @@ groups:
           summary: Flows were named as an attack.
           description: >-
             {{ $labels.class }} from {{ or $labels.source "an unlisted source" }}, in pipeline {{ $labels.pipeline }}.
+            {{- $of := printf "{pipeline=%q, class=%q, source=%q}" $labels.pipeline $labels.class $labels.source }}
+            {{- with print "stream_detector_ids_source_flows" $of | query }} {{ . | first | value }} flows.{{ end }}
+            {{- with print "stream_detector_ids_alert_info" $of | query }} Id {{ . | first | label "id" }}.{{ end }}
           runbook: docs/runbook.md#attack
 
   - name: stream-detector-pipeline

@@ -31,6 +31,7 @@ class FaultKind(IntEnum):
     ERROR_CODE = 20
     NEIGHBOURS = 21  # Unlike what the same attribute of other entities suggests.
     INCONSISTENT = 22  # Physically impossible beside another attribute's value.
+    LIMIT = 23  # Beyond an operator's limit.
 
     @property
     def words(self) -> str:

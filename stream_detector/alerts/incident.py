@@ -39,6 +39,10 @@ class Outcome(StrEnum):
     NO_MORE_VALUES = "no more values"
     EVICTED = "evicted"
     NEW_WARM_UP = "new warm-up"
+    FIXED = "fixed"  # This and the rest are an operator's.
+    NORMAL = "normal"
+    FALSE_ALARM = "false alarm"
+    RETIRED = "retired"
 
 
 class Cause(StrEnum):

@@ -1,23 +1,30 @@
 """Reads an incident's event back from its JSON."""
 
+import re
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from stream_detector.alerts.actions import Effects, Resolution, Resolve, Symptom
 from stream_detector.alerts.summary import SEVERITY_WORDS, AlertSummary, WorstValue, milliseconds
 
 _MOST_NAMED = 3
+_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z")
+_WORDINGS = {  # Of the kinds that do not fit "KIND in ATTRIBUTE".
+    "stuck": "{} is stuck",
+    "impossible": "{} is impossible",
+    "out of range": "{} is out of range",
+    "limit": "{} is beyond its limit",
+    "ran backward": "{} ran backward",
+    "never moved": "{} has never moved",
+    "neighbours": "{} is unlike its neighbours",
+    "inconsistent": "{} is inconsistent",
+    **{kind: f"unusual {kind} of {{}}" for kind in ("shape", "relation", "combination")},
+    **{f"{each} pattern": f"{{}} is off its {each} pattern" for each in ("daily", "weekly", "yearly")},
+}
 _CAUSES = {"weather": "the weather, since other readings bear it out", "sensor": "the sensor, since others disagree"}
-
-
-class _Attribute(Struct, frozen=True):
-    attribute: str
-    kind: str | None = None
-    value: float | None = None
-    unit: str | None = None
-    usual_low: float | None = None
-    usual_high: float | None = None
 
 
 class IncidentMessage(Struct, frozen=True, kw_only=True):
@@ -33,7 +40,7 @@ class IncidentMessage(Struct, frozen=True, kw_only=True):
     first_row: int
     last_row: int
     outliers: int
-    attributes: list[_Attribute]
+    attributes: tuple[Symptom, ...]
     cause: str | None = None
 
     def summary(self) -> AlertSummary:
@@ -43,7 +50,7 @@ class IncidentMessage(Struct, frozen=True, kw_only=True):
             level=SEVERITY_WORDS[self.severity],
             severity=self.severity,
             title=f"{self.entity}: {self._trouble()}" if self.entity else f"The feed: {self._trouble()}",
-            reason=self.reason,
+            reason=_ISO_TIME.sub(r"\1 \2", self.reason),
             time=milliseconds(self.time),
             first_time=milliseconds(self.first_time),
             last_time=milliseconds(self.last_time),
@@ -58,10 +65,21 @@ class IncidentMessage(Struct, frozen=True, kw_only=True):
             outcome=self.outcome,
         )
 
+    def resolving(self, json: bytes, resolution: Resolution, now: datetime) -> tuple[Effects, Effects]:
+        """Give what resolves the incident, and what undoes that."""
+        first, last = milliseconds(self.first_time), milliseconds(self.last_time)
+        seconds = 0 if first is None or last is None else (last - first) / 1000
+        resolve = Resolve(
+            self.id, resolution, now, self.entity or "", self.type, self.attributes, self.outliers, seconds
+        )
+        return Effects((resolve,)), Effects((replace(resolve, undo=True),))
+
     def _trouble(self) -> str:
         named, others = self.attributes[:_MOST_NAMED], len(self.attributes) - _MOST_NAMED
         if not named:
             return {"silence": "no readings"}.get(self.type, self.type)
-        kinds = dict.fromkeys("no values" if self.type == "silence" else each.kind or self.type for each in named)
         names = ", ".join(each.attribute for each in named) + (f" and {others} more" if others > 0 else "")
-        return f"{', '.join(kinds)} in {names}"
+        if self.type == "silence":
+            return f"no values of {names}"
+        kinds = ", ".join(dict.fromkeys(each.kind or self.type for each in named))
+        return _WORDINGS.get(kinds, f"{kinds} in {{}}").replace("{}", names)

@@ -3,14 +3,18 @@
 from bisect import bisect
 from datetime import datetime
 
+import msgspec
 from msgspec import Struct, field
 
+from stream_detector.alerts.actions import Effects, Resolution, Resolve
+from stream_detector.alerts.corrections import read_correction
 from stream_detector.alerts.incident import Severity
 from stream_detector.alerts.summary import AlertSummary, milliseconds
 
 _WORDS = "low", "medium", "high"
 _THRESHOLDS = 47, 73  # At which Elastic's medium and high begin.
-_LAPSE_SECONDS = 3600
+# An alert whose stage lost its state is never closed, nor is one from the first release.
+_LAPSE_SECONDS = {"open": 86_400, None: 3600}
 
 
 class _Event(Struct, frozen=True):
@@ -32,6 +36,11 @@ class _Related(Struct, frozen=True):
 
 class _Details(Struct, frozen=True):
     count: int
+    status: str | None = None
+
+
+class _Rule(Struct, frozen=True):
+    name: str = "attack"
 
 
 class IntrusionMessage(Struct, frozen=True, kw_only=True):
@@ -42,6 +51,7 @@ class IntrusionMessage(Struct, frozen=True, kw_only=True):
     source: _Endpoint = _Endpoint()
     destination: _Endpoint = _Endpoint()
     related: _Related = _Related()
+    rule: _Rule = _Rule()
 
     def summary(self) -> AlertSummary:
         level, target = Severity(bisect(_THRESHOLDS, self.event.severity)), self.destination
@@ -60,5 +70,18 @@ class IntrusionMessage(Struct, frozen=True, kw_only=True):
             counted="flow",
             related=tuple(filter(None, dict.fromkeys([target.address, *self.related.ip]))),
             target=target.address + ("" if target.port is None else f" port {target.port}") or None,
-            lapses_after=_LAPSE_SECONDS,
+            outcome="over" if self.details.status == "closed" else None,
+            lapses_after=_LAPSE_SECONDS.get(self.details.status),
         )
+
+    def resolving(self, json: bytes, resolution: Resolution, now: datetime) -> tuple[Effects, Effects]:
+        """Give what resolves the alert, and what undoes that. Unless it was real, it is corrected to benign."""
+        close = Resolve(self.event.id, resolution, now)
+        if resolution is Resolution.FIXED:
+            return Effects((close,)), Effects()
+        fields = msgspec.json.decode(json)
+        benign, original = (msgspec.json.encode(fields | {"class": name}) for name in ("benign", self.rule.name))
+        # The trainer sends these mutes too, but it may run only now and then.
+        mute, lift = (read_correction(benign).mute(benign=each) for each in (True, False))
+        doing = Effects((close, mute) if mute else (close,), (benign.decode(),))
+        return doing, Effects((lift,) if lift else (), (original.decode(),))

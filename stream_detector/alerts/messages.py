@@ -11,9 +11,13 @@ from stream_detector.alerts.summary import AlertSummary
 _DECODERS = msgspec.json.Decoder(IncidentMessage), msgspec.json.Decoder(IntrusionMessage)
 
 
-def read_alert(message: bytes) -> AlertSummary | None:
-    """Summarise an alert's JSON. What another client has written to the topic gives None."""
+def read_message(message: bytes) -> IncidentMessage | IntrusionMessage | None:
+    """Read an alert's JSON. What another client has written to the topic gives None."""
     for decoder in _DECODERS:
-        with contextlib.suppress(ValueError, OverflowError, RecursionError):
-            return decoder.decode(message).summary()
+        with contextlib.suppress(ValueError, RecursionError):
+            return decoder.decode(message)
     return None
+
+
+def read_alert(message: bytes) -> AlertSummary | None:
+    return alert.summary() if (alert := read_message(message)) else None

@@ -43,7 +43,7 @@ class AlertSummary(Struct, frozen=True, kw_only=True):
     related: tuple[str, ...] = ()  # Other names to find it by, such as an attack's victims.
     target: str | None = None
     outcome: str | None = None  # How it ended.
-    lapses_after: int | None = None  # For a type that tells of no end: the seconds with no news that are taken for one.
+    lapses_after: int | None = None  # The seconds with no news after which it is taken to have ended.
 
     @property
     def text(self) -> str:

@@ -13,15 +13,16 @@ from kafka import errors
 from kafka.admin import OffsetSpec
 from msgspec import Struct
 
+from stream_detector.alerts.actions import Instruction
 from stream_detector.bus.client import Partition, explained, open_admin, open_consumer, scan, through_failover
-from stream_detector.bus.durable import durable_messages
+from stream_detector.bus.durable import durable_messages, read_durable
 from stream_detector.bus.layout import BETWEEN_STAGES, SETTINGS, SNAPSHOTS, Layout
 from stream_detector.bus.topics import count_shards, ensure_topics, partition_count
 from stream_detector.bus.wire import Message
 from stream_detector.bus.writer import open_writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Mute, Pause, Tick
+from stream_detector.core.records import Pause, Tick
 from stream_detector.core.stage import StageSpec
 from stream_detector.settings import fixed_values
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings, WorkerSettings
@@ -119,9 +120,10 @@ def _rewarm(
     forgotten = [
         message
         for spec in specs
-        if not spec.rewarm_keeps_durable
-        for task in old.tasks(spec)
-        for message in durable_messages(old, spec.name, task, b"")
+        if spec.through_rewarm
+        for task, value in read_durable(old.cluster, spec.name, spec.durable_type).items()
+        for kept in [spec.through_rewarm(value)]
+        for message in durable_messages(old, spec.name, task, codec.encode(kept) if kept else b"")
     ]
     return _propose(old, Agreement(agreed.revision + 1, ours, _snapshots_end(admin, old)), forgotten)
 
@@ -185,7 +187,7 @@ def _has_backlog(layout: Layout, spec: StageSpec) -> bool:
 
 def _suits_any_settings(frame: bytes) -> bool:
     try:
-        codec.decode(frame, Tick | Pause | Mute)  # type: ignore[arg-type]
+        codec.decode(frame, Tick | Pause | Instruction)  # type: ignore[arg-type]
     except codec.DamagedError:
         return False
     return True

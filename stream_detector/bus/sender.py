@@ -81,19 +81,6 @@ def prepare_input(cluster: ClusterSettings, shards: int, topics: TopicSettings) 
         return layout
 
 
-def send_mute(cluster: ClusterSettings, mute: Mute) -> None:
-    """Send a mute to every shard, in one transaction."""
-    layout, output = Layout(cluster), Output(Lane(Topic.RECORDS), mute)
-    with explained(cluster):
-        with open_admin(cluster) as admin:
-            shards = partition_count(admin, layout.name(Topic.RECORDS))
-        if not shards:
-            raise UserError(f"there is no pipeline named {cluster.pipeline} at {cluster.servers}")
-        with open_writer(cluster, layout.name(f"mute.{uuid.uuid4().hex}")) as writer:
-            writer.send(message for shard in range(shards) for message in to_messages(layout, "mute", shard, output))
-            writer.commit()
-
-
 def read_commits(layout: Layout, topic: Topic, prefix: str = "") -> dict[str, SourceCommit]:
     """Read the last commit of each source whose name has the prefix."""
     scope = f"{layout.name(topic)}/"

@@ -58,5 +58,7 @@ def subscribed(
             partitions = [Partition(name, number) for name in names for number in range(partition_count(admin, name))]
         if not partitions:
             raise UserError(f"there is no pipeline named {cluster.pipeline} at {cluster.servers}")
-        with open_consumer(cluster, auto_offset_reset="earliest", metadata_max_age_ms=30_000, **options) as consumer:
+        with open_consumer(
+            cluster, auto_offset_reset="earliest", retry_backoff_ms=20, metadata_max_age_ms=30_000, **options
+        ) as consumer:
             yield Subscription(consumer, partitions, bookmarks)

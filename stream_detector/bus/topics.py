@@ -17,13 +17,13 @@ from stream_detector.core.stage import Lane, Topic
 from stream_detector.settings.cluster import TopicSettings
 
 _DAY_MS = 86_400_000
-_COMPACTED = (SNAPSHOTS, POSITIONS, SETTINGS)
+_COMPACTED = (SNAPSHOTS, POSITIONS, SETTINGS, Topic.ACTIONS)
 _KEPT_FOR_EVER = (Topic.LABELLED, Topic.MODELS)
 _BATCH_BYTES = MESSAGE_BYTES + 10_000
 # Settings that a cluster may refuse, in the order in which they are given up. Its own values then hold.
 _OPTIONAL = ("segment.bytes", "unclean.leader.election.enable", "max.message.bytes", "min.insync.replicas")
 _REFUSED = (errors.PolicyViolationError, errors.InvalidConfigurationError)
-ROLES = (*Topic, *_COMPACTED)
+ROLES = (*Topic, SNAPSHOTS, POSITIONS, SETTINGS)
 
 _log = logging.getLogger(__name__)
 

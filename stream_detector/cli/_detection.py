@@ -1,5 +1,6 @@
 """One run of the stages within a process. The command `detect` and the function of that name share it."""
 
+import fnmatch
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
 from itertools import chain
@@ -10,13 +11,14 @@ from stream_detector.cli._mutes import parse_rule
 from stream_detector.cli._reading import worded
 from stream_detector.cli._terminal import tally
 from stream_detector.core.overlap import ahead
-from stream_detector.core.records import Pause, Records, Reject
+from stream_detector.core.records import ENTITY, Pause, Records, Reject
 from stream_detector.core.stage import Alert, Labels
 from stream_detector.formats.notes import Note
 from stream_detector.settings.alerts import AlertSettings, MuteSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
+from stream_detector.settings.rules import RuleSettings
 
 if TYPE_CHECKING:
     from stream_detector.bus.driver import Driver
@@ -35,10 +37,13 @@ class Detection:
         detector: DetectorSettings,
         alerts: AlertSettings,
         muting: MuteSettings,
+        ruling: RuleSettings,
         say: Callable[[str], None],
     ) -> None:
         self._reading, self._detector, self._alerts, self._say = reading, detector, alerts, say
         self._mutes = [parse_rule(rule) for rule in muting.mute]
+        self._rules = ruling.rules
+        self._unmatched = {rule.entity.casefold() for rule in self._rules} - {"*"}
         self._labels, self._rejected, self._empty = Counter[str](), 0, 0
 
     def keep_report(self, scratch: IO[bytes], sources: Sequence[Path]) -> None:
@@ -63,7 +68,9 @@ class Detection:
             alerting = alerting or self._report is not None
             specs = stage_specs(self._detector, self._reading, pipeline, self._alerts, alerting=alerting)
             self._driver = driver = Driver(specs.values(), pipeline.groups)
-            with ahead(list(driver.send(frame)) for frame in chain(self._mutes, read, [Pause()])) as outputs:
+            with ahead(
+                list(driver.send(frame)) for frame in chain(self._mutes, self._rules, read, [Pause()])
+            ) as outputs:
                 for _, payload in chain.from_iterable(outputs):
                     if isinstance(payload, Labels):
                         self._add(payload)
@@ -75,9 +82,12 @@ class Detection:
                         yield payload
                     elif isinstance(payload, Reject):
                         self._say(worded(payload))
-        for name in (*self._alerts.rises_only, *self._alerts.drops_only):
+        directed = dict.fromkeys((*self._alerts.rises_only, *self._alerts.drops_only), "one direction")
+        for name, what in (directed | {rule.attribute: "rule" for rule in self._rules}).items():
             if name.casefold() not in map(str.casefold, columns):
-                self._say(f"no attribute is named {name}, so its one direction had no effect")
+                self._say(f"no attribute is named {name}, so its {what} had no effect")
+        for entity in sorted(self._unmatched):
+            self._say(f"no entity matches {entity}, so its rule had no effect")
 
     def summary(self) -> str:
         """Count the labels, and say why if most of the input was not judged."""
@@ -115,6 +125,11 @@ class Detection:
 
     def _add(self, labels: Labels) -> None:
         self._labels.update(dict(labels.table["label"].value_counts().iter_rows()))
+        if self._unmatched and ENTITY in labels.table:
+            names = [name.casefold() for name in labels.table[ENTITY].drop_nulls().unique()]
+            self._unmatched = {
+                each for each in self._unmatched if each not in names and not fnmatch.filter(names, each)
+            }
         self._empty += labels.judgement.records.count_empty()
         if self._report:
             self._report.journal.add(labels.judgement)

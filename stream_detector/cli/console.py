@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -62,6 +63,7 @@ def command(
 def _watch(cluster: ClusterSettings, history: HistorySettings) -> "Pipeline":
     """Begin to keep a pipeline's history."""
     from stream_detector.cli._health import HealthWatch
+    from stream_detector.cli._requests import perform
     from stream_detector.history.database import history_path, opened
     from stream_detector.history.follower import CHARTS, FINDINGS, Keeper
     from stream_detector.web.server import Pipeline
@@ -72,7 +74,7 @@ def _watch(cluster: ClusterSettings, history: HistorySettings) -> "Pipeline":
     keepers = [Keeper(cluster, path, history, topics) for topics in (FINDINGS, CHARTS)]
     for keeper, niceness in zip(keepers, (0, _NICENESS), strict=True):
         threading.Thread(target=_keep, args=[keeper, niceness], daemon=True).start()
-    return Pipeline(cluster.pipeline, path, HealthWatch(cluster, keepers).parts)
+    return Pipeline(cluster.pipeline, path, HealthWatch(cluster, keepers).parts, partial(perform, cluster, history))
 
 
 def _keep(keeper: "Keeper", niceness: int) -> None:

@@ -15,6 +15,7 @@ from stream_detector.core.errors import UserError
 from stream_detector.settings.alerts import AlertSettings, MuteSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.reading import ReadSettings
+from stream_detector.settings.rules import RuleSettings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -25,7 +26,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--incidents", type=_FILE, help="A file for the incidents' events, as one JSON object a line.")
 @click.option("--report", "page", type=_FILE, help="An .html file for a page of charts that works offline.")
 @click.option("--explain", is_flag=True, help="Show each column's role, unit and first values, and score nothing.")
-@with_settings(reading=ReadSettings, detector=DetectorSettings, alerts=AlertSettings, muting=MuteSettings)
+@with_settings(
+    reading=ReadSettings, detector=DetectorSettings, alerts=AlertSettings, muting=MuteSettings, ruling=RuleSettings
+)
 def command(
     files: tuple[Path, ...],
     output: Path | None,
@@ -36,6 +39,7 @@ def command(
     detector: DetectorSettings,
     alerts: AlertSettings,
     muting: MuteSettings,
+    ruling: RuleSettings,
 ) -> None:
     """Score and label every record of some files, with no Kafka.
 
@@ -60,7 +64,7 @@ def command(
     with ExitStack() as stack:
         write = stack.enter_context(open_output(output, inputs=files))
         events = stack.enter_context(atomic_file(incidents, inputs=files)) if incidents else None
-        detection = Detection(reading, detector, alerts, muting, say)
+        detection = Detection(reading, detector, alerts, muting, ruling, say)
         if page:
             charts = stack.enter_context(atomic_file(page, files))
             # The scratch file lies beside the page, since the system's temporary folder may be held in memory.

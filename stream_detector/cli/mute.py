@@ -1,18 +1,16 @@
 """`stream-detector mute`."""
 
 import contextlib
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import click
 
-from stream_detector.cli._mutes import KEYS, mute_of, parse_scope
-from stream_detector.cli._options import with_settings
+from stream_detector.cli._acting import operator, with_pipeline
+from stream_detector.cli._mutes import KEYS, parse_scope
 from stream_detector.cli._terminal import say
-from stream_detector.core.errors import UserError
+from stream_detector.cli._times import parse_time, parse_until
 from stream_detector.settings.cluster import ClusterSettings
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+from stream_detector.settings.console import HistorySettings
 
 
 @click.command("mute")
@@ -24,24 +22,29 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 @click.option("--service", metavar="NAME", help="A service, such as ssh.")
 @click.option("--class", metavar="NAME", help="A model's class, a behaviour, outlier or suspicious.")
 @click.option("--behaviour", metavar="NAME", help="A behaviour, such as beacon.")
-@click.option(
-    "--until", "--for", required=True, metavar="TIME", help="From now, as 90m, 2h or 7d, or an ISO 8601 time."
-)
-@with_settings(cluster=ClusterSettings)
-def command(until: str, cluster: ClusterSettings, **options: str | None) -> None:
+@click.option("--from", "start", metavar="TIME", help="When it begins: in 2h, or at an ISO 8601 time.  [default: now]")
+@click.option("--until", "--for", required=True, metavar="TIME", help="After 90m, 2h or 7d, or at an ISO 8601 time.")
+@click.option("--weekly", is_flag=True, help="Mute at the same time every week.")
+@with_pipeline
+def command(
+    start: str | None,
+    until: str,
+    weekly: bool,
+    history: HistorySettings,
+    cluster: ClusterSettings,
+    **options: str | None,
+) -> None:
     """Silence a pipeline's alerts for a while.
 
     An alert is silenced if it matches all that is given, in any letter case. Labels and learning go on. A time with no
-    zone is UTC, like the times in labels. To lift a mute, give it again with `--for 0s`.
+    zone is UTC, like the times in labels. `actions` lists the mutes. To lift one, `undo` it or give it `--for 0s`.
     """
-    from stream_detector.alerts.mutes import LIFTED
-    from stream_detector.bus.sender import send_mute
-
-    scope = parse_scope({key: options[key] for key in KEYS}, lambda: _published_classes(cluster))
-    end = parse_until(until, datetime.now(UTC))
-    send_mute(cluster, mute_of(scope, end))
-    what = ", ".join(f"{option} {value}" for option, value in scope.items())
-    say(f"Lifted any mute of {what}" if end == LIFTED else f"Muted {what} until {end:%Y-%m-%d %H:%M:%S} UTC")
+    scope, now = (
+        parse_scope({key: options[key] for key in KEYS}, lambda: _published_classes(cluster)),
+        datetime.now(UTC),
+    )
+    begin = None if start is None else parse_time(start, now, "--from")
+    say(operator(cluster, history).mute(scope, begin, parse_until(until, begin or now), weekly=weekly))
 
 
 def _published_classes(cluster: ClusterSettings) -> set[str]:
@@ -54,20 +57,3 @@ def _published_classes(cluster: ClusterSettings) -> set[str]:
         with contextlib.suppress(codec.DamagedError):
             classes.update(codec.decode(publication.model, Model).classes)
     return classes
-
-
-def parse_until(text: str, now: datetime) -> datetime:
-    """Read a mute's end.
-
-    No time at all lifts it outright: one that merely ended now would still cover older records.
-    """
-    from stream_detector.alerts.mutes import LIFTED
-
-    try:
-        if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.lower()):
-            duration = timedelta(**{_UNITS[match[2]]: float(match[1])})
-            return now + duration if duration else LIFTED
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise UserError(f"bad value {text!r} for --until. Expected 90m, 2h, 7d or 2030-01-31T18:00Z.") from None

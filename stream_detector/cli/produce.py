@@ -116,7 +116,7 @@ def _open_pipeline(
     from stream_detector.core.records import Carried
 
     await_pipeline(cluster)
-    feeds = {carried.feed for carried in read_durable(cluster, "ingest", Carried).values()}
+    feeds = {carried.feed for carried in read_durable(cluster, "ingest", Carried).values() if carried.feed}
     return prepare_input(cluster, how.shards, topics), feeds.pop() if len(feeds) == 1 else None
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from stream_detector.cli._acting import operator
 from stream_detector.cli._companions import COMPANION_SETTINGS, companions
 from stream_detector.cli._options import as_environment
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
@@ -18,6 +19,7 @@ from stream_detector.cli._stages import STAGES, StageSettings, with_stage_settin
 from stream_detector.cli._supervisor import supervise
 from stream_detector.settings.cluster import BrokerSettings, UpSettings
 from stream_detector.settings.metrics import MetricsSettings
+from stream_detector.settings.rules import RuleSettings
 
 # Stages that start only once one of these topics has been written to. Each would take a tenth of a gigabyte.
 _ON_DEMAND = {"classifier": ("flows", "models"), "trainer": ("labelled",)}
@@ -26,8 +28,12 @@ _log = logging.getLogger(__name__)
 
 
 @click.command("up")
-@with_stage_settings(up=UpSettings, broker=BrokerSettings, metrics=MetricsSettings, **COMPANION_SETTINGS)
-def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **given: Any) -> None:
+@with_stage_settings(
+    up=UpSettings, broker=BrokerSettings, metrics=MetricsSettings, stored=RuleSettings, **COMPANION_SETTINGS
+)
+def command(
+    up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, stored: RuleSettings, **given: Any
+) -> None:
     """Run a whole pipeline on Kafka, until Ctrl-C.
 
     It creates the topics, runs every stage as a child process, and restarts any that dies. Without
@@ -52,6 +58,9 @@ def command(up: UpSettings, broker: BrokerSettings, metrics: MetricsSettings, **
         host = Host(settings.cluster, [worker for worker in workers.values() if worker[0] not in _ON_DEMAND])
         where = "" if metrics.no_metrics else f"; metrics at {stack.enter_context(host.serve(metrics))}/metrics"
         layout = settings.prepare()
+        if stored.rules:
+            for words in operator(settings.cluster, theirs["history"]).apply_file(stored.rules):
+                _log.info("%s", words)
         settings = dataclasses.replace(settings, worker=replace(settings.worker, rewarm=False))
         _log.info(
             "Pipeline %s is up at %s: %s in, %s and %s out%s",

@@ -27,6 +27,7 @@ class Topic(StrEnum):
     REJECTED = "rejected"
     LABELLED = "labelled"
     MODELS = "models"
+    ACTIONS = "actions"  # The list of what operators have put in force.
 
 
 class Lane(NamedTuple):
@@ -154,7 +155,9 @@ class StageSpec:
     sharded: bool = True  # Whether it has a task for each shard, or one for the whole pipeline.
     grouped: bool = False  # Whether each shard has a task for each group of attribute subsets.
     durable_type: Any = None  # Of what `Stage.durable` gives, if anything.
-    rewarm_keeps_durable: bool = True  # Whether that outlives a new warm-up that was asked for, too.
+    through_rewarm: Callable[[Any], Any] | None = (
+        None  # Gives what a warm-up that was asked for keeps of it, if not all.
+    )
     tick_changes_state: bool = True  # Whether a tick changes what `Stage.snapshot` gives.
     once: bool = False  # Whether its worker stops when it has caught up, and no scheduled work is due.
     takes_messages: bool = False  # Whether other clients may write to its input.

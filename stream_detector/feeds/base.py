@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 from msgspec import Struct
 
+from stream_detector.alerts.actions import Resolve, Retire
 from stream_detector.alerts.faults import Stoppage
 from stream_detector.alerts.mutes import Mutes
+from stream_detector.alerts.rules import Rules
 from stream_detector.core.arrays import Bools, Floats
 from stream_detector.core.metrics.samples import Counters, Sample
 from stream_detector.core.records import Records
@@ -85,6 +87,10 @@ class Extractor(Stateful, Protocol):
         """Learn that a replay is over, and say whether that changes the state."""
         return False
 
+    def resolve(self, resolve: Resolve) -> None:
+        """Learn from what an operator made of an alert."""
+        return
+
     def entity_counts(self) -> EntityCounts:
         return EntityCounts()
 
@@ -100,6 +106,18 @@ class Alerter(Stateful, Protocol):
 
     def pause(self) -> Iterable[Alert]:
         """Send what was waiting for later records, since none is coming for now."""
+        return ()
+
+    def follow(self, rules: Rules) -> None:
+        """Take the operators' rules, before any record. The stage keeps them up to date."""
+        return
+
+    def review(self, judgement: Judgement) -> Judgement:
+        """Change what the rules change of a batch's labels."""
+        return judgement
+
+    def act(self, action: Resolve | Retire) -> Iterable[Alert]:
+        """Close what an operator has resolved or retired, or take that back."""
         return ()
 
     def open_alerts(self) -> Iterable[Alert]:
@@ -129,6 +147,7 @@ class Feed(Protocol):
 
     contents: str  # What its records are, as in "this pipeline carries flows".
     evidence_type: Any = NoneType
+    takes_rules: bool = True  # Whether operators' rules for attributes apply to it.
     scores_text: bool = False  # Whether an attribute may be text.
     has_floods: bool = False  # Whether a burst of outliers can fill the detector's window, and is then to be outwaited.
     classified: bool = False  # Whether its extractor hands records to the classifier.

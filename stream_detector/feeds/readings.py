@@ -42,10 +42,10 @@ class Readings(Struct, frozen=True, tag="readings"):
 def readings_of(first_row: int, judgement: "Judgement", presentation: Presentation, stride: int = 1) -> Readings:
     """Take the flagged records, and those whose row is a multiple of the stride."""
     table, verdicts, ranges = judgement.records.table, judgement.verdicts, judgement.usual_ranges()
-    rows = np.arange(first_row, first_row + len(table))
+    rows, schema = np.arange(first_row, first_row + len(table)), table.schema
     kept = slice(None) if stride == 1 else np.flatnonzero(verdicts.flagged | (rows % stride == 0))
     attributes = tuple(
-        each for each in judgement.records.attributes if each.name in ranges and table[each.name].dtype.is_numeric()
+        each for each in judgement.records.attributes if each.name in ranges and schema[each.name].is_numeric()
     )
     values = np.full((len(attributes), 1 + max(map(len, ranges.values()), default=2), len(rows[kept])), np.nan)
     for curves, attribute in zip(values, attributes, strict=True):
@@ -54,22 +54,24 @@ def readings_of(first_row: int, judgement: "Judgement", presentation: Presentati
     blamed = np.zeros((len(attributes) + 1, len(table)), np.bool_)  # The last row takes features with no chart.
     if (faults := judgement.faults) is not None:
         numbers = {attribute.name: number for number, attribute in enumerate(attributes)}
-        features = faults["feature"].replace_strict(numbers, default=len(attributes), return_dtype=pl.Int64)
-        blamed[features.to_numpy(), faults["record"].to_numpy()] = True
+        blamed[[numbers.get(name, -1) for name in faults["feature"].to_list()], faults["record"].to_numpy()] = True
 
     def column(name: str, kind: pl.DataType) -> pl.Series:
-        found = table.get_column(name, default=None)
-        return (pl.Series(name, dtype=kind).clear(len(table)) if found is None else found).cast(kind, strict=False)
+        return (
+            table[name][kept].cast(kind, strict=False)
+            if name in schema
+            else pl.Series(dtype=kind).clear(values.shape[2])
+        )
 
     records = pl.DataFrame(
         {
-            "row": rows,
+            "row": rows[kept],
             "entity": column(ENTITY, pl.String()).fill_null(""),
-            "time": column(TIME, TIME_TYPE).dt.epoch("ms"),
-            "label": verdicts.label.astype(np.int8),
-            "score": pl.Series(verdicts.score, nan_to_null=True),
-            "reason": judgement.reasons,
+            "time": column(TIME, TIME_TYPE).to_physical() // 1000,
+            "label": verdicts.label[kept].astype(np.int8),
+            "score": pl.Series(verdicts.score[kept], nan_to_null=True),
+            "reason": judgement.reasons[kept],
             **{name: column(name, pl.Float64()) for name in COORDINATES},
         }
     )
-    return Readings(presentation, records[kept], attributes, values, blamed[:-1, kept])
+    return Readings(presentation, records, attributes, values, blamed[:-1, kept])

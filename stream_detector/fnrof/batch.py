@@ -1,6 +1,5 @@
 """The detector's scores for a whole batch, which may span several baselines, and what explains them."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -39,8 +38,14 @@ class ScoredBatch(NamedTuple):
 
     def usual_ranges(self, missing: dict[str, Bools]) -> dict[str, Floats]:
         """Give each named feature's usual low and high values as two rows, with NaN where it is missing."""
-        ranges: dict[str, Floats] = defaultdict(lambda: np.full((2, len(self.merged.score)), np.nan))
-        for baseline, rows in self.parts:
-            for name, usual in zip(baseline.names, baseline.usual, strict=True):
-                ranges[name][:, rows] = usual[:, None]
-        return {name: np.where(gaps, np.nan, ranges[name]) for name, gaps in missing.items()}
+        places, part_of = (
+            {name: place for place, name in enumerate(missing)},
+            np.zeros(len(self.merged.score), np.int64),
+        )
+        by_part = np.full((len(missing) + 1, 2, len(self.parts) + 1), np.nan)  # With room for what is not asked for.
+        for part, (baseline, rows) in enumerate(self.parts, 1):
+            by_part[[places.get(name, -1) for name in baseline.names], :, part], part_of[rows] = baseline.usual, part
+        ranges = by_part[:-1].take(part_of, axis=2, mode="clip")
+        for usual, gaps in zip(ranges, missing.values(), strict=True):
+            usual[:, np.flatnonzero(gaps)] = np.nan
+        return dict(zip(missing, ranges, strict=True))

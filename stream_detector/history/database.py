@@ -26,8 +26,7 @@ CREATE TABLE IF NOT EXISTS alerts (
 CREATE INDEX IF NOT EXISTS alerts_by_entity ON alerts (entity, last_place);
 CREATE INDEX IF NOT EXISTS alerts_by_time ON alerts (time);
 CREATE INDEX IF NOT EXISTS open_alerts ON alerts (open_until);
-CREATE TABLE IF NOT EXISTS actions (id TEXT PRIMARY KEY, alert TEXT, json BLOB);
-CREATE INDEX IF NOT EXISTS actions_by_alert ON actions (alert);
+CREATE TABLE IF NOT EXISTS actions (id TEXT PRIMARY KEY, alert TEXT, resolution TEXT, json BLOB);
 CREATE TABLE IF NOT EXISTS entities (
     name TEXT PRIMARY KEY, records INT, label INT, timed INT, first_place INT, last_place INT, published INT,
     latitude REAL, longitude REAL

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from polars.exceptions import PolarsError
@@ -17,15 +17,17 @@ from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.stage import Topic
 from stream_detector.feeds.readings import Readings
+from stream_detector.history.actions import add_action
 from stream_detector.history.alerts import add_alert, close_all
-from stream_detector.history.database import opened, read_note, transaction, write_note
+from stream_detector.history.database import history_path, opened, read_note, transaction, write_note
 from stream_detector.history.pruning import prune, shrink
 from stream_detector.history.readings import add_readings
 from stream_detector.settings.cluster import ClusterSettings
 from stream_detector.settings.console import HistorySettings
 
-FINDINGS, CHARTS = (Topic.ALERTS,), (Topic.READINGS,)
-_CATCH_UP_SECONDS = 30
+FINDINGS, CHARTS = (Topic.ALERTS, Topic.ACTIONS), (Topic.READINGS,)
+_FETCHES = {"fetch_max_bytes": 2 << 20, "max_partition_fetch_bytes": 2 << 20, "max_poll_records": 2000}
+_CATCH_UP_SECONDS = 120
 _PRUNE_SECONDS = 600
 _BEHIND_MS = 120_000  # Readings that have waited so long come faster than they can be stored.
 _REST = 2  # Times the processor time that storing readings took, so that detection keeps the machine.
@@ -33,13 +35,30 @@ _REST = 2  # Times the processor time that storing readings took, so that detect
 _log = logging.getLogger(__name__)
 
 
-def catch_up(cluster: ClusterSettings, path: Path) -> None:
-    """Take what the alerts topic has now."""
-    with opened(path) as database, subscribed(cluster, FINDINGS, _bookmarks(database)) as subscription:
-        follower, deadline = _Follower(cluster, database, subscription), time.monotonic() + _CATCH_UP_SECONDS
+@contextlib.contextmanager
+def current_history(
+    cluster: ClusterSettings, settings: HistorySettings, warn: Callable[[str], None] | None = None
+) -> Iterator[sqlite3.Connection]:
+    """Open the history, with its alerts up to date. With `warn`, one that has any is read even if Kafka is down."""
+    path = history_path(cluster, settings)
+    with opened(path) as database:
+        try:
+            if not catch_up(cluster, path, FINDINGS, _CATCH_UP_SECONDS) and warn:
+                warn("The history has not yet caught up with Kafka; run this again for the rest")
+        except UserError as error:
+            if not warn or not _bookmarks(database):
+                raise
+            warn(f"The history may be out of date: {error}")
+        yield database
+
+
+def catch_up(cluster: ClusterSettings, path: Path, topics: Sequence[Topic], seconds: float) -> bool:
+    """Take what some topics have now, and say whether there was time for all of it."""
+    with opened(path) as database, subscribed(cluster, topics, _bookmarks(database), **_FETCHES) as subscription:
+        follower, deadline = _Follower(cluster, database, subscription), time.monotonic() + seconds
         while not subscription.caught_up and time.monotonic() < deadline:
-            if follower.step(0.1):
-                deadline = time.monotonic() + _CATCH_UP_SECONDS
+            follower.step(0.1)
+        return subscription.caught_up
 
 
 class Keeper:
@@ -65,8 +84,7 @@ class Keeper:
     def _follow_until_deleted(self, database: sqlite3.Connection) -> None:
         path, charts = self._path, self._topics == CHARTS
         inode, next_pruning = path.stat().st_ino, 0.0
-        small = {"fetch_max_bytes": 2 << 20, "max_partition_fetch_bytes": 2 << 20, "max_poll_records": 2000}
-        with subscribed(self._cluster, self._topics, _bookmarks(database), **small) as subscription:
+        with subscribed(self._cluster, self._topics, _bookmarks(database), **_FETCHES) as subscription:
             follower = _Follower(self._cluster, database, subscription)
             while path.exists() and path.stat().st_ino == inode:
                 began = time.thread_time()
@@ -100,6 +118,8 @@ class _Follower:
         done = stored.offset if stored and stored.topic_id == topic_id else 0
         if stored and stored.topic_id != topic_id and role is Topic.ALERTS:
             close_all(self._database)
+        elif stored and stored.topic_id != topic_id and role is Topic.ACTIONS:
+            self._database.execute("DELETE FROM actions")
         inbox = self._inboxes[partition]
         inbox.add(messages, messages[-1].offset + 1)
         while delivery := inbox.take(inbox.fetched):
@@ -108,6 +128,8 @@ class _Follower:
                 continue
             if role is Topic.ALERTS:
                 add_alert(self._database, data, first.timestamp)
+            elif role is Topic.ACTIONS:
+                add_action(self._database, first.key or b"", data)
             else:
                 behind = self._start < first.timestamp < time.time() * 1000 - _BEHIND_MS
                 with contextlib.suppress(codec.DamagedError, ValueError, PolarsError):  # Not a frame of ours.

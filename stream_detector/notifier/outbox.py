@@ -13,7 +13,7 @@ from stream_detector.notifier.destinations import Route
 _QUIET_SECONDS, _LONGEST_WAIT = 2, 10  # Alerts are gathered until they pause, so that a storm is seen whole.
 _MOST_A_MINUTE = 5  # Beyond that they go into a digest, of which there is one a minute.
 _MOST_WAITING = _MOST_REMEMBERED = 10_000
-_LATE_SECONDS = 3600
+_MINUTE, _LATE_SECONDS = 60, 3600
 
 
 class Told(NamedTuple):
@@ -67,7 +67,7 @@ class Outbox:
         news = [alert for alert in alerts if not self._closes_a_page(alert)]
         if news and len(news) <= self._allowance(now):
             return news[:1]
-        return news if news and now - self._last_digest >= 60 else ends[:1]
+        return news if news and now - self._last_digest >= _MINUTE else ends[:1]
 
     def mark_sent(self, alerts: list[AlertSummary], now: float) -> None:
         if not self._closes_a_page(alerts[0]):
@@ -84,7 +84,7 @@ class Outbox:
             del told[oldest]
 
     def _allowance(self, now: float) -> int:
-        return _MOST_A_MINUTE - sum(now - time < 60 for time in self._sent_times)
+        return _MOST_A_MINUTE - sum(now - time < _MINUTE for time in self._sent_times)
 
     def _closes_a_page(self, alert: AlertSummary) -> bool:
         return self._pages and bool(alert.outcome) and alert.id in self.state.told

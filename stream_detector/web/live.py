@@ -2,11 +2,15 @@
 
 import sqlite3
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_detector.history.alerts import AlertQuery, count_open, find_alerts, worst_open
+from stream_detector.alerts.actions import Retire
+from stream_detector.alerts.summary import milliseconds
+from stream_detector.history.actions import list_actions, resolutions
+from stream_detector.history.alerts import AlertQuery, StoredAlert, count_open, find_alerts, worst_open
 from stream_detector.history.readings import StoredSeries, count_entities, list_entities, read_presentation, read_series
 from stream_detector.web.charts import CURVES, POINT, Points, as_columns, lengths_of, marks, thinned
 from stream_detector.web.rendering import alert_fields, attribute_fields, many
@@ -28,7 +32,12 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
     noun = "incident" if style.lists_incidents else "alert"
     alerts = find_alerts(database, query._replace(limit=_MOST_ALERTS), now)
     asked = find_alerts(database, AlertQuery(id=asked_for), now) if asked_for else []
-    counts = count_open(database, now)
+    counts, resolved = count_open(database, now), resolutions(database)
+    actions = list_actions(database, datetime.fromtimestamp(now / 1000, UTC))[:_MOST_ALERTS]
+
+    def fields(alert: StoredAlert) -> dict[str, Any]:
+        return alert_fields(alert.summary, alert.open) | {"resolved": resolved.get(alert.summary.id)}
+
     grave = Counter({severity: number for level, severity, number in counts if level})
     minor = sum(number for level, _, number in counts if not level)
     if grave:
@@ -45,8 +54,9 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
         "headline": headline,
         "subline": " · ".join(fact for fact, number in facts.items() if number),
         "style": style,
-        "alerts": [alert_fields(each.summary, each.open) for each in alerts],
-        "asked_for": alert_fields(asked[0].summary, asked[0].open) if asked else None,
+        "alerts": list(map(fields, alerts)),
+        "actions": [{"id": each.id, "words": each.words, "time": milliseconds(each.time)} for each in actions],
+        "asked_for": fields(asked[0]) if asked else None,
         "alerts_note": f"Only {_MOST_ALERTS} are listed. Search, or give a date, for the rest."
         * (len(alerts) == _MOST_ALERTS),
         "entities_note": f"The {_MOST_ENTITIES:,} that were heard of last" * (known > _MOST_ENTITIES),
@@ -57,8 +67,13 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
 
 
 def entities(database: sqlite3.Connection, now: int) -> list[dict[str, Any]]:
-    levels = worst_open(database, now)
-    return [each._asdict() | {"level": levels.get(each.name)} for each in list_entities(database, _MOST_ENTITIES)]
+    levels, actions = worst_open(database, now), list_actions(database, datetime.fromtimestamp(now / 1000, UTC))
+    told = (instruction for action in actions for instruction in action.undoing.instructions)
+    retired = {each.entity.casefold() for each in told if isinstance(each, Retire)}
+    return [
+        each._asdict() | {"level": levels.get(each.name), "retired": each.name.casefold() in retired}
+        for each in list_entities(database, _MOST_ENTITIES)
+    ]
 
 
 def series(database: sqlite3.Connection, entity: str, first: float, last: float, around: int) -> dict[str, Any]:

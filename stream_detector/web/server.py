@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
@@ -32,7 +33,11 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_MOST_AROUND = 2000
+_MOST_AROUND, _MOST_BYTES = 2000, 20_000
+
+
+class DoubtError(UserError):
+    """An action names something that has not been seen, and may be sent again with `force`."""
 
 
 class Pipeline(NamedTuple):
@@ -41,6 +46,7 @@ class Pipeline(NamedTuple):
     name: str
     history: Path
     health: Callable[[], list[HealthPart]]
+    act: Callable[[bytes], str]  # Does what a request's JSON asks, and says what it did.
 
 
 class _OverviewQuery(Struct):
@@ -76,6 +82,9 @@ def application(pipelines: Sequence[Pipeline], settings: ConsoleSettings, public
         asked = msgspec.convert(dict(request.query_params), _SeriesQuery, strict=False)
         return live.series(database, asked.entity, asked.first, asked.last, min(max(asked.around, 0), _MOST_AROUND))
 
+    async def act(request: Request) -> Response:
+        return _json({"words": await run_in_threadpool(pipeline_of(request).act, await request.body())})
+
     def reading(name: str, answer: Callable[[sqlite3.Connection, Request], object]) -> Route:
         def endpoint(request: Request) -> Response:
             with opened(pipeline_of(request).history) as database:
@@ -90,12 +99,13 @@ def application(pipelines: Sequence[Pipeline], settings: ConsoleSettings, public
             reading("overview", overview),
             reading("entities", lambda database, _: live.entities(database, _now())),
             reading("series", series),
+            Route(API_PATH + "actions", act, methods=["POST"], max_body_size=_MOST_BYTES),
         ],
         middleware=[
             Middleware(Guard, settings.console_host, public_url, settings.console_token),
             Middleware(GZipMiddleware, minimum_size=20_000, compresslevel=1),
         ],
-        exception_handlers={UserError: _refuse(422), msgspec.MsgspecError: _refuse(400)},
+        exception_handlers={DoubtError: _refuse(409), UserError: _refuse(422), msgspec.MsgspecError: _refuse(400)},
     )
 
 
@@ -111,7 +121,7 @@ def _health(parts: list[HealthPart]) -> dict[str, Any]:
 
 def _refuse(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
     async def handler(_: Request, error: Exception) -> Response:
-        return PlainTextResponse(str(error), status, _HEADERS)
+        return PlainTextResponse(str(error).replace("`", "").replace("$.", ""), status, _HEADERS)
 
     return handler
 

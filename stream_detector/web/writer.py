@@ -53,7 +53,7 @@ class Report:
             "timeline": timeline(journal, summary),
             "grid": slice_of(detector, journal, summary),
             "cuts": (ALPHA, BETA),
-            "alerts": [alert_fields(alert, not alert.outcome and not alert.lapses_after) for alert in alerts],
+            "alerts": [alert_fields(alert, not alert.outcome) for alert in alerts],
             "alerts_note": "Only the gravest are listed; --incidents FILE writes them all." * self._alerts.crowded,
             "attributes": attribute_fields([SCORE, *(journal.attributes[name] for name in series.names)]),
         }

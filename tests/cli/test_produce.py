@@ -14,7 +14,8 @@ from producers.simulation import simulation
 from stream_detector.bus import sender as sender_module
 from stream_detector.bus.sender import Sender, prepare_input
 from stream_detector.bus.writer import Writer
-from stream_detector.cli.mute import parse_scope, parse_until
+from stream_detector.cli._mutes import parse_scope
+from stream_detector.cli._times import parse_until
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Attribute, Mute, Pause, Records

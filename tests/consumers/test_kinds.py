@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 
 from consumers.classifier import FlowClassifier
+from consumers.ingest import IngestDurable
 from consumers.specs import stage_specs
 from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import simulate_traffic
 from stream_detector.bus.driver import Driver
 from stream_detector.core.codec import decode, encode
-from stream_detector.core.records import Carried, Mute, Reject
+from stream_detector.core.records import Mute, Reject
 from stream_detector.core.stage import Alert, Labels, Messages, Remains, Task
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.settings.alerts import AlertSettings
@@ -73,7 +74,7 @@ def test_stray_messages_among_the_first_records_change_no_result(records, places
     tables.append(labels(pipeline, rows(records, done)))
     found = pl.concat(table["score", "label"] for table in tables if table is not None)
     assert_frame_equal(found, labels(driver(), records)["score", "label"])
-    assert pipeline.tasks[0][1].durable() == Carried(records.feed)
+    assert pipeline.tasks[0][1].durable().feed == records.feed
 
 
 def test_once_settled_another_kind_is_rejected_record_by_record():
@@ -97,7 +98,7 @@ def test_a_table_adopts_the_readings_that_name_no_sensor():
 
 def test_ingest_keeps_its_kind_through_lost_state():
     pipeline = driver()
-    pipeline.tasks[0][1].salvage(Remains(Carried(SENSORS), None, [], NOW))
+    pipeline.tasks[0][1].salvage(Remains(IngestDurable(SENSORS), None, [], NOW))
     assert len(sent(pipeline, Reject, rows(TABLE, 0, 3))) == 3
 
 

@@ -5,10 +5,8 @@ import json
 import signal
 import time
 import uuid
-from datetime import UTC, datetime, timedelta
 
-from stream_detector.bus.sender import send_mute
-from stream_detector.core.records import Mute
+from tests.faults import operators
 from tests.faults.rig import PATIENCE
 from tests.kafka_support import put, wait_for
 
@@ -28,11 +26,6 @@ def odd_messages(pipeline, fault):
     """Another client writes to the input. It retries with no duplicates, or a lone broker's restart would fail it."""
     values = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in ODD_MESSAGES[fault.step]]
     put(pipeline.cluster, "records", values, int(fault.delay * pipeline.shards), **{"enable.idempotence": True})
-
-
-def mute(pipeline, fault):
-    subject = {"attribute": "pressure"} if pipeline.feed == "sensors" else {"attack_class": "port_scan"}
-    send_mute(pipeline.cluster, Mute(datetime.now(UTC) + timedelta(seconds=3), **subject))
 
 
 def send_again(pipeline, fault):
@@ -58,10 +51,12 @@ def namesake(pipeline, fault):
     other.leave(signal.SIGTERM)
 
 
-ACCIDENTS = {kind.__name__: kind for kind in (odd_messages, mute, send_again, change_settings, namesake)}
+ACCIDENTS = {
+    kind.__name__: kind for kind in (odd_messages, send_again, change_settings, namesake)
+} | operators.ACCIDENTS
 MENU = [
     *(("client", "odd_messages", step) for step in ODD_MESSAGES),
-    ("operator", "mute", None),
+    *operators.MENU,
     ("operator", "send_again", None),
     ("reducer", "change_settings", None),
     ("ingest", "namesake", None),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import confluent_kafka
 
 from stream_detector.settings.cluster import ClusterSettings
-from tests.faults import accidents
+from tests.faults import accidents, operators
 from tests.faults.rig import PATIENCE, SESSION_SECONDS, STAGES, Pipeline
 from tests.faults.saboteur import COMMIT_STEPS, RESTORING, SNAPSHOT_STEPS
 from tests.kafka_support import read_messages, wait_for
@@ -129,6 +129,8 @@ def trial(nodes, folder, faults, seed=0, without=None, say=print, length=1):
     with ExitStack() as stack:
         for each in pipelines.values():
             stack.enter_context(each.running()).produce()
+            if any(fault.kind in operators.ACCIDENTS for fault in faults):
+                each.hook = stack.enter_context(operators.notifying(each))
         for each in pipelines.values():
             read_messages(each.cluster, "labels", 1, seconds=PATIENCE)
         _deal(faults, pipelines, nodes, say)

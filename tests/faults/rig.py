@@ -21,7 +21,7 @@ from stream_detector.bus.sender import shard_of
 from stream_detector.core.stage import Topic
 from stream_detector.gasvm.model import Publication
 from stream_detector.settings.cluster import ClusterSettings
-from tests.faults import reference, saboteur, verifier
+from tests.faults import operators, reference, saboteur, verifier
 from tests.kafka_support import flags, wait_for
 from tests.traffic import as_zeek, model_file
 
@@ -107,6 +107,7 @@ class Pipeline:
     without: str | None = None
     length: int = 1  # Of a file, in units that take about six seconds to send.
     services: dict[str, Service] = field(default_factory=dict)
+    hook: object = None  # The webhook of its notifier, if it has one.
     files: int = 0  # Begun so far,
     sent: int = 0  # and finished.
 
@@ -157,12 +158,13 @@ class Pipeline:
             if stage in ("ingest", "trainer"):  # For an end to the ticks, and for its last snapshot.
                 for worker in self._workers[stage]:
                     worker.leave(signal.SIGTERM)
+        operated = operators.untold(self) + operators.torn_commands(self) if self.hook else []
         self._stack.close()
         expected = reference.expected_results(self.layout, self._publication)
         differences = verifier.differences(expected, verifier.read_results(self.layout, bool(self._publication)))
         for topic in [Topic.RECORDS] + [Topic.LABELLED] * bool(self._publication):
             differences += reference.missent(self.layout, topic, map(self.file, range(self.files)))
-        return verifier.count(expected), differences
+        return verifier.count(expected), differences + operated
 
     def start(self, commands):
         service = Service(commands, self.log, self.without)

@@ -44,6 +44,10 @@ def run(arguments, log, trap, without):
     # Fewer, larger transactions let a dozen processes and three brokers share two cores.
     worker._ROUND_SECONDS, produce._STEPS_A_SECOND = 0.4, 2
     _note_changes()
+    if arguments[0] == "notify":
+        from tests.faults.operators import hurry_the_notifier
+
+        hurry_the_notifier()
     _lay_traps(trap)
     if without:
         {"fencing": _switch_off_fencing, "replay": _switch_off_replay}[without]()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.faults import operators
 from tests.faults.harness import Fault, plan, trial
 
 
@@ -26,3 +27,10 @@ def test_the_verifier_fails_without(broker, tmp_path, without, fault):
     # Twice, since one fault can come at a moment when there is nothing to lose.
     _, differences = trial([broker], tmp_path, [fault] * 2, without=without)
     assert any("labels" in line for line in differences)
+
+
+@pytest.mark.long
+def test_no_notification_is_lost_and_no_command_is_torn(broker, tmp_path):
+    faults = [Fault("sensors", *each, delay=number / 11) for number, each in enumerate(operators.MENU)]
+    counts, differences = trial([broker], tmp_path, faults)
+    assert (differences, counts["sensors: incidents"] > 0) == ([], True)

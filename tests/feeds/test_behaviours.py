@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_detector.alerts.corrections import read_correction
 from stream_detector.alerts.hosts import rank_hosts
 from stream_detector.cli._mutes import parse_rule
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.feeds.flows.corrections import read_correction
 from stream_detector.feeds.flows.history import FlowHistory
 from stream_detector.feeds.flows.record import flow_records
 from tests.feeds.flow_logs import HOST, HOUR, IGNORED, SERVER, STRANGER, browsing, flows, log, run

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from producers.simulated_traffic import START
 from stream_detector.alerts.mutes import Mutes
-from stream_detector.cli.mute import parse_until
+from stream_detector.cli._times import parse_until
 from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Mute, Records
 from stream_detector.core.stage import Task

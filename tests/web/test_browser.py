@@ -152,17 +152,20 @@ def test_on_a4_nothing_runs_off_the_page(browser, weather):
         page.set_viewport_size({"width": 718, "height": 1047})
         assert overflows(page) == []
         expect(page.locator("#charts svg").first).to_be_visible()
-        expect(page.locator("button:visible, input:visible")).to_have_count(0)
+        expect(page.locator("button:not(.more):visible, input:visible")).to_have_count(0)
 
 
 def test_it_works_in_a_notebooks_frame(browser, weather, tmp_path):
-    (tmp_path / "notebook.html").write_text(f'<iframe srcdoc="{html.escape(weather.read_text())}" width=1000></iframe>')
+    framed = html.escape(weather.read_text())
+    (tmp_path / "notebook.html").write_text(f'<iframe sandbox="allow-scripts" srcdoc="{framed}" width=1000></iframe>')
     page = browser.new_page(offline=True)
     page.goto((tmp_path / "notebook.html").as_uri())
     frame = page.frame_locator("iframe")
     title = frame.locator(f"{ALERTS} b").nth(1).inner_text()
     frame.locator(ALERTS).nth(1).click()
     expect(frame.locator("#detail-heading")).to_contain_text(title)
+    frame.locator("#closer").click()
+    expect(frame.locator("#reset")).to_be_visible()
     page.close()
 
 

@@ -27,7 +27,7 @@ NOW = round(time.time() / 60) * MINUTE
 @contextmanager
 def serving(path, token="", public_url="", parts=()):
     settings = ConsoleSettings(console_port=0, console_token=token)
-    app = application([Pipeline("test", path, lambda: list(parts))], settings, public_url)
+    app = application([Pipeline("test", path, lambda: list(parts), bytes.decode)], settings, public_url)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None))
     with console_socket(settings) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -67,6 +67,7 @@ INCIDENT_START = _metric("incident_start_timestamp_seconds", _INCIDENT, "Its fir
 INCIDENT_VALUE = _metric("incident_value", _INCIDENT, "The value that began it.")
 INCIDENT_LOW = _metric("incident_usual_low", _INCIDENT, "The least value that was usual then.")
 INCIDENT_HIGH = _metric("incident_usual_high", _INCIDENT, "The greatest value that was usual then.")
+INCIDENT_INFO = _metric("incident_info", f"{_INCIDENT} id", "1 while it is critical, with its id.")
 STATION_STATE = _metric("station_state", "station", "-1 warming, 0 well, 1 info, 2 warning, 3 critical, 4 silent.")
 STATION_SCORE = _metric("station_score", "station", "The score of its latest record.")
 STATION_LATITUDE = _metric("station_latitude_degrees", "station", "Where it last was, if its records tell.")
@@ -86,6 +87,7 @@ LAST_ALERT = _metric("ids_last_alert_timestamp_seconds", "class severity", "When
 _FLOOD = "source destination class severity reason"
 FLOOD_FLOWS = _metric("ids_source_flows", _FLOOD, "Flows in a source's latest alert of a class.")
 FLOOD_TIME = _metric("ids_source_alert_timestamp_seconds", _FLOOD, "When that alert was last raised or updated.")
+FLOOD_INFO = _metric("ids_alert_info", "source class id", "1 for each of those alerts that is high, with its id.")
 HOST_RISK = _metric(
     "ids_host_risk", "host class", "An inside host's points for its worst alert of a class. They halve in a day."
 )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from msgspec import Struct, field
 
+from stream_detector.alerts.actions import Resolve, Retire
 from stream_detector.alerts.hosts import FROM_INSIDE, Activity
 from stream_detector.alerts.intrusion import (
     EPOCH,
@@ -140,6 +141,9 @@ class AlertGroups:
         ticking = self._state.tick is not None
         groups = (group for group in self._state.all_groups() if not (group.live and ticking))
         return self._apply_mutes() + [self._tell(group, group.heard) for group in groups if group.is_behind()]
+
+    def act(self, action: Resolve | Retire) -> list[IntrusionAlert]:
+        return self.resolve(action.id) if isinstance(action, Resolve) and not action.undo else []
 
     def resolve(self, alert_id: str) -> list[IntrusionAlert]:
         """Close an alert for good, and take it out of its host's ranking. Further flows open a new one."""

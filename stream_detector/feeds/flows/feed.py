@@ -24,6 +24,7 @@ class FlowFeed(Feed):
     contents = "flows"
     evidence_type = FlowEvidence
     scores_text = True
+    takes_rules = False
     has_floods = True
     classified = True
     metrics = FlowMetrics

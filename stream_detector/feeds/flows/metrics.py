@@ -47,6 +47,7 @@ class IntrusionMetrics(FeedMetrics):
         super().__init__(counters)
         self._classes = NameLimit(MOST_CLASSES)
         self._limit = CardinalityLimit[_SeriesLabels](MOST_SOURCES, turnover=MOST_SOURCES)
+        self._ids = CardinalityLimit[str](MOST_SOURCES, turnover=MOST_SOURCES)
         self._hosts = CardinalityLimit[tuple[str, str]](MOST_HOSTS, turnover=MOST_HOSTS)
         self._sent: OrderedDict[str, _Sent] = OrderedDict()
 
@@ -81,6 +82,7 @@ class IntrusionMetrics(FeedMetrics):
             if group.id not in self._sent or self._sent[group.id].flows < group.told.count:
                 self._sent[group.id] = _Sent(group.told.count, None)
         series: dict[_SeriesLabels, tuple[int, float | None]] = {}
+        ids: dict[str, Sample] = {}
         for severity in reversed(Severity):
             groups = [group for group in all_groups if group.story.severity == severity]
             latest = sorted(groups, key=lambda group: -group.last_row)
@@ -89,6 +91,9 @@ class IntrusionMetrics(FeedMetrics):
                 labels = self._labels(group)
                 if labels not in series and self._limit.admit(labels, urgent=severity is Severity.HIGH):
                     series[labels] = group.story.count, self._sent[group.id].time
+                    if severity is Severity.HIGH and self._ids.admit(group.id, urgent=True):
+                        ids[group.id] = catalogue.FLOOD_INFO.sample(1, labels.source, labels.attack_class, group.id)
+        yield from ids.values()
         for labels, (flows, sent) in series.items():
             yield catalogue.FLOOD_FLOWS.sample(flows, *labels)
             if sent:

@@ -20,6 +20,7 @@ _INFORMATION = {
     **dict.fromkeys((FaultKind.SHAPE, FaultKind.OUT_OF_RANGE, FaultKind.SHIFT, FaultKind.NOISE), -2),
     **dict.fromkeys((FaultKind.DAILY_PATTERN, FaultKind.WEEKLY_PATTERN, FaultKind.YEARLY_PATTERN), -1),
     **dict.fromkeys((FaultKind.STUCK, FaultKind.WRONG_UNITS, FaultKind.NEIGHBOURS), 1),
+    FaultKind.LIMIT: 2,
 }
 
 

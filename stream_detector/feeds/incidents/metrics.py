@@ -17,7 +17,7 @@ from stream_detector.feeds.incidents.tracker import TrackerState
 
 MOST_ROWS = 1000
 WHOLE_STATION = "(all)"
-_MOST_OPEN, _MOST_CLOSED = 200, 50
+_MOST_OPEN, _MOST_CLOSED, _MOST_IDS = 200, 50, 500
 _CLOSED = 0  # An open incident's level is its severity plus 1.
 
 
@@ -32,6 +32,7 @@ class IncidentMetrics(FeedMetrics):
         super().__init__(counters)
         self.stations = StationSeries()
         self._limit = CardinalityLimit[_IncidentLabels](MOST_ROWS, turnover=MOST_ROWS)
+        self._ids = CardinalityLimit[tuple[str, ...]](_MOST_IDS, turnover=_MOST_IDS)
         self._closed: deque[IncidentEvent] = deque(maxlen=_MOST_CLOSED)
         for type_ in IncidentType:
             counters.add(catalogue.INCIDENTS, 0, type_)
@@ -55,6 +56,8 @@ class IncidentMetrics(FeedMetrics):
                 labels = _IncidentLabels(station_label(event.entity), *about)
                 if labels not in series and self._limit.admit(labels, urgent=level > Severity.CRITICAL):
                     series[labels] = list(_samples(labels, level, event, fault))
+                    if level > Severity.CRITICAL and self._ids.admit((*labels, event.id), urgent=True):
+                        series[labels].append(catalogue.INCIDENT_INFO.sample(1, *labels, event.id))
         yield from (sample for labels, samples in series.items() if labels in self._limit for sample in samples)
         yield from self.stations.samples(states)
 

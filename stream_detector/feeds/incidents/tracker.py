@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
+from stream_detector.alerts.actions import Resolve
 from stream_detector.alerts.faults import Direction, FaultKind, Stoppage
 from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity, iso_time
 from stream_detector.alerts.mutes import Mutes, Subject
@@ -56,25 +57,24 @@ class TrackerState(Struct):
     open: dict[IncidentType, dict[int, Incident]] = field(default_factory=dict)
     stopped: dict[int, Incident] = field(default_factory=dict)  # Silences of attributes.
     displaced: dict[int, list[Incident]] = field(default_factory=dict)  # Critical ones whose new level was learned.
+    resolved: dict[str, Resolve] = field(default_factory=dict)  # Those of them that a person has closed, by id.
 
     def __post_init__(self) -> None:
         self.liveness, self.feed = LIVENESS.adopt(self.liveness), LIVENESS.adopt(self.feed)
         self.clock, self.open = CLOCK.adopt(self.clock), {type_: self.open.get(type_, {}) for type_ in IncidentType}
 
-    def incidents(self) -> Iterator[Incident]:
+    def incidents(self, *, resolved_too: bool = False) -> Iterator[Incident]:
         """Yield all that are open."""
-        for by_slot in (*self.open.values(), self.stopped):
-            yield from by_slot.values()
-        for incidents in self.displaced.values():
-            yield from incidents
+        groups = *(by_slot.values() for by_slot in (*self.open.values(), self.stopped)), *self.displaced.values()
+        return (each for group in groups for each in group if resolved_too or each.id not in self.resolved)
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     severity: Severity | None
     fault: Fault
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     slot: int
     row: int
     time: float
@@ -112,7 +112,7 @@ class IncidentTracker(Alerter):
         for index in _records_to_visit(slots, {*notices, *newcomers, *outliers, *stoppages}, self._unsettled):
             age, slot = ages.item(index), slots.item(index)
             ceiling = Severity.WARNING if age else Severity.CRITICAL
-            record = _Record(slot, first_row + index, times.item(index), ceiling)
+            record = Record(slot, first_row + index, times.item(index), ceiling)
             if index in newcomers:
                 yield from self._replace_entity(record, newcomers[index])
             for notice in notices.get(index, ()):
@@ -149,7 +149,7 @@ class IncidentTracker(Alerter):
     def _watch(self) -> Watch:
         return Watch(self._state.liveness, self._state.feed, self._state.clock)
 
-    def _replace_entity(self, record: _Record, name: str) -> Events:
+    def _replace_entity(self, record: Record, name: str) -> Events:
         state, slot = self._state, record.slot
         ended = [by_slot.pop(slot, None) for by_slot in (*state.open.values(), state.stopped)]
         for incident in filter(None, [*ended, *state.displaced.pop(slot, ())]):
@@ -157,7 +157,7 @@ class IncidentTracker(Alerter):
         self._unsettled.discard(slot)
         self._names[slot] = name
 
-    def _take_outlier(self, record: _Record, found: list[_Found]) -> Events:
+    def _take_outlier(self, record: Record, found: list[Found]) -> Events:
         slot, row, time, ceiling = record
         found = [
             each
@@ -176,7 +176,7 @@ class IncidentTracker(Alerter):
         if incident.add(row, time, [each.fault for each in found], severity, ceiling):
             yield self._event(incident, Event.UPDATE if known else Event.OPEN, time)
 
-    def _end_outliers(self, record: _Record, outcome: Outcome) -> Events:
+    def _end_outliers(self, record: Record, outcome: Outcome) -> Events:
         """Close an entity's incident of outliers. Learning a new level ends no critical one, which is set aside."""
         ended = [self._outlying.pop(record.slot)]
         if outcome == Outcome.BASELINE_CHANGED and ended[0].severity == Severity.CRITICAL:
@@ -186,7 +186,7 @@ class IncidentTracker(Alerter):
             self._unsettled.discard(record.slot)
         return (self._event(incident, Event.CLOSE, record.time, outcome) for incident in ended)
 
-    def _follow_displaced(self, record: _Record, value_of: ValueOf) -> Events:
+    def _follow_displaced(self, record: Record, value_of: ValueOf) -> Events:
         displaced = self._state.displaced[record.slot]
         for incident in displaced.copy():
             recovered = incident.outcome(False, value_of) == Outcome.RECOVERED
@@ -199,7 +199,7 @@ class IncidentTracker(Alerter):
             if record.slot not in self._outlying:
                 self._unsettled.discard(record.slot)
 
-    def _take_stoppages(self, record: _Record, stoppages: list[Stoppage]) -> Events:
+    def _take_stoppages(self, record: Record, stoppages: list[Stoppage]) -> Events:
         slot, row, time, ceiling = record
         incident = known = self._state.stopped.get(slot)
         before = (len(known.faults), known.severity) if known else None
@@ -283,16 +283,16 @@ def _records_to_visit(slots: Ints, eventful: set[int], unsettled: Collection[int
             yield upcoming
 
 
-def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[_Found]]:
+def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[Found]]:
     """Give each outlier's worst fault, and any other that would have made it one."""
-    outliers: dict[int, list[_Found]] = {}
+    outliers: dict[int, list[Found]] = {}
     if faults is not None:
         rows = faults.filter(labels[faults["record"].to_numpy()] == Label.OUTLIER)[*_FAULT_COLUMNS, "exceedance"].rows()
         for record, severity, attribute, value, low, high, kind, unit, direction, reason, exceedance in rows:
             if exceedance >= 1 or record not in outliers:
                 direction = direction and Direction(direction)
                 fault = Fault(attribute, value, low, high, FaultKind(kind), unit, direction, reason, exceedance)
-                outliers.setdefault(record, []).append(_Found(None if severity < 0 else Severity(severity), fault))
+                outliers.setdefault(record, []).append(Found(None if severity < 0 else Severity(severity), fault))
     return outliers
 
 

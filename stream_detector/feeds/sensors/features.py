@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stream_detector.alerts.actions import Resolve
 from stream_detector.alerts.faults import FaultKind, Stoppage
 from stream_detector.core.arrays import Floats
 from stream_detector.core.entities import entities, microseconds
@@ -15,6 +16,7 @@ from stream_detector.feeds.sensors.cells import by_record, cells_of, describe_co
 from stream_detector.feeds.sensors.findings import FAULT, SUMMARY, Findings
 from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.reading import READING
+from stream_detector.feeds.sensors.resolving import learn_from
 from stream_detector.feeds.sensors.scoring import (
     FIRST_CODE,
     MOST_NOTICES,
@@ -62,6 +64,9 @@ class SensorExtractor(Extractor):
         store.sweep()
         unscored = [names[column] for column in np.flatnonzero(results.unscored)]
         return Extraction(records, FEATURES, _features(results), findings, summaries["decided"], unscored, notes)
+
+    def resolve(self, resolve: Resolve) -> None:
+        learn_from(self._store, resolve)
 
     def entity_counts(self) -> EntityCounts:
         return EntityCounts(self._store.usage["entities"].item(), self._store.usage["evicted"].item())

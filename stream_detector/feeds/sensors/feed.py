@@ -9,7 +9,7 @@ from stream_detector.core.entities import entities
 from stream_detector.core.records import ENTITY, Records
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Extractor, Feed, Judgement
-from stream_detector.feeds.incidents.tracker import IncidentTracker
+from stream_detector.feeds.incidents.guided import GuidedTracker
 from stream_detector.feeds.presentation import FeatureAxis, Presentation
 from stream_detector.feeds.reasons import reasons
 from stream_detector.feeds.sensors.features import SensorExtractor
@@ -49,7 +49,7 @@ class SensorFeed(Feed):
         )
 
     def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter:
-        return IncidentTracker(task, settings, mutes)
+        return GuidedTracker(task, settings, mutes)
 
     def shard_keys(self, records: Records) -> pl.Series | None:
         return entities(records.table) if ENTITY in records.table else None

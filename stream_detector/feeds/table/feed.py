@@ -12,8 +12,8 @@ from stream_detector.core.arrays import Floats
 from stream_detector.core.records import ENTITY, Records
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Extraction, Extractor, Feed, Judgement, Ranges
+from stream_detector.feeds.incidents.guided import GuidedTracker
 from stream_detector.feeds.incidents.metrics import IncidentMetrics
-from stream_detector.feeds.incidents.tracker import IncidentTracker
 from stream_detector.feeds.reasons import reasons
 from stream_detector.feeds.table import TABLE
 from stream_detector.feeds.table.reasons import explain
@@ -43,7 +43,7 @@ class TableFeed(Feed):
         return Judgement(records, verdicts, reasons(len(records), faults), faults, usual_ranges)
 
     def alerter(self, task: Task, settings: AlertSettings, mutes: Mutes) -> Alerter:
-        return IncidentTracker(task, settings, mutes)
+        return GuidedTracker(task, settings, mutes)
 
     def adopt(self, records: Records) -> Iterator[Records]:
         """Adopt the readings that name no sensor."""

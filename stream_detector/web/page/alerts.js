@@ -25,7 +25,7 @@ function lasted(alert) {
   return lengthOf(alert) >= SECOND && duration(lengthOf(alert));
 }
 
-const standing = (alert) => alert.outcome ?? (alert.open && "still open");
+const standing = (alert) => alert.resolved?.replace("-", " ") ?? alert.outcome ?? (alert.open && "still open");
 
 /** Those that the reader's filters let through, in the reader's order. */
 function listedAlerts(overview, live) {
@@ -39,7 +39,7 @@ function listedAlerts(overview, live) {
 
 function showAlerts(overview, alerts, chosen, live) {
   const [noun, all, { find, until }] = [alertNoun(overview.style), showsAll(live), view()];
-  byId("alerts-heading").textContent = capital(`${noun}s`);
+  fill(byId("alerts-heading"), capital(`${noun}s `), alerts.length > 0 && note(count(alerts.length)));
   byId("show-open").ariaPressed = !all;
   byId("show-all").ariaPressed = all;
   byId("until-label").hidden = !all || !(live || overview.period);

@@ -14,6 +14,7 @@ function alertFacts(alert, style) {
     ["Began", began(alert)],
     [alert.open ? "So far" : "Lasted", listed(lasted(alert), alert.count > 0 && many(alert.count, alert.counted))],
     ["Ended", ended || (alert.open && "not yet")],
+    ["Resolved as", alert.resolved?.replace("-", " ")],
     ["Involves", alert.related.length > 2 && alert.related.slice(0, 20).join(", ")],
   ];
   const pair = ([name, value]) => value && make("div", {}, make("dt", {}, name), make("dd", {}, value));

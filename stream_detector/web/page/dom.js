@@ -30,7 +30,7 @@ function fill(element, ...children) {
 
 /** Show a button for the rest of a list, if there is any. */
 function offerMore(button, left, onclick) {
-  Object.assign(button, { hidden: left <= 0, textContent: `Show more (${count(left)} left)`, onclick });
+  Object.assign(button, { hidden: left <= 0, textContent: `${count(left)} more…`, onclick });
 }
 
 const count = (number) => number.toLocaleString("en");

@@ -8,7 +8,7 @@ function withStates(entities, { alerts }) {
   for (const alert of alerts.toSorted(ORDERS[""]).reverse()) {
     if (alert.open || !source.live) worst.set(alert.entity, alert);
   }
-  const rank = ({ level, judged }) => level ?? (judged ? -2 : -1);
+  const rank = ({ level, judged, retired }) => level ?? (retired ? -3 : judged ? -2 : -1);
   return entities
     .map((entity) => {
       const alert = worst.get(entity.name);
@@ -17,9 +17,12 @@ function withStates(entities, { alerts }) {
     .sort((a, b) => rank(b) - rank(a));
 }
 
-const stateClass = ({ level, judged }) => (level !== null ? `level-${level}` : judged ? "well" : "warming");
-const stateWord = ({ level, severity, judged, outliers }) =>
-  level !== null ? (severity ?? ["info", "warning", "critical"][level]) : !judged ? "not judged" : !outliers && "well";
+const stateClass = ({ level, judged, retired }) => (level !== null ? `level-${level}` : judged && !retired ? "well" : "warming");
+
+function stateWord({ level, severity, judged, outliers, retired }) {
+  if (level !== null) return severity ?? ["info", "warning", "critical"][level];
+  return retired ? "retired" : !judged ? "not judged" : !outliers && "well";
+}
 
 function entityWords(entity, style) {
   const records = entity.records && many(entity.records, style.record_noun);
@@ -32,7 +35,7 @@ function showEntities(overview, entities, chosen) {
   byId("entities").hidden = !entities.some(({ name }) => name);
   byId("entities-heading").textContent = capital(plural);
   byId("entities-note").textContent = overview.entities_note;
-  Object.assign(byId("find-entity"), { placeholder: `Find among ${count(entities.length)}`, ariaLabel: `Find among the ${plural}` });
+  Object.assign(byId("find-entity"), { hidden: entities.length < 2, placeholder: `Find among ${count(entities.length)}`, ariaLabel: `Find among the ${plural}` });
   const found = entities.filter(({ name }) => matches(name, byId("find-entity").value));
   const item = (entity) =>
     chooser(

@@ -16,16 +16,16 @@ function showHealth({ health }) {
   fill(byId("stage-list"), parts.map(row));
 }
 
-function showActions({ actions }) {
-  byId("actions").hidden = !actions;
+function showActions({ actions, style }) {
+  byId("new-rule").hidden = !style.lists_incidents;
   const row = ({ id, words, time }) => {
     const undo = make("button", { id: `undo-${id}`, ariaLabel: `Undo: ${words}`, onclick: () => actAndTell({ type: "undo", id }) }, "Undo");
     return make("li", {}, make("span", {}, isolated(words), " ", note(toSecond(time).slice(0, 16))), undo);
   };
-  fill(byId("action-list"), actions?.length ? actions.map(row) : make("li", { className: "faint" }, "None is in force."));
+  fill(byId("action-list"), actions.length ? actions.map(row) : make("li", { className: "faint" }, "None is in force."));
 }
 
-function showButtons({ actions, style }, alert, entity) {
+function showButtons({ style }, alert, entity) {
   const name = alert?.entity ?? entity?.name;
   const attribute = alert?.values[0]?.[0] ?? "";
   const subject = `${alert?.id ?? ""}-${name}`; // In the ids, so that buttons are replaced when their subject is.
@@ -36,9 +36,11 @@ function showButtons({ actions, style }, alert, entity) {
       actAndTell({ type: "resolve", id: alert.id, as });
     });
   const retire = () => confirm(`Retire ${name}? Its incidents close, and its silence is no longer reported.`) && actAndTell({ type: "retire", entity: name });
-  const buttons = actions && name !== undefined && [
+  const buttons = name !== undefined && [
     ...(alert && !alert.resolved ? Object.entries(RESOLUTIONS).map(resolve) : []),
-    button("mute", "Mute…", "Silence it for a while", () => openDialog("mute", { entity: name })),
+    alert?.resolved && button("undo", "Undo", "Take the resolution back", () => actAndTell({ type: "undo", id: alert.id })),
+    // A mute goes by the source, which an attack by many lacks.
+    alert?.related[0] !== name && button("mute", "Mute…", "Silence it for a while", () => openDialog("mute", { entity: name })),
     style.lists_incidents && button("rule", "Set a rule…", "Limits, direction and sensitivity", () => openDialog("rule", { entity: name, attribute })),
     style.lists_incidents && name && button("retire", "Retire…", "It is gone for good", retire),
   ];

@@ -30,7 +30,7 @@ function drawTimeline(element, { timed, start, step, outliers, boundary }) {
   const [width, edge] = [element.clientWidth, (bar) => start + bar * step];
   const across = [start, edge(outliers.length)];
   const up = [0, Math.max(...outliers.map((number, bar) => number + boundary[bar]))];
-  const acrossTicks = (timed ? timeTicks : rowTicks)(across, width / 90);
+  const acrossTicks = (timed ? timeTicks : rowTicks)(across, Math.max(width / 90, 5));
   const chart = frame(width, 130, { across, up, acrossTicks, upTicks: numberTicks(up, 4, 1), label: "When records were flagged" });
   const { x, y } = chart;
   const bars = (kind, low, high) => {

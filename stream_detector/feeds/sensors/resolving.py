@@ -1,0 +1,30 @@
+"""Changes what an entity's series have learned, when an operator has resolved an incident of theirs."""
+
+from stream_detector.alerts.actions import Resolution, Resolve
+from stream_detector.core.kernels import kernel
+from stream_detector.feeds.sensors import judging
+from stream_detector.feeds.sensors.membership import Tables
+from stream_detector.feeds.sensors.store import SensorStore
+
+_LONG_ENOUGH = 1e9  # Readings at a new level, for any series to adopt it.
+
+
+def learn_from(store: SensorStore, resolve: Resolve) -> None:
+    """Have a fixed sensor learned afresh, and a level that is called normal adopted at the next reading."""
+    if resolve.undo or resolve.resolution is Resolution.FALSE_ALARM or resolve.entity not in store.entities.names:
+        return
+    tables, named = store.tables(), {symptom.attribute for symptom in resolve.symptoms}
+    pool, index = tables.pools.series, int(tables.entities["first"][store.entities.names.index(resolve.entity)])
+    while index:
+        name = store.attributes.names[pool["attribute"][index]] or ""
+        if name.rstrip("\0") in named:
+            if resolve.resolution is Resolution.FIXED:
+                _restart(tables, index)
+            elif pool["away"][index]:
+                pool["away"][index] = pool["held"][index] = _LONG_ENOUGH
+        index = int(pool["next"][index])
+
+
+@kernel
+def _restart(tables: Tables, index: int) -> None:
+    judging.restart(tables.pools, tables.usage[0], tables.pools.series[index], index)
