@@ -38,6 +38,12 @@ class FaultKind(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
+class Cause(IntEnum):
+    UNKNOWN = 0
+    WEATHER = 1  # Neighbours, or the station's other attributes, bear the readings out.
+    SENSOR = 2  # They contradict them.
+
+
 class Direction(StrEnum):
     UP = "up"
     DOWN = "down"

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from stream_detector.alerts.faults import Direction, FaultKind
+from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.core.stage import Alert
 
 MESSAGE_VERSION = 1
@@ -45,11 +45,6 @@ class Outcome(StrEnum):
     RETIRED = "retired"
 
 
-class Cause(StrEnum):
-    WEATHER = "weather"  # Neighbours, or the station's other attributes, bear the readings out.
-    SENSOR = "sensor"  # They contradict them.
-
-
 class AttributeFault(Struct, frozen=True):
     """One attribute's part in an incident, as people are told of it."""
 
@@ -76,7 +71,7 @@ class IncidentEvent(Alert, frozen=True):
     severity: Severity
     reason: str
     outcome: Outcome | None
-    cause: Cause | None
+    cause: Cause
     first_time: float
     last_time: float
     shard: int
@@ -98,7 +93,7 @@ class IncidentEvent(Alert, frozen=True):
             "severity": severity,
             "reason": self.reason,
             "outcome": self.outcome,
-            "cause": self.cause,
+            "cause": self.cause.name.lower() if self.cause else None,
             "first_time": iso_time(self.first_time),
             "last_time": iso_time(self.last_time),
             "shard": self.shard,

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stream_detector.alerts.faults import Direction, FaultKind
+from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.core.arrays import Floats
 from stream_detector.core.records import Records, own_name
 
@@ -11,7 +11,7 @@ from stream_detector.core.records import Records, own_name
 KIND, VALUE, LOW, HIGH, SIZE, UNIT = (pl.col(name) for name in ("kind", "value", "low", "high", "size", "unit"))
 
 _MOST_NAMED, _MORE = 3, "; and {} more"
-_NO_SEVERITY = pl.lit(-1)  # It is left to the incident.
+_UNJUDGED = {"severity": -1, "cause": Cause.UNKNOWN.value}  # The severity is left to the incident.
 _UNDIRECTED = [FaultKind[name].value for name in ("STUCK", "NEVER_MOVED", "NOISE", "SHAPE", "NEW_STATE")]
 _ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
 _FINER_DECIMALS = {"value": 2, "low": 0, "high": 0, "size": 0}
@@ -27,10 +27,10 @@ def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
     return faults.with_columns(unit=faults["feature"].replace_strict(units, return_dtype=pl.String), **texts).lazy()
 
 
-def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, severity: pl.Expr = _NO_SEVERITY) -> pl.DataFrame:
+def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, judged: bool = False) -> pl.DataFrame:
     """Give each fault its `direction`, and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail".
 
-    Where the lead is null, so is the range.
+    Where the lead is null, so is the range. Faults that are `judged` have their own `severity` and `cause`.
     """
     unit = pl.when(UNIT.is_in(["", "°"])).then(UNIT).otherwise(" " + UNIT)
     usual = pl.format(", {} {} to {}", lead, "low_text", "high_text").fill_null("")
@@ -38,7 +38,8 @@ def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, severity: pl.E
     direction = pl.when(SIZE > 0).then(pl.lit(Direction.UP.value)).otherwise(pl.lit(Direction.DOWN.value))
     direction = pl.when(~KIND.is_in(_UNDIRECTED)).then(direction)
     columns = "record", "feature", "value", "low", "high", "exceedance", "kind", "unit"
-    return faults.select(*columns, severity=severity, direction=direction, reason=reason).collect()
+    verdicts = {name: pl.col(name) if judged else pl.lit(default) for name, default in _UNJUDGED.items()}
+    return faults.select(*columns, **verdicts, direction=direction, reason=reason).collect()
 
 
 def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:

@@ -12,7 +12,7 @@ from stream_detector.formats.roles import is_carried
 
 # These describe the record or the device, and a new value in them is no event.
 _ABOUT = re.compile(
-    r"quality|flag|qc|_cd$|unit|comment|note|remark|descr|message|name|version|firmware|topic|source|tag",
+    r"quality|flag|qc|_cd$|unit|comment|note|remark|descr|message|name|version|firmware|topic|source|tag|time|date|_at$",
     re.IGNORECASE,
 )
 

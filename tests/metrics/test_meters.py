@@ -1,7 +1,6 @@
 """The meters, fed by the real stages in one process."""
 
 import itertools
-from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -25,6 +24,7 @@ from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
 from tests.metrics.watching import total
+from tests.sensor_feeds import merged
 
 
 class Metered:
@@ -91,18 +91,20 @@ def test_missing_values_are_counted_whether_null_or_absent_under_few_names(monke
 
 
 def test_a_silent_station_shows_and_gauges_leave_with_their_shard():
-    pipeline, start = Metered(), datetime(2026, 1, 4, tzinfo=UTC)
-    for frame in (*SimulatedStations().batches(3), Tick(start), Tick(start + timedelta(hours=12))):
-        pipeline.send(frame)
+    pipeline, records = Metered(), merged(*SimulatedStations(fault_rate=0).batches(2))
+    for hour, ((time,), table) in enumerate(records.table.group_by("time", maintain_order=True)):
+        pipeline.send(Tick(time))
+        reporting = table.filter(pl.col("entity") != "Egret Bay") if hour > 24 else table
+        pipeline.send(replace(records, table=reporting, live=True))
     samples = pipeline.samples()
-    assert total(samples, "open_incidents", type="silence") == 12
+    assert total(samples, "open_incidents", type="silence") == 1
     assert total(samples, "station_state", station="Egret Bay") == 4
     meter = pipeline.meters["reducer"]
     meter.assigned([Task(shard=1)])
     meter.polled({}, {})
     assert not meter.ready
     assert not [each for each in meter.samples() if "station" in each.labels or "shard" in each.labels]
-    assert total(meter.samples(), "incidents_total") == 12
+    assert total(meter.samples(), "incidents_total", type="silence") == 1
 
 
 def test_a_stall_needs_waiting_messages_and_no_progress(monkeypatch):

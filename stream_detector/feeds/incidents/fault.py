@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from stream_detector.alerts.faults import Direction, FaultKind
+from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.alerts.incident import AttributeFault
 
 _NOISY_TURNS = 3
@@ -36,6 +36,7 @@ class Fault(Struct):
     direction: Direction | None
     reason: str
     exceedance: float = 0.0
+    cause: Cause = Cause.UNKNOWN
     first_range: tuple[float, float] | None = None  # The one that it is to come back to.
     outliers: int = 0
     turns: int = 0  # Changes of direction, and relapses.
@@ -58,9 +59,12 @@ class Fault(Struct):
             self.value, self.low, self.high, self.exceedance = later.value, later.low, later.high, later.exceedance
             self.direction, self.reason = later.direction, later.reason
 
-    def observe(self, value: float) -> None:
-        if self.returned or (math.isnan(value) and self.kind != FaultKind.NEW_STATE):
-            return
+    def observe(self, value: float) -> bool:
+        """Take the attribute's value in a record that is no outlier, and say whether it had one. A text is NaN."""
+        if math.isnan(value) and self.kind != FaultKind.NEW_STATE:
+            return False
+        if self.returned:
+            return True
         if self.kind in _WITHOUT_RANGE:
             inside = self.kind != FaultKind.STUCK or value != self.last_value
         else:
@@ -68,6 +72,7 @@ class Fault(Struct):
         self.readings += 1
         self.inside = self.inside + 1 if inside else 0
         self.returned = self.inside >= min(self.outliers, 3)
+        return True
 
     def summary(self) -> AttributeFault:
         return AttributeFault(

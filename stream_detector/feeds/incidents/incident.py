@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from stream_detector.alerts.incident import Cause, Event, IncidentEvent, IncidentType, Outcome, Severity
+from stream_detector.alerts.faults import Cause
+from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity
 from stream_detector.core.entities import DAY
 from stream_detector.feeds.incidents.fault import Fault
 from stream_detector.feeds.reasons import joined
@@ -13,6 +14,7 @@ from stream_detector.feeds.reasons import joined
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 3.0, 8.0
 _LEAST_QUIET, _MOST_QUIET = 5, 24  # Records with no outlier before a recovery is believed.
 _SETTLED = 48  # Normal records after which a value that has not come back has a new baseline.
+_LONG_ABSENT = 4096  # Records without its attributes that end it in any case.
 _LONGEST, _LONGEST_UNTIMED = 30 * DAY, 100_000  # For which a critical one then stays open, in time or in records.
 
 ValueOf = Callable[[str], float]
@@ -35,11 +37,12 @@ class Incident(Struct):
     evidence: float = 0.0
     quiet: int = 0
     normal: int = 0
-    cause: Cause | None = None
+    absent: int = 0  # Records in a row with none of its attributes.
+    cause: Cause = Cause.UNKNOWN
 
     def add(self, row: int, time: float, faults: list[Fault], severity: Severity | None, ceiling: Severity) -> bool:
-        """Take an outlier, with its severity if its feed gives one. Say whether that or an attribute is news."""
-        before = len(self.faults), self.severity
+        """Take an outlier, with its severity if its feed gives one. Say whether there is news to tell."""
+        before = len(self.faults), self.severity, self.cause
         for fault in faults:
             self.faults.setdefault(fault.attribute, fault).repeat(fault)
         self.last_row, self.last_time, self.quiet, self.normal = row, time, 0, 0
@@ -47,18 +50,25 @@ class Incident(Struct):
         self.evidence += max(faults[0].exceedance, 1.0)
         if severity is None:
             severity = Severity((self.evidence >= _WARNING_EVIDENCE) + (self.evidence >= _CRITICAL_EVIDENCE))
+        if self.severity < Severity.CRITICAL:  # What has paged is not called weather afterwards.
+            self.cause = max(self.cause, *(fault.cause for fault in faults))
+        if self.cause == Cause.WEATHER:
+            ceiling = min(ceiling, Severity.WARNING)
         self.severity = max(self.severity, min(severity, ceiling))
-        return before != (len(self.faults), self.severity)
+        return before != (len(self.faults), self.severity, self.cause)
 
-    def outcome(self, normal: bool, value_of: ValueOf) -> Outcome | None:
-        """Take a record that is no outlier. Says how the incident ends, if it does."""
+    def outcome(self, normal: bool, value_of: ValueOf, stopped: bool) -> Outcome | None:
+        """Take a record that is no outlier, and say how the incident ends, if it does.
+
+        A record that has none of its attributes says nothing of them, unless some are known to have `stopped`.
+        """
+        valued = [fault.observe(value_of(fault.attribute)) for fault in self.faults.values()]
+        self.absent = 0 if any(valued) else self.absent + 1
+        if self.absent:
+            return Outcome.NO_MORE_VALUES if self.absent >= (_SETTLED if stopped else _LONG_ABSENT) else None
         self.quiet += 1
         self.normal += normal
-        away = []
-        for fault in self.faults.values():
-            fault.observe(value_of(fault.attribute))
-            if not fault.returned:
-                away.append(fault)
+        away = [fault for fault in self.faults.values() if not fault.returned]
         if not away:
             return Outcome.RECOVERED if self.is_quiet() else None
         if self.normal >= _SETTLED:

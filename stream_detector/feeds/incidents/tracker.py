@@ -14,7 +14,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from stream_detector.alerts.actions import Resolve
-from stream_detector.alerts.faults import Direction, FaultKind, Stoppage
+from stream_detector.alerts.faults import Cause, Direction, FaultKind, Stoppage
 from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity, iso_time
 from stream_detector.alerts.mutes import Mutes, Subject
 from stream_detector.core.arrays import Ints, Structured
@@ -41,7 +41,20 @@ from stream_detector.settings.alerts import AlertSettings
 _LONG_SILENCE = 4.0  # Times the allowed one.
 _LONG_STOPPAGE = 16.0  # The same for an attribute, while the entity's others go on.
 _MOST_DISPLACED = 4  # Of one entity. Beyond that, the oldest ends.
-_FAULT_COLUMNS = "record", "severity", "feature", "value", "low", "high", "kind", "unit", "direction", "reason"
+_FAULT_COLUMNS = (
+    "record",
+    "severity",
+    "feature",
+    "value",
+    "low",
+    "high",
+    "kind",
+    "unit",
+    "direction",
+    "reason",
+    "exceedance",
+    "cause",
+)
 
 Events = Iterator[IncidentEvent]
 _News = TypeVar("_News", Notice, Stoppage)
@@ -125,8 +138,8 @@ class IncidentTracker(Alerter):
                 yield from self._follow_displaced(record, value_of)
             if index in outliers:
                 yield from self._take_outlier(record, outliers[index])
-            elif slot in outlying and (outcome := outlying[slot].outcome(labels.item(index) == Label.NORMAL, value_of)):
-                yield from self._end_outliers(record, outcome)
+            elif slot in outlying:
+                yield from self._follow(record, labels.item(index) == Label.NORMAL, value_of)
 
     def tick(self, now: datetime) -> Events:
         for notice in take_tick(self._watch(), now.timestamp() * 1e6):
@@ -176,6 +189,10 @@ class IncidentTracker(Alerter):
         if incident.add(row, time, [each.fault for each in found], severity, ceiling):
             yield self._event(incident, Event.UPDATE if known else Event.OPEN, time)
 
+    def _follow(self, record: Record, normal: bool, value_of: ValueOf) -> Iterable[IncidentEvent]:
+        outcome = self._outlying[record.slot].outcome(normal, value_of, record.slot in self._state.stopped)
+        return self._end_outliers(record, outcome) if outcome else ()
+
     def _end_outliers(self, record: Record, outcome: Outcome) -> Events:
         """Close an entity's incident of outliers. Learning a new level ends no critical one, which is set aside."""
         ended = [self._outlying.pop(record.slot)]
@@ -189,7 +206,7 @@ class IncidentTracker(Alerter):
     def _follow_displaced(self, record: Record, value_of: ValueOf) -> Events:
         displaced = self._state.displaced[record.slot]
         for incident in displaced.copy():
-            recovered = incident.outcome(False, value_of) == Outcome.RECOVERED
+            recovered = incident.outcome(False, value_of, False) == Outcome.RECOVERED
             if recovered or incident.has_expired(record.time):
                 displaced.remove(incident)
                 outcome = Outcome.RECOVERED if recovered else Outcome.BASELINE_CHANGED
@@ -284,14 +301,19 @@ def _records_to_visit(slots: Ints, eventful: set[int], unsettled: Collection[int
 
 
 def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[Found]]:
-    """Give each outlier's worst fault, and any other that would have made it one."""
+    """Give each outlier's worst fault, and any other that would have made it one.
+
+    Weather that its neighbours share is no outlier, and is told all the same.
+    """
     outliers: dict[int, list[Found]] = {}
     if faults is not None:
-        rows = faults.filter(labels[faults["record"].to_numpy()] == Label.OUTLIER)[*_FAULT_COLUMNS, "exceedance"].rows()
-        for record, severity, attribute, value, low, high, kind, unit, direction, reason, exceedance in rows:
-            if exceedance >= 1 or record not in outliers:
-                direction = direction and Direction(direction)
-                fault = Fault(attribute, value, low, high, FaultKind(kind), unit, direction, reason, exceedance)
+        weather = (faults["cause"] == Cause.WEATHER.value) & (faults["severity"] > 0)
+        told = faults.filter(weather | pl.Series(labels[faults["record"].to_numpy()] == Label.OUTLIER))
+        for record, severity, attribute, value, low, high, kind, unit, *rest in told[_FAULT_COLUMNS].rows():
+            direction, reason, exceedance, cause = rest
+            if exceedance >= 1 or severity > 0 or record not in outliers:
+                kind, direction, cause = FaultKind(kind), direction and Direction(direction), Cause(cause)
+                fault = Fault(attribute, value, low, high, kind, unit, direction, reason, exceedance, cause)
                 outliers.setdefault(record, []).append(Found(None if severity < 0 else Severity(severity), fault))
     return outliers
 

@@ -1,7 +1,9 @@
 """The values of a batch of records, without its empty cells, so that cost follows the values and not the columns."""
 
+import functools
 import re
 import zlib
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,21 @@ import polars as pl
 
 from stream_detector.core.arrays import Floats, Ints, Ints32, Structured
 from stream_detector.core.kernels import kernel
-from stream_detector.core.records import Attribute, Records
+from stream_detector.core.records import LATITUDE, LONGITUDE, Attribute, Records
 from stream_detector.core.state import Fields
+from stream_detector.feeds.sensors.physics import quantity_of
 
-COLUMN = Fields(attribute=0, least=0.0, greatest=0.0, circular=np.False_, celsius=np.False_, text=np.False_)
+COLUMN = Fields(
+    attribute=0,  # Its number in the store,
+    key=0,  # and hashes of its name
+    unit=0,  # and its unit.
+    quantity=0,
+    least=0.0,
+    greatest=0.0,
+    circular=np.False_,
+    celsius=np.False_,
+    text=np.False_,
+)
 
 _LARGEST = 1e100  # No sensor means a greater value, and its square would overflow.
 _TEMPERATURE = re.compile(r"temp|dew_?point", re.IGNORECASE)  # With no unit, such an attribute may well be in °C.
@@ -36,24 +49,38 @@ class ByRecord(NamedTuple):
 
 def cells_of(records: Records) -> tuple[list[Attribute], Cells]:
     """Give the attributes that have values, in the order of their names, and those values."""
-    columns = {column.name: column for column in records.table}
-    attributes = [each for each in records.attributes if columns[each.name].count()]
-    attributes.sort(key=lambda each: each.name)
-    everywhere = np.arange(len(records), dtype=np.int32)
-    values, rows = [np.empty(0)], [everywhere[:0]]
-    for column in (columns[each.name] for each in attributes):
-        rows.append(column.is_not_null().arg_true().to_numpy().view(np.int32) if column.has_nulls() else everywhere)
-        values.append(_numbers(column.drop_nulls()))
-    return attributes, Cells(np.concatenate(values), np.concatenate(rows), np.cumsum([len(each) for each in rows]))
+    attributes = sorted(records.attributes, key=lambda each: each.name)
+    table = records.table[[each.name for each in attributes]]
+    for index, kind in enumerate(table.dtypes):
+        if kind == pl.String:
+            table.replace_column(index, _hashed(table.to_series(index)))
+    # A query for each of a mixed fleet's thousands of columns would take far longer than one dense array.
+    dense = table.to_numpy(order="fortran").T if attributes else np.empty((0, len(records)))
+    filled = ~np.isnan(dense)
+    counts, rows = filled.sum(axis=1), np.broadcast_to(np.arange(len(records), dtype=np.int32), dense.shape)
+    starts = np.cumsum([0, *counts[counts > 0]])
+    return list(compress(attributes, counts)), Cells(dense[filled], rows[filled], starts)
 
 
 def describe_columns(attributes: list[Attribute], schema: pl.Schema) -> Structured:
     """Give a `COLUMN` for each attribute, all but its number."""
-    rows = [
-        (0, *(each.limits or (-_LARGEST, _LARGEST)), each.circular, _is_celsius(each), schema[each.name] == pl.String)
-        for each in attributes
-    ]
-    return np.array(rows, COLUMN.dtype)
+    return np.array([_column(each, schema[each.name] == pl.String) for each in attributes], COLUMN.dtype)
+
+
+def positions(table: pl.DataFrame) -> Floats:
+    """Give each record's latitude and longitude as two rows, or NaN."""
+    found = np.full((2, len(table)), np.nan)
+    for row, name in zip(found, (LATITUDE, LONGITUDE), strict=True):
+        if table.schema.get(name) == pl.Float64:
+            row[:] = table[name].to_numpy()
+    return found
+
+
+@functools.lru_cache(2**14)
+def _column(attribute: Attribute, text: bool) -> tuple[float, ...]:
+    hashes = (zlib.crc32(words.encode()) for words in (attribute.name, attribute.unit))
+    limits, quantity = attribute.limits or (-_LARGEST, _LARGEST), 0 if text else quantity_of(attribute.name)
+    return 0, *hashes, quantity, *limits, attribute.circular, _is_celsius(attribute), text
 
 
 @kernel
@@ -72,12 +99,12 @@ def by_record(cells: Cells, count: int) -> ByRecord:
     return ByRecord(order, columns, starts)
 
 
-def _numbers(column: pl.Series) -> Floats:
-    if column.dtype == pl.String:
-        # Dates and serial numbers are all one state, since a new one is no event.
-        hashes = {text: 0.0 if text[:1].isdigit() else float(zlib.crc32(text.encode())) for text in column.unique()}
-        column = column.replace_strict(hashes, return_dtype=pl.Float64)
-    return column.to_numpy()
+def _hashed(texts: pl.Series) -> pl.Series:
+    """Give each text a number. Dates and serial numbers are all one state, since a new one is no event."""
+    hashes = {
+        text: 0.0 if text[:1].isdigit() else float(zlib.crc32(text.encode())) for text in texts.unique().drop_nulls()
+    }
+    return texts.replace_strict(hashes, default=None, return_dtype=pl.Float64)
 
 
 def _is_celsius(attribute: Attribute) -> bool:

@@ -12,7 +12,7 @@ from stream_detector.core.entities import entities, microseconds
 from stream_detector.core.records import Records, Reject, own_name
 from stream_detector.core.stage import Lane, Output, Topic
 from stream_detector.feeds.base import EntityCounts, Extraction, Extractor
-from stream_detector.feeds.sensors.cells import by_record, cells_of, describe_columns
+from stream_detector.feeds.sensors.cells import by_record, cells_of, describe_columns, positions
 from stream_detector.feeds.sensors.findings import FAULT, SUMMARY, Findings
 from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.reading import READING
@@ -51,7 +51,15 @@ class SensorExtractor(Extractor):
         keys = (own_name(name) + _TEXT_MARK * text for name, text in zip(names, columns["text"].tolist(), strict=True))
         columns["attribute"] = store.attributes.indices(keys)
         slots, order = store.slots(entities(table)), by_record(cells, len(table))
-        batch = Batch(slots, microseconds(table), cells.values, order, columns, strictness(self._false_alarm_rate))
+        batch = Batch(
+            slots,
+            microseconds(table),
+            positions(table),
+            cells.values,
+            order,
+            columns,
+            strictness(self._false_alarm_rate),
+        )
         results, notices = self._score(batch)
         faults, summaries = results.faults[: results.progress["faults"].item()].copy(), results.summaries
         lone = (faults["kind"] == FaultKind.JUMP.value) | (faults["kind"] == FaultKind.OUT_OF_RANGE.value)

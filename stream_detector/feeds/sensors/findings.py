@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from stream_detector.alerts.faults import FaultKind, Stoppage
+from stream_detector.alerts.faults import Cause, FaultKind, Stoppage
 from stream_detector.alerts.incident import Severity
 from stream_detector.core.arrays import Floats, Ints, Ints32, Structured
 from stream_detector.core.records import Records
@@ -28,7 +28,10 @@ FAULT = Fields(
     partner=np.int32(-1),  # The column that it was compared with.
     kind=np.uint8(0),
     severity=np.int8(-1),  # -1 leaves it to the incident.
+    cause=np.uint8(0),
+    neighbours=np.uint8(0),
     urgency=np.float32(0),
+    since=math.nan,
     z_score=0.0,
     low=0.0,
     high=0.0,
@@ -69,6 +72,7 @@ class Findings(Struct):
             (faults["column"], 0, len(self.names)),
             (faults["partner"], -1, len(self.names)),
             (faults["kind"], 0, len(FaultKind)),
+            (faults["cause"], 0, len(Cause)),
             (faults["severity"], -1, len(Severity)),
         ]
         return (

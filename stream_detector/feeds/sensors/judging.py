@@ -9,16 +9,19 @@ from stream_detector.alerts.faults import FaultKind
 from stream_detector.alerts.incident import Severity
 from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
-from stream_detector.feeds.sensors import checks, urgency
+from stream_detector.feeds.sensors import checks, physics, urgency
 from stream_detector.feeds.sensors.checks import units
 from stream_detector.feeds.sensors.checks.base import in_turn
+from stream_detector.feeds.sensors.membership import Tables
 from stream_detector.feeds.sensors.model import basics, calendar, forecast, level, partner, peers, signal
 from stream_detector.feeds.sensors.model.basics import GREATEST_Z
 from stream_detector.feeds.sensors.model.level import Phase
-from stream_detector.feeds.sensors.pools import Pool, Pools, grant, release, release_blocks
+from stream_detector.feeds.sensors.neighbours import search, verdict
+from stream_detector.feeds.sensors.pools import Pool, Pools, grant, release, release_blocks, release_neighbours
 from stream_detector.feeds.sensors.views import Family, score_of
 
 WINDOWS, PATTERNS, SHAPES, TEXTS = (pool.value for pool in (Pool.WINDOWS, Pool.PATTERNS, Pool.SHAPES, Pool.TEXTS))
+NEIGHBOURS, _FEWEST_ENTITIES = Pool.NEIGHBOURS.value, 3
 # The readings at which a series is given each block, and how often it asks again if the budget had no room.
 _WINDOWS_AT, _PATTERNS_AT, _SHAPES_AT, _AGAIN = 8, 8, 48, 64
 
@@ -86,6 +89,21 @@ def _grant_blocks(pools: Pools, usage: Row, series: Row) -> None:
 
 
 @inner_kernel
+def check_neighbours(tables: Tables, series: Row, reading: Row, column: Row) -> None:
+    """Compare a reading with other entities', if enough of them have its attribute."""
+    pools, usage = tables.pools, tables.usage[0]
+    if search.has_moved(pools.neighbours[series.blocks[NEIGHBOURS]], reading):
+        release_neighbours(pools, usage, series)
+    if not series.blocks[NEIGHBOURS] and tables.attributes[series.attribute].series >= _FEWEST_ENTITIES:
+        grant(pools.neighbours, usage, NEIGHBOURS, series)
+        if series.blocks[NEIGHBOURS]:
+            usage.serial += 1
+            search.begin(pools.neighbours[series.blocks[NEIGHBOURS]], usage.serial, column.key, reading)
+    if series.blocks[NEIGHBOURS]:
+        verdict.check(pools.neighbours, tables.directory, series.blocks[NEIGHBOURS], series, reading)
+
+
+@inner_kernel
 def check_views(pools: Pools, readings: Structured, position: int) -> None:
     """Run the checks of each larger block that the series has."""
     reading = readings[position]
@@ -133,7 +151,9 @@ def judge_impossible(series: Row, reading: Row, column: Row) -> None:
     urgency.begin(series, reading)
     reading.z_score, reading.kind, reading.urgency = GREATEST_Z, FaultKind.IMPOSSIBLE.value, 1.0
     reading.low, reading.high = column.least, column.greatest
-    reading.size = reading.value - min(max(reading.value, column.least), column.greatest)
+    if physics.is_impossible(column.quantity, reading.value):
+        reading.low, reading.high = 0.0, 100.0
+    reading.size = reading.value - min(max(reading.value, reading.low), reading.high)
     _conclude_outright(reading)
 
 

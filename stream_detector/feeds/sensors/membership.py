@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stream_detector.core.arrays import Row, Structured
+from stream_detector.core.arrays import Ints32, Row, Structured
 from stream_detector.core.entities import HOUR
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.sensors.model.basics import WARM_UP
@@ -29,6 +29,7 @@ class Tables(NamedTuple):
     entities: Structured
     attributes: Structured
     pools: Pools
+    directory: Ints32  # In which series find their neighbours.
 
 
 @inner_kernel

@@ -14,9 +14,10 @@ import numpy as np
 from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default, Fields
-from stream_detector.feeds.sensors import absence, checks, urgency
+from stream_detector.feeds.sensors import absence, cause, checks, urgency
 from stream_detector.feeds.sensors.checks.base import Check
 from stream_detector.feeds.sensors.model import basics, forecast, level, partner, peers, schedule, signal
+from stream_detector.feeds.sensors.neighbours import verdict
 
 _NONE = np.int32(0)
 _NAME_BYTES = 200  # What Python takes for an entity's or an attribute's name, and its place in a dictionary.
@@ -30,6 +31,7 @@ class Pool(IntEnum):
     PATTERNS = 2
     SHAPES = 3
     TEXTS = 4
+    NEIGHBOURS = 5
 
 
 class Pools(NamedTuple):
@@ -38,6 +40,7 @@ class Pools(NamedTuple):
     patterns: Structured
     shapes: Structured
     texts: Structured
+    neighbours: Structured
 
 
 def _block(group: Sequence[Check], *parts: Mapping[str, Default]) -> Fields:
@@ -47,7 +50,7 @@ def _block(group: Sequence[Check], *parts: Mapping[str, Default]) -> Fields:
     return Fields(**dict(sorted(fields, key=lambda item: -np.asarray(item[1]).dtype.itemsize)))
 
 
-_MODEL = (part.STATE for part in (basics, forecast, level, peers, schedule, signal, absence, urgency))
+_MODEL = (part.STATE for part in (basics, forecast, level, peers, schedule, signal, absence, urgency, cause))
 BLOCKS = (
     _block(
         checks.BASIC, {"attribute": _NONE, "text": np.False_, "blocks": np.zeros(8, np.int32)}, *_MODEL
@@ -56,6 +59,7 @@ BLOCKS = (
     _block(checks.PATTERNS),
     _block(checks.SHAPES),
     _block(checks.TEXTS),
+    _block((), verdict.STATE),
 )
 ENTITY = Fields(
     alive=np.False_,
@@ -77,6 +81,7 @@ USAGE = Fields(
     evicted=0,
     evicted_warming=0,  # Of those, the ones that had never been judged.
     denied=np.False_,  # Whether a series has had to do without a larger block.
+    serial=0,  # Of the latest block of neighbours.
     most_entities=0,
     half_budget=0,
 )
@@ -127,8 +132,16 @@ def release_blocks(pools: Pools, usage: Row, series: Row) -> None:
     release(pools.patterns, usage, Pool.PATTERNS.value, series.blocks[Pool.PATTERNS.value])
     release(pools.shapes, usage, Pool.SHAPES.value, series.blocks[Pool.SHAPES.value])
     release(pools.texts, usage, Pool.TEXTS.value, series.blocks[Pool.TEXTS.value])
+    release_neighbours(pools, usage, series)
     for pool in range(len(_SIZES)):
         series.blocks[pool] = 0
+
+
+@inner_kernel
+def release_neighbours(pools: Pools, usage: Row, series: Row) -> None:
+    index, series.blocks[Pool.NEIGHBOURS.value] = series.blocks[Pool.NEIGHBOURS.value], 0
+    pools.neighbours[index].serial = 0
+    release(pools.neighbours, usage, Pool.NEIGHBOURS.value, index)
 
 
 @inner_kernel
@@ -141,7 +154,8 @@ def grant(rows: Structured, usage: Row, pool: int, series: Row) -> None:
 
 @inner_kernel
 def copy_blocks(pools: Pools, usage: Row, series: Row) -> None:
-    """Give a copied series blocks of its own."""
+    """Give a copied series blocks of its own. It finds its neighbours anew."""
+    series.blocks[Pool.NEIGHBOURS.value] = 0
     if series.blocks[Pool.WINDOWS.value]:
         grant(pools.windows, usage, Pool.WINDOWS.value, series)
     if series.blocks[Pool.PATTERNS.value]:

@@ -5,10 +5,14 @@ import polars as pl
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.records import TIME, TIME_TYPE, Records
 from stream_detector.feeds.reasons import HIGH, KIND, LOW, explained, with_texts
+from stream_detector.feeds.sensors import physics
 from stream_detector.feeds.sensors.checks import CHECKS
+from stream_detector.feeds.sensors.neighbours import verdict
 
 _WORDING = {
     **{kind: words for check in CHECKS for kind, words in check.wording.items()},
+    **verdict.WORDING,
+    **physics.WORDING,
     FaultKind.IMPOSSIBLE: pl.lit(" is possible"),
 }
 _TAIL = pl.coalesce(*(pl.when(each.value == KIND).then(words) for each, words in _WORDING.items()), pl.lit(""))
@@ -22,8 +26,12 @@ def explain(records: Records, faults: pl.DataFrame) -> pl.DataFrame:
     lead = (
         pl.when(KIND == FaultKind.IMPOSSIBLE)
         .then(pl.lit("but only"))
-        .when(LOW.is_not_nan() & ~whole_circle)
+        .when(
+            LOW.is_not_nan()
+            & ~whole_circle
+            & ~KIND.is_in([kind.value for kind in (*verdict.WORDING, *physics.WORDING)])
+        )
         .then(pl.lit("usually"))
     )
     texts = with_texts(records, faults.with_columns(time)).with_columns(value_text=pl.coalesce("text", "value_text"))
-    return explained(texts, lead, _TAIL, pl.col("severity"))
+    return explained(texts, lead, _TAIL, judged=True)

@@ -20,9 +20,17 @@ def learn_from(store: SensorStore, resolve: Resolve) -> None:
         if name.rstrip("\0") in named:
             if resolve.resolution is Resolution.FIXED:
                 _restart(tables, index)
-            elif pool["away"][index]:
-                pool["away"][index] = pool["held"][index] = _LONG_ENOUGH
+            else:
+                _adopt(tables, index)
         index = int(pool["next"][index])
+
+
+def _adopt(tables: Tables, index: int) -> None:
+    pool = tables.pools.series
+    if pool["away"][index]:
+        pool["away"][index] = pool["held"][index] = _LONG_ENOUGH
+    if (block := pool["blocks"][index, judging.NEIGHBOURS]) and tables.pools.neighbours["away"][block]:
+        tables.pools.neighbours["away"][block] = _LONG_ENOUGH
 
 
 @kernel

@@ -8,11 +8,11 @@ import numpy as np
 from stream_detector.core.arrays import Floats, Ints, Row, Structured
 from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.state import Fields
-from stream_detector.feeds.sensors import absence, judging, membership, urgency
+from stream_detector.feeds.sensors import absence, cause, judging, membership, physics, urgency
 from stream_detector.feeds.sensors.absence import Absence
 from stream_detector.feeds.sensors.cells import ByRecord
 from stream_detector.feeds.sensors.checks import motionless
-from stream_detector.feeds.sensors.judging import PATTERNS, SHAPES, TEXTS, WINDOWS
+from stream_detector.feeds.sensors.judging import NEIGHBOURS, PATTERNS, SHAPES, TEXTS, WINDOWS
 from stream_detector.feeds.sensors.membership import Tables
 from stream_detector.feeds.sensors.model import forecast, level
 from stream_detector.feeds.sensors.model.basics import USUAL, WARM_UP
@@ -30,6 +30,7 @@ class Batch(NamedTuple):
 
     slots: Ints  # Of their entities.
     times: Floats
+    positions: Floats  # Latitudes and longitudes.
     values: Floats  # By cell.
     order: ByRecord
     columns: Structured
@@ -82,6 +83,7 @@ def score_batch(tables: Tables, batch: Batch, readings: Structured, results: Res
 def _spare_rows(tables: Tables) -> int:
     rows, pools = tables.usage[0].rows, tables.pools
     spare = min(len(pools.series) - rows[0], len(pools.windows) - rows[WINDOWS], len(pools.texts) - rows[TEXTS])
+    spare = min(spare, len(pools.neighbours) - rows[NEIGHBOURS])
     return int(min(spare, len(pools.patterns) - rows[PATTERNS], len(pools.shapes) - rows[SHAPES]))
 
 
@@ -132,20 +134,26 @@ def _compare_values(tables: Tables, batch: Batch, readings: Structured, results:
     for position in range(len(readings)):
         reading = readings[position]
         reading.present, reading.viewed, reading.time = False, False, batch.times[record]
+        reading.valued, reading.contradicted = False, -1
+        reading.latitude, reading.longitude = batch.positions[0, record], batch.positions[1, record]
         if not _take_value(tables, batch, reading, results):
             continue
         series, column, valued = pools.series[reading.series], batch.columns[reading.column], valued + 1
         if column.text:
             judging.judge_text(pools.texts, tables.usage[0], series, reading)
             _report(reading, results)
-        elif reading.value < column.least or reading.value > column.greatest:
+        elif not column.least <= reading.value <= column.greatest or physics.is_impossible(
+            column.quantity, reading.value
+        ):
             judging.judge_impossible(series, reading, column)
             _report(reading, results)
         elif series.readings:
             judging.compare(series, reading, phase)
-            compared += 1
+            reading.valued, compared = True, compared + 1
         else:
             judging.begin(series, reading)
+            urgency.begin(series, reading)
+            reading.valued = True
     if _emptiness_is_news(tables.entities[batch.slots[record]], valued):
         _notify(results, pools.series[0], 0.0 if valued else 1.0)
     return compared
@@ -153,17 +161,30 @@ def _compare_values(tables: Tables, batch: Batch, readings: Structured, results:
 
 @inner_kernel
 def _judge_readings(tables: Tables, batch: Batch, readings: Structured, results: Results, compared: int) -> None:
-    pools, usage = tables.pools, tables.usage[0]
+    pools, usage, outdoors = tables.pools, tables.usage[0], False
     for position in range(len(readings)):
-        if readings[position].present:
+        reading = readings[position]
+        series = pools.series[reading.series]
+        if reading.present:
             judging.check(pools, usage, readings, position)
+            series.outdoors = physics.is_outdoors(batch.columns[reading.column].quantity)
+        if reading.viewed and series.interval and not series.counter and not math.isnan(reading.time):
+            judging.check_neighbours(tables, series, reading, batch.columns[reading.column])
+        outdoors |= series.outdoors
+    physics.find_inconsistencies(readings, batch.columns)
     for position in range(len(readings)):
         reading = readings[position]
         if not reading.present:
+            if reading.contradicted >= 0:
+                physics.blame(reading)
+                _report(reading, results)
             continue
         series = pools.series[reading.series]
         judging.check_views(pools, readings, position)
         urgency.conclude(series, reading, compared, batch.strictness)
+        if reading.contradicted >= 0:
+            physics.blame(reading)
+        cause.decide(series, readings, position, outdoors)
         judging.learn(series, readings, position)
         _confine(series, reading, batch.columns[reading.column])
         _report(reading, results)
@@ -244,4 +265,5 @@ def _report(reading: Row, results: Results) -> None:
         fault, progress.faults = results.faults[progress.faults], progress.faults + 1
         fault.record, fault.column, fault.partner = progress.record, reading.column, reading.partner
         fault.kind, fault.severity, fault.urgency = reading.kind, reading.severity, reading.urgency
+        fault.cause, fault.neighbours, fault.since = reading.cause, reading.neighbours, reading.since
         fault.z_score, fault.low, fault.high, fault.size = reading.z_score, reading.low, reading.high, reading.size

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from stream_detector.core.arrays import Bools, Ints, Structured
+from stream_detector.core.arrays import Bools, Ints, Ints32, Structured
 from stream_detector.core.state import Fields
 from stream_detector.feeds.sensors.membership import Tables
+from stream_detector.feeds.sensors.neighbours.search import DIRECTORY_SIZE
 from stream_detector.feeds.sensors.pools import ATTRIBUTE, BLOCKS, ENTITY, USAGE, Pool, Pools
 
 
@@ -19,6 +20,7 @@ class SensorState(Struct, frozen=True):
     attribute_names: list[str | None]
     attributes: Structured
     pools: dict[str, Structured]
+    directory: Ints32 | None = None
 
 
 class NamedRows:
@@ -61,13 +63,14 @@ class SensorStore:
         self.usage["most_entities"], self.usage["half_budget"] = max_entities, budget // 2
         self.entities = NamedRows(ENTITY, state.entity_names, state.entities)
         self.attributes = NamedRows(ATTRIBUTE, state.attribute_names, state.attributes)
+        self._directory = np.zeros(DIRECTORY_SIZE, np.int32) if state.directory is None else state.directory
         self._pools = []
         for name, fields in zip(Pools._fields, BLOCKS, strict=True):
             self._pools.append(pool := fields.adopt(state.pools.get(name, fields.new(1))))
             pool[0] = fields.initial[0]
 
     def tables(self) -> Tables:
-        return Tables(self.usage, self.entities.rows, self.attributes.rows, Pools(*self._pools))
+        return Tables(self.usage, self.entities.rows, self.attributes.rows, Pools(*self._pools), self._directory)
 
     def slots(self, entities: pl.Series) -> Ints:
         """Give the row of each record's entity."""
@@ -103,4 +106,5 @@ class SensorStore:
                 name: self._pools[pool][: self.usage["rows"][0, pool]]
                 for name, pool in zip(Pools._fields, Pool, strict=True)
             },
+            self._directory if self.usage["serial"].item() else None,
         )

@@ -59,6 +59,7 @@ def strictness(false_alarm_rate: float) -> float:
 def begin(series: Row, reading: Row) -> None:
     """Clear a reading's evidence, and say whether the views are to take their peaks."""
     reading.score = reading.prompt_score = reading.evidence = reading.urgency = reading.lead = reading.z_score = 0.0
+    reading.neighbours, reading.cause, reading.no_alarm, reading.outdoors = 0, 0, False, False
     reading.aftermath, reading.ceiling, reading.severity = False, Severity.CRITICAL.value, Severity.INFO.value
     for family in range(len(reading.families)):
         reading.families[family] = -1.0
@@ -85,7 +86,9 @@ def conclude(series: Row, reading: Row, attributes: int, strict: float) -> None:
     faulty = reading.z_score >= _FAULTY
     reading.urgency = max(urgency, 1.0) if _doubted_too_long(series, reading, urgency) else urgency
     series.faulty_block |= faulty or reading.urgency >= 1
-    if reading.urgency >= 1 or (faulty and series.burden):
+    if reading.no_alarm:
+        reading.urgency = 0.0
+    elif reading.urgency >= 1 or (faulty and series.burden):
         series.burden += max(reading.urgency - _FREE_URGENCY, reading.z_score / _Z_A_BURDEN if faulty else 0.0)
         earned = Severity.CRITICAL.value if series.burden >= _CRITICAL_BURDEN else Severity.WARNING.value
         reading.severity = min(earned, reading.ceiling)

@@ -40,7 +40,7 @@ def combined_verdicts(scored: ScoredBatch, findings: Findings) -> Verdicts:
     for baseline, rows in scored.parts:
         fitted_rows[rows] = FEATURES[0] in baseline.names
     # Only the fitted cuts allow for long tails and for many attributes, so the fixed ones may lower them just a little.
-    most = 3 / np.maximum(summaries["readings"], 4)
+    most = 4 / np.maximum(summaries["readings"], 4)
     alone = np.where(summaries["decided"], fixed, np.minimum(fixed, most * fixed))
     exceedance = np.where(fitted_rows, fitted + np.minimum(_FIXED_SHARE * (fixed - fitted), most), alone)
     exceedance = np.where(fixed < 0, np.minimum(exceedance, fixed), exceedance)  # Usual readings are never doubted.
@@ -77,7 +77,10 @@ def sensor_faults(records: Records, findings: Findings, flagged: Bools, false_al
             "value": value,
             "text": text,
             "exceedance": exceedance[order],
-            **{name: found[name].copy() for name in ("low", "high", "kind", "size", "severity")},
+            **{
+                name: found[name].copy()
+                for name in ("low", "high", "kind", "size", "severity", "cause", "neighbours", "since")
+            },
         }
     )
 

@@ -1,0 +1,108 @@
+"""Stations that move together: what their neighbours find, and what is called weather."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from msgspec.structs import replace
+from polars.testing import assert_frame_equal
+
+from tests.sensor_feeds import HOUR, feed, merged, normal, pieces, run, weather
+
+HOURS = np.arange(1500)
+
+
+def network(count, change=lambda number, values: None, *, name="air_temperature", placed=True, regions=1):
+    """Stations that share their region's weather, each with a height, a minute and noise of its own."""
+    stations = []
+    for number in range(count):
+        region = number % regions
+        values = 2 * weather(HOURS, region) + 1.5 * number + normal(len(HOURS), 100 + number) / 4
+        change(number, values)
+        records = feed({name: values.round(1)}, seconds=HOURS * HOUR + 60 * number, entity=f"s{number}")
+        position = {"latitude": 40.0 + 5 * region + number / 50, "longitude": 8.0}
+        stations.append(replace(records, table=records.table.with_columns(**position if placed else {})))
+    return merged(*stations)
+
+
+def alarms(results):
+    return [each for each in results.incidents if each["severity"] != "info" and each["first_time"] > "2026-01-20"]
+
+
+def a_little_off(number, values):
+    values[1100:1340] += 2.5 * (number == 2)
+
+
+@pytest.mark.parametrize("placed", [True, False])
+def test_a_small_lasting_offset_is_found_and_drags_no_neighbour_with_it(placed):
+    (incident,) = alarms(run(network(18, a_little_off, placed=placed, regions=3)))
+    assert (incident["entity"], incident["cause"], incident["severity"]) == ("s2", "sensor", "warning")
+    words = r"air_temperature \S+, but [23]\S* above what its \d neighbours suggest, since 1[56] February"
+    assert re.fullmatch(words, incident["reason"])
+
+
+def test_two_stations_have_no_majority_and_are_judged_as_lone_ones():
+    assert not alarms(run(network(2, lambda number, values: a_little_off(number + 1, values))))
+
+
+def sudden_fall(_, values):
+    values[1200:1230] -= 25
+
+
+def test_a_front_that_all_stations_share_is_weather_and_pages_nobody():
+    def front(number, values):
+        values[1200:1230] -= np.minimum(np.arange(1, 31) * 4, 20)
+
+    told = alarms(run(network(8, front)))
+    assert told
+    assert {(each["cause"], each["severity"]) for each in told} == {("weather", "warning")}
+
+
+def test_the_same_change_in_every_freezer_of_a_building_pages():
+    told = alarms(run(network(6, sudden_fall, name="temp", placed=False)))
+    assert {each["entity"] for each in told if each["severity"] == "critical"} == {f"s{number}" for number in range(6)}
+    assert "weather" not in {each["cause"] for each in told}
+
+
+def test_a_lone_stations_storm_is_weather_since_its_attributes_bear_each_other_out():
+    storm = np.zeros(len(HOURS))
+    storm[1200:1260] = np.hanning(60)
+    columns = {
+        "sea_level_pressure": 1000 + weather(HOURS, 1) / 3 - 40 * storm,
+        "wind_speed": weather(HOURS, 2) / 3 + 25 * storm,
+        "wave_height": weather(HOURS, 3) / 10 + 12 * storm,
+    }
+    told = alarms(run(feed(columns, every=HOUR)))
+    assert {(each["cause"], each["severity"]) for each in told} == {("weather", "warning")}
+
+
+@pytest.mark.parametrize(
+    ("columns", "reason"),
+    [
+        ({"air_temperature": [5], "dew_point": [15]}, "dew_point 15, which is 10 above air_temperature"),
+        ({"wind_speed": [12], "wind_gust": [4]}, "wind_speed 12, which is 8 above wind_gust"),
+        ({"relative_humidity": [130]}, "relative_humidity 130, but only 0 to 100 is possible"),
+        ({"wind_speed": [12], "wind_gust": [0], "relative_humidity": [100.4]}, None),
+    ],
+)
+def test_physical_sense_needs_no_history(columns, reason):
+    assert run(feed(columns)).table["reason"].to_list() == [reason]
+
+
+def test_of_two_inconsistent_attributes_the_one_that_its_past_contradicts_is_blamed():
+    air = weather(HOURS)
+    dew = air - 1 - normal(len(HOURS)) / 50
+    air[1000] -= 6
+    assert (
+        run(feed({"air_temperature": air, "dew_point": dew}, every=HOUR)).table["reason"][1000].startswith("air_temp")
+    )
+
+
+def test_batches_restarts_and_evictions_change_nothing():
+    records = network(7, a_little_off)
+    visitors = feed({"air_temperature": normal(300)}, every=5 * HOUR, entity=[f"v{row // 20}" for row in range(300)])
+    records = replace(records, table=pl.concat([records.table, visitors.table], how="diagonal").sort("time"))
+    whole, cut = run(records, max_entities=9), run(*pieces(records, 1, 500, 8000), restarts=True, max_entities=9)
+    assert_frame_equal(cut.table, whole.table, check_exact=True, check_column_order=False)
+    assert cut.events == whole.events
