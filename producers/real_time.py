@@ -12,12 +12,14 @@ from producers.simulated_traffic import EPISODE_SECONDS, simulate_traffic
 from stream_detector.core.records import TIME, Records
 
 _HOUR = timedelta(seconds=10)  # What a simulated hour takes, so that faults come and go while one watches.
-_PAST_HOURS, _PAST_EPISODES = 20 * 24, 7
+_PAST_FAULTS, _PAST_EPISODES = 5, 7
 
 
 def live_stations() -> Iterator[Records]:
     stations = SimulatedStations(fault_rate=0.12)
-    start = datetime.now(UTC).replace(microsecond=0) - (_PAST_HOURS + 10) * _HOUR
+    # The history ends within a fault, so that there is something to see at once.
+    fault = next(each for each in stations.faults(100)[_PAST_FAULTS:] if each.kind == "offset")
+    start = datetime.now(UTC).replace(microsecond=0) - ((fault.start - stations.start) / timedelta(hours=1) + 4) * _HOUR
     times = pl.lit(start) + (pl.col(TIME) - stations.start).dt.total_hours() * _HOUR
     return _paced(replace(day, table=day.table.with_columns(times.alias(TIME))) for day in stations.batches())
 

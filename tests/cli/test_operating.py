@@ -78,6 +78,7 @@ def test_a_false_alarm_goes_from_a_reading_to_a_click_and_its_like_stays_quiet_a
             with opened(browser, alarm["message"].splitlines()[-1], **PHONE) as page:
                 expect(page.locator("h1")).to_have_text("1 critical incident is open")
                 expect(page.locator("#charts figcaption")).to_contain_text("10 outliers marked")
+                expect(page.locator("#facts")).to_contain_text("9 minutes · 10 outliers")
                 page.get_by_role("button", name="False alarm").tap()
                 expect(page.locator("#facts")).to_contain_text(re.compile("Ended.*false alarm"))
                 expect(page.locator("#action-list")).to_contain_text("Resolved as false alarm: Freezer")

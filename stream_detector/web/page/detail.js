@@ -64,9 +64,25 @@ function chosenStretch() {
 
 function fetchSeries(alert, entity) {
   const span = alert && (spanOf(alert, true) || alert.rows);
-  const [from, to] = chosenStretch() || span || [];
+  const [from, to] = chosenStretch() || (span && alert.open && alert.values.length ? [span[0]] : span) || [];
   const name = alert?.entity ?? entity?.name;
   return name === undefined ? [] : source.series(name, { from, to, around: chosenStretch() ? 1 : span ? AROUND : 500 });
+}
+
+/** Bring an open incident up to its latest outlier. The pipeline tells of one only when it grows more severe. */
+function grown(alert, all) {
+  if (!alert?.open || !alert.rows || !source.live || chosenStretch()) return alert;
+  const later = (name) => all.find((each) => each.name === name)?.points.filter((p) => p.mark === OUTLIER && p.row > alert.rows[1]) ?? [];
+  const points = alert.count ? alert.values.flatMap(([name]) => later(name)) : [];
+  if (!points.length) return alert;
+  const last = points.reduce((a, b) => (b.row > a.row ? b : a));
+  const values = alert.values.map(([name, value, unit, low, high]) => {
+    const distance = (each) => Math.max((low ?? -Infinity) - each, each - (high ?? Infinity));
+    const worst = later(name).reduce((best, p) => ((high !== null && low > high) || distance(p.value) <= distance(best) ? best : p.value), value);
+    return [name, worst, unit, low, high];
+  });
+  const count = alert.count + new Set(points.map(({ row }) => row)).size;
+  return { ...alert, values, count, rows: [alert.rows[0], last.row], last_time: last.time ?? alert.last_time };
 }
 
 /** The row of the reading that an alert gives as an attribute's worst. */

@@ -30,8 +30,8 @@ async function draw() {
   showHeader(overview);
   for (const id of ["find", "sort", "until"]) if (byId(id) !== document.activeElement) byId(id).value = chosen[id] ?? "";
   showAlerts(overview, alerts, alert, source.live);
-  showFacts(overview, alert, entity);
-  showCharts(overview, alert, entity, series);
+  showFacts(overview, grown(alert, series), entity);
+  showCharts(overview, grown(alert, series), entity, series);
   showHosts(overview);
   showEntities(overview, entities, alert?.entity ?? entity?.name);
   if (source.live) {
