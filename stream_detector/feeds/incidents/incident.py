@@ -14,6 +14,7 @@ from stream_detector.feeds.reasons import joined
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 3.0, 8.0
 _LEAST_QUIET, _MOST_QUIET = 5, 24  # Records with no outlier before a recovery is believed.
 _SETTLED = 48  # Normal records after which a value that has not come back has a new baseline.
+_DOUBTFUL_CAUSE = 3  # Outliers after which a fault of the sensor stays one.
 _LONG_ABSENT = 4096  # Records without its attributes that end it in any case.
 _LONGEST, _LONGEST_UNTIMED = 30 * DAY, 100_000  # For which a critical one then stays open, in time or in records.
 
@@ -50,8 +51,10 @@ class Incident(Struct):
         self.evidence += max(faults[0].exceedance, 1.0)
         if severity is None:
             severity = Severity((self.evidence >= _WARNING_EVIDENCE) + (self.evidence >= _CRITICAL_EVIDENCE))
-        if self.severity < Severity.CRITICAL:  # What has paged is not called weather afterwards.
-            self.cause = max(self.cause, *(fault.cause for fault in faults))
+        # Later readings know better, as more neighbours have reported. What has paged is not called weather.
+        cause = max(fault.cause for fault in faults) or self.cause
+        if cause != Cause.WEATHER or not (self.severity == Severity.CRITICAL or self._is_sensors_fault()):
+            self.cause = cause
         if self.cause == Cause.WEATHER:
             ceiling = min(ceiling, Severity.WARNING)
         self.severity = max(self.severity, min(severity, ceiling))
@@ -74,6 +77,9 @@ class Incident(Struct):
         if self.normal >= _SETTLED:
             return Outcome.BASELINE_CHANGED if any(fault.readings for fault in away) else Outcome.NO_MORE_VALUES
         return None
+
+    def _is_sensors_fault(self) -> bool:
+        return self.cause == Cause.SENSOR and self.outliers > _DOUBTFUL_CAUSE
 
     def is_quiet(self) -> bool:
         """Say whether another outlier would be another fault."""

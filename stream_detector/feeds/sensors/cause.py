@@ -47,6 +47,7 @@ def decide(series: Row, readings: Structured, position: int, outdoors: bool) -> 
         and reading.neighbours_lasting_z < _LASTING
     )
     jumped_alone = outdoors and reading.set_aside and len(readings) > _SUPPORTERS
+    contradicted = kind == FaultKind.NEIGHBOURS.value or (reading.neighbours and reading.neighbours_z > _CONTRADICTS)
     if outright:
         reading.cause = Cause.SENSOR.value
     elif outdoors and shared:
@@ -56,11 +57,7 @@ def decide(series: Row, readings: Structured, position: int, outdoors: bool) -> 
             reading.severity = Severity.INFO.value
     elif outdoors and near and kind != FaultKind.STUCK.value and _is_borne_out(series, readings, position):
         reading.cause = Cause.WEATHER.value
-    elif (
-        jumped_alone
-        or kind == FaultKind.NEIGHBOURS.value
-        or (reading.neighbours and reading.neighbours_z > _CONTRADICTS)
-    ):
+    elif not reading.first_to_report and (jumped_alone or contradicted):
         reading.cause = Cause.SENSOR.value
     if reading.cause == Cause.WEATHER.value:
         reading.severity, series.burden = min(reading.severity, Severity.WARNING.value), min(series.burden, 1.0)

@@ -59,6 +59,7 @@ READING = Fields(
     neighbours_lasting_z=0.0,
     since=0.0,  # and when a lasting one began.
     no_alarm=np.False_,  # Whether it is an outlier and no more, whatever the evidence.
+    first_to_report=np.False_,  # Whether they have yet to report what it has.
     outdoors=np.False_,  # Whether they are too far apart to be in one building.
     cause=np.uint8(0),
     # For the views.

@@ -15,6 +15,7 @@ from stream_detector.feeds.sensors.neighbours.search import CANDIDATE, NEIGHBOUR
 
 ABSENT, SOUND, SUSPECT = range(3)
 _FRESH_INTERVALS = 2.5
+_AGREEING = 0.4  # The share of a move that a neighbour must have made too, or of a residual that it may leave.
 _RIDGE = 1.05
 _FEWEST_PAIRS = 24  # Until then, all neighbours weigh the same.
 _KNOWN_PAIRS, _CLOSE = 240, 0.75  # Unrelated series can seem alike for some days.
@@ -79,14 +80,28 @@ def count_close(state: Row, own_variance: float) -> int:
 
 
 @inner_kernel
-def is_shared(state: Row, residual: float) -> bool:
-    """Say whether at least two neighbours, and half of those that are there, have gone the same way as this series."""
+def is_shared(pool: Structured, state: Row, off: float, unit: float) -> bool:
+    """Say whether at least two neighbours, and half of those that are there, have gone the same way as this series.
+
+    One that is suspect, or has yet to report again, has at least begun to move likewise.
+    """
     there = agreeing = 0
+    moved = state.move / (off * unit) > 1 - _AGREEING
     for place in range(NEIGHBOURS):
         if state.standings[place] != ABSENT:
-            there += 1
-            agreeing += state.differences[place] / residual < 0.4
+            likewise = moved and pool[state.blocks[place]].move / state.move > _AGREEING
+            there, agreeing = there + 1, agreeing + (likewise or state.differences[place] / off < _AGREEING)
     return agreeing >= 2 and 2 * agreeing >= there
+
+
+@inner_kernel
+def is_ahead(pool: Structured, state: Row) -> bool:
+    """Say whether most neighbours have not reported since well before this reading."""
+    balance = 0
+    for place in range(NEIGHBOURS):
+        if state.standings[place] != ABSENT:
+            balance += 1 if state.time - pool[state.blocks[place]].time > state.interval / 2 else -1
+    return balance >= 0
 
 
 @inner_kernel

@@ -19,6 +19,7 @@ DIRECTORY_SIZE = 2**16
 SEARCH_READINGS = 48  # Before anything is learned of them.
 
 _CELLS = 0.3, 1.5, 6.0, 1000.0  # In degrees. The last holds everything, and those with no position.
+_SELDOM = 8
 _KM_A_DEGREE = 111.0
 _MOVED = 25.0  # Kilometres after which a ship or buoy starts again.
 _TRIAL_READINGS, _TRIAL_PATIENCE = 48, 96
@@ -34,6 +35,7 @@ STATE: dict[str, Default] = {
     # Its latest reading, for the others.
     "time": math.nan,
     "value": 0.0,
+    "move": 0.0,  # From its recent readings.
     "interval": 0.0,
     "suspect": np.False_,
     # Of each neighbour, and of the candidate:
@@ -76,7 +78,7 @@ def search(pool: Structured, directory: Ints32, own: int) -> None:
     state = pool[own]
     state.searches += 1
     random = _mixed(state.serial, state.searches)
-    found = _visit_directory(directory, state, own, random % len(_CELLS))
+    found = _visit_directory(directory, state, own, random)
     through = (random >> 8) % NEIGHBOURS
     if random & 64 and is_alive(pool, state, through):
         found = pool[state.blocks[through]].blocks[(random >> 16) % NEIGHBOURS]
@@ -110,14 +112,19 @@ def _mixed(first: int, second: int) -> int:
 
 
 @inner_kernel
-def _visit_directory(directory: Ints32, state: Row, own: int, level: int) -> int:
-    """Leave a block's number in its cell, and give the one that was there."""
-    cell = 0
+def _visit_directory(directory: Ints32, state: Row, own: int, random: int) -> int:
+    """Give a block that has been in this one's cell, and now and then leave its own number there.
+
+    Entities often report in a fixed order, and would otherwise only ever meet the one before them.
+    """
+    level, cell = random % len(_CELLS), 0
     if level < len(_CELLS) - 1 and not math.isnan(state.latitude + state.longitude):
         north, east = int((state.latitude + 90) / _CELLS[level]), int((state.longitude + 360) / _CELLS[level])
         cell = 1 + level + len(_CELLS) * (north * 10_000 + east)
     bucket = _mixed(state.key, cell) % DIRECTORY_SIZE
-    found, directory[bucket] = directory[bucket], own
+    found = directory[bucket]
+    if (random >> 24) % _SELDOM == 0:
+        directory[bucket] = own
     return int(found)
 
 

@@ -56,21 +56,27 @@ WORDING = {
 def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: Row) -> None:
     """Compare a reading with its neighbours, and learn it. Where they can judge it, fill in their fields."""
     state = pool[own]
-    state.time, state.value, state.interval = reading.time, reading.value - reading.cycle, series.interval
+    value = reading.value - reading.cycle
+    state.move = (1 - _RECENT_RATE) * state.move + value - state.value if state.searches else 0.0
+    state.time, state.value, state.interval = reading.time, value, series.interval
     state.suspect = reading.set_aside
     search.search(pool, directory, own)
     sound = residual.gather(pool, state, series.unit) if state.searches > search.SEARCH_READINGS else 0
+    close = residual.count_close(state, state.own_variance)
     if sound < 2:
+        if close >= _FEWEST_NEIGHBOURS and residual.is_shared(pool, state, state.move / series.unit, series.unit):
+            reading.neighbours, reading.neighbours_z, reading.neighbours_lasting_z = close, 0.0, 0.0
+            reading.neighbours_off, reading.outdoors, state.suspect = 0.0, _is_spread_out(pool, state), False
         if state.blocks[search.CANDIDATE] and not state.suspect:
             residual.learn_candidate(pool, state, series.unit)
         return
     span = min(max(_SMOOTHING / series.interval, _FEWEST_SMOOTHED), _MOST_SMOOTHED)
     off, deviation = residual.predict(state)
     deviation = max(_calibrated(state, off, deviation), series.resolution / series.unit / 2)
-    z_score, close = abs(off) / deviation, residual.count_close(state, state.own_variance)
+    z_score = abs(off) / deviation
     judged = close >= _FEWEST_NEIGHBOURS and state.learned > _FIRST_FAR * span
     judged &= state.variance < _SKILL * state.own_variance
-    shared = z_score > _MOST_LEARNED and residual.is_shared(state, off)
+    shared = z_score > _MOST_LEARNED and residual.is_shared(pool, state, off, series.unit)
     far = judged and not shared and z_score > _FAR and abs(off) * series.unit > _MATERIAL * series.spread
     lasting_z = _smooth(state, 0.0 if far or shared else clip(off, _MOST_LEARNED * deviation), off, span)
     state.far_run = state.far_run + 1 if far else 0
@@ -82,10 +88,10 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
         )
         reading.neighbours_off, reading.neighbours_reach = off * series.unit, _FAR * deviation * series.unit
         reading.families[Family.NEIGHBOURS.value] = reading.neighbours_z
-        reading.outdoors = search.distance(state, pool[state.blocks[0]]) > _APART
+        reading.outdoors = _is_spread_out(pool, state)
         state.suspect = far or lasting_z > _SUSPECT
     if far:
-        _blame_far(state, reading)
+        _blame_far(state, reading, residual.is_ahead(pool, state))
     elif judged and _stays_off(state, off, lasting_z):
         _blame_lasting(state, reading, state.recent * series.unit)
     state.away = state.away + 1 if state.suspect else max(state.away - 1, 0)
@@ -94,6 +100,11 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     elif not state.suspect and (z_score < _MOST_LEARNED or state.learned < span):
         _learn(state, off, reading.deviation / series.unit, _MEMORY * span)
         residual.learn(pool, state, series.unit, _MEMORY * span)
+
+
+@inner_kernel
+def _is_spread_out(pool: Structured, state: Row) -> bool:
+    return search.distance(state, pool[state.blocks[0]]) > _APART
 
 
 @inner_kernel
@@ -132,10 +143,12 @@ def _stays_off(state: Row, off: float, lasting_z: float) -> bool:
 
 
 @inner_kernel
-def _blame_far(state: Row, reading: Row) -> None:
+def _blame_far(state: Row, reading: Row, ahead: bool) -> None:
     """Blame a far reading. A thunderstorm makes one too, so an alarm takes a gross one, a jump, or several."""
     alarm = reading.neighbours_z > _ALARM or reading.set_aside or state.far_run >= _FAR_RUN
     reading.urgency, reading.no_alarm, reading.set_aside = max(reading.urgency, 1.0), not alarm, True
+    if ahead and state.far_run == 1:  # It may be the first to report a front.
+        reading.ceiling, reading.first_to_report = min(reading.ceiling, Severity.WARNING.value), True
     _blame(reading, reading.neighbours_off, math.nan)
 
 
