@@ -87,8 +87,6 @@ class Ingest(Stage):
             elif isinstance(item, Routed):
                 yield Output(Lane(Topic.RECORDS), item)
             elif not isinstance(item, Records):
-                if isinstance(item, Pause | Tick) and (waiting := self.extractor.flush()):
-                    yield from self._score(waiting)
                 self._obey(item)
                 yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
             elif len(item):
@@ -210,10 +208,6 @@ class Ingest(Stage):
         return batch._replace(records=replace(batch.records, table=batch.records.table.with_columns(records.table)))
 
     def _distribute(self, records: Records) -> Iterator[Output]:
-        if whole := self.extractor.complete(records):
-            yield from self._score(whole)
-
-    def _score(self, records: Records) -> Iterator[Output]:
         batch = self._extract(records)
         yield from batch.outputs
         included = with_values(batch.values)

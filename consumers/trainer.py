@@ -95,7 +95,9 @@ class Trainer(Stage):
     def _learn(self, records: Records) -> None:
         if not records.class_column:
             raise UserError("these records are not flows with classes")
-        rows = labelled_rows(self._history.enrich(records), records.class_column)
+        if not (flows := self._history.enrich(records)):
+            return
+        rows = labelled_rows(flows, records.class_column)
         if self._model_reads(rows.columns) and not self._model_reads(self._state.archive.features or rows.columns):
             _log.warning("The model and the labelled flows have changed format, so the sample starts anew")
             self._state.archive, self._state.news = Archive.empty(self._refresh.sample_size), 0

@@ -31,7 +31,4 @@ def read_flows(
     reading = replace(reading, feed=reading.feed or TABLE)  # No column of a plain table is a sensor's.
     reading = replace(reading, ignore=(*reading.ignore, label)) if label else reading
     history = FlowHistory(network.home_network)
-    for records in filter(len, map(history.pair, read_with_progress(files, reading, tell))):
-        yield history.observe(records).records
-    if waiting := history.flush():
-        yield history.observe(waiting).records
+    yield from filter(len, map(history.enrich, read_with_progress(files, reading, tell)))

@@ -75,14 +75,6 @@ class Extractor(Stateful, Protocol):
 
     def extract(self, records: Records) -> Extraction: ...
 
-    def complete(self, records: Records) -> Records:
-        """Give the records that are whole. A part of one, such as one direction of a flow, may wait for the rest."""
-        return records
-
-    def flush(self) -> Records | None:
-        """Give what was waiting, as it is, since nothing more is coming for now."""
-        return None
-
     def reconfigure(self) -> bool:
         """Learn that a replay is over, and say whether that changes the state."""
         return False

@@ -13,10 +13,12 @@ from msgspec.structs import replace
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
 from stream_detector.formats import parquet
-from stream_detector.formats.base import LINE, ROW, NoDataError, Origin, Reporter
+from stream_detector.formats.base import LINE, NoDataError, Origin, Reporter
 from stream_detector.formats.content import Content, held_whole, lines_after, occurrences
+from stream_detector.formats.flows.one_way import paired
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES, MAX_LINE_BYTES
 from stream_detector.formats.merge import sorted_by_time
+from stream_detector.formats.numbering import numbered
 from stream_detector.formats.reader import Reader, naming
 from stream_detector.settings.reading import ReadSettings
 
@@ -85,7 +87,9 @@ def read_file(
             if not content.is_pipe:
                 origin.preview = file._replace(size=None).chunks
             batches = _read_text(origin, chunks, file if is_numbered else None)
-        for records in in_order(origin, batches, file.after_line if is_numbered else None):
+        after_line = file.after_line if is_numbered else None
+        batches = in_order(origin, batches, after_line)
+        for records in batches if content.is_pipe else paired(batches, after_line):
             yield replace(records, live=content.is_pipe)
 
 
@@ -99,26 +103,17 @@ def in_order(origin: Origin, batches: Iterator[Records], after_line: int | None 
         replace(each, table=each.table.filter(pl.col(LINE) > (after_line or 0))) for each in chain(first, batches)
     )
     ordered = (each for records in sorted_by_time(unread) for each in origin.after_sorting(records))
-    yield from ordered if after_line is None else _numbered(ordered, after_line)
+    yield from ordered if after_line is None else numbered(ordered, after_line)
 
 
-def _numbered(batches: Iterable[Records], after_line: int) -> Iterator[Records]:
-    """Number records as they come, since their lines are out of order."""
-    done = 0
-    for records in batches:
-        rows = pl.int_range(done + 1, done + len(records) + 1, dtype=pl.Int32).alias(ROW)
-        yield replace(records, table=records.table.with_columns(pl.lit(after_line, pl.Int64).alias(LINE), rows))
-        done += len(records)
-
-
-def _read_text(origin: Origin, chunks: Iterator[bytes], numbered: FileRead | None) -> Iterator[Records]:
+def _read_text(origin: Origin, chunks: Iterator[bytes], file: FileRead | None) -> Iterator[Records]:
     _refuse_binary(start := origin.start)
     if b"\r" in start and b"\n" not in start:  # As Excel for the Mac saves CSV.
         origin.start, chunks = start.replace(b"\r", b"\n"), (chunk.replace(b"\r", b"\n") for chunk in chunks)
     reader, line = Reader(origin), 1
     for data in map(held_whole, [chunks]) if reader.format.whole else reader.format.cut(chunks):
-        if numbered and reader.format.reorders:
-            batches: Iterable[Records] = _read_reordered(reader, data, line, numbered.after_line)
+        if file and reader.format.reorders:
+            batches: Iterable[Records] = _read_reordered(reader, data, line, file.after_line)
         else:
             batches = reader.read_numbered(data, line)
         line += occurrences(data, "\n")
@@ -128,7 +123,7 @@ def _read_text(origin: Origin, chunks: Iterator[bytes], numbered: FileRead | Non
 def _read_reordered(reader: Reader, data: bytes, line: int, after_line: int) -> list[Records]:
     """Read the lines after a given one, in a format that puts them in another order."""
     data, line = lines_after(data, line, after_line)
-    return list(_numbered(reader.read(data, line) if data.strip() else (), line - 1))
+    return list(numbered(reader.read(data, line) if data.strip() else (), line - 1))
 
 
 def _peek(chunks: Iterator[bytes], is_pipe: bool) -> tuple[bytes, Iterator[bytes]]:

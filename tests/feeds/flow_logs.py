@@ -80,5 +80,5 @@ def run(*frames, restarts=False, **settings):
             stopped, driver = driver, Driver(specs, 1)
             for (spec, old), (_, new) in zip(stopped.tasks, driver.tasks, strict=True):
                 new.restore(codec.decode(codec.encode(old.snapshot()), spec.state_type))
-    labels = pl.concat(each.table for each in payloads if isinstance(each, Labels))
+    labels = pl.concat((each.table for each in payloads if isinstance(each, Labels)), how="diagonal")
     return Run(labels, [each.message() for each in payloads if isinstance(each, Alert)], driver.tasks[-1][1])

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 import numpy as np
+import polars as pl
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from stream_detector.feeds.flows.baselines import OWN_BASELINE, DirectionBaselin
 from stream_detector.feeds.flows.behaviours import BEHAVIOURS
 from stream_detector.feeds.flows.features import FlowEncoder, FlowEncoderState
 from stream_detector.feeds.flows.history import Findings, FlowHistory, HistoryState
-from stream_detector.feeds.flows.record import BEHAVIOUR
+from stream_detector.feeds.flows.record import BEHAVIOUR, PART, Part, counted
 from stream_detector.fnrof.detector import DetectorState
 from stream_detector.settings.alerts import NetworkSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -54,12 +55,6 @@ class FlowExtractor(Extractor):
         self._history, self._encoder = FlowHistory(network.home_network), FlowEncoder()
         self._baselines = DirectionBaselines(detector, {})
 
-    def complete(self, records: Records) -> Records:
-        return self._history.pair(records)
-
-    def flush(self) -> Records | None:
-        return self._history.flush()
-
     def extract(self, records: Records) -> Extraction:
         records, directions, findings = self._history.observe(records)
         if self._upgrade is Upgrade.REPLAYING:
@@ -67,6 +62,8 @@ class FlowExtractor(Extractor):
         # No baseline sees a flow that is known for an attack, so none can come to take attacks for normal.
         unnamed = np.ones(len(records), np.bool_)
         unnamed[findings.rows[findings.found["decisive"]]] = False
+        if PART in records.table:
+            unnamed &= records.table[PART].cast(pl.String).ne_missing(Part.REPEAT.value).to_numpy()
         chosen = {name: unnamed & (directions == direction) for name, direction in OWN_BASELINE.items()}
         main = unnamed & ~np.logical_or.reduce(list(chosen.values()))
         features = self._encoder.encode(records, {"": main} | chosen)
@@ -76,7 +73,8 @@ class FlowExtractor(Extractor):
             for scores in by_direction:
                 main[scores.rows] = False
         evidence = FlowEvidence(features.names, features.values.astype(np.float16), findings, by_direction)
-        return Extraction(records, *features, evidence, withheld=~main, outputs=[Output(Lane(Topic.FLOWS), records)])
+        outputs = [Output(Lane(Topic.FLOWS), flows)] if (flows := counted(records)) else []
+        return Extraction(records, *features, evidence, withheld=~main, outputs=outputs)
 
     def reconfigure(self) -> bool:
         if replayed := self._upgrade is Upgrade.REPLAYING:

@@ -6,7 +6,7 @@ from stream_detector.core.records import ENTITY, TIME
 from stream_detector.feeds.flows.keys import IS_ICMP
 from stream_detector.feeds.flows.record import HALF_COLUMNS, ONE_WAY, TCP_FLAGS
 from stream_detector.feeds.flows.services import NO_SERVICE, SERVICE_OF_PORT, WELL_KNOWN, WITH_PORTS
-from stream_detector.feeds.flows.tcp import ACK, FIN, RST, SYN, has, state_of
+from stream_detector.feeds.flows.tcp import ACK, BARE_BYTES, FIN, RST, SYN, has, state_of
 
 ECHO_REPLIES = {0: 8, 129: 128}  # To each one's request.
 _FLAGS, _OURS, _THEIRS = pl.col(TCP_FLAGS), pl.col("source_port"), pl.col("destination_port")
@@ -34,6 +34,14 @@ CLIENT_SIGNS = (
     )
     .alias("signs")
 )
+
+
+# A lone half that asked for a connection and no more. A reset in reply would make it no less of a probe.
+IS_ATTEMPT = (
+    (pl.col("protocol") == "tcp")
+    & (pl.col("source_packets") <= _MOST_ATTEMPTS)
+    & (_FLAGS & (SYN | ACK) == SYN).fill_null(pl.col("source_bytes") <= BARE_BYTES * pl.col("source_packets"))
+).alias("attempt")
 
 
 def _other(name: str) -> pl.Expr:

@@ -15,14 +15,15 @@ from stream_detector.feeds.flows import FLOWS
 from stream_detector.feeds.flows.behaviours import BEHAVIOURS
 from stream_detector.feeds.flows.behaviours.base import FINDING, LOW
 from stream_detector.feeds.flows.behaviours.flows import CHANNELS, DESTINATIONS, add_history, behaviour_flows
+from stream_detector.feeds.flows.completion import ANSWERS, complete
 from stream_detector.feeds.flows.directions import DIRECTION_NAMES, NETWORKS, Direction, Directions
 from stream_detector.feeds.flows.episodes import StoredTable, store
 from stream_detector.feeds.flows.keys import FlowKeys
 from stream_detector.feeds.flows.pairing import Pairing
-from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION, LOCAL_COLUMNS, SCHEMA
+from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION, IS_COUNTED, LOCAL_COLUMNS, PART, SCHEMA, counted
 from stream_detector.feeds.flows.traffic import TrafficState, TrafficWindows
 
-_TABLES = {"networks": NETWORKS, "channels": CHANNELS, "destinations": DESTINATIONS}
+_TABLES = {"networks": NETWORKS, "channels": CHANNELS, "destinations": DESTINATIONS, "answers": ANSWERS}
 _TABLES |= {behaviour.rule.name: behaviour.table for behaviour in BEHAVIOURS}
 _NAMES = pl.Series(BEHAVIOUR, [None, *(behaviour.rule.name for behaviour in BEHAVIOURS)], pl.String)
 
@@ -62,37 +63,38 @@ class FlowHistory:
         self.restore(HistoryState())
 
     def enrich(self, records: Records) -> Records:
-        return self.observe(self.pair(records)).records
-
-    def pair(self, records: Records) -> Records:
-        """Give the whole flows that are known once these records have come."""
-        return self._pairing.pair(records) if records.feed == FLOWS else records
+        """Give each flow once, with its attributes."""
+        return counted(self.observe(records).records)
 
     def observe(self, records: Records) -> Enriched:
-        """Take a batch of whole flows. Other records, and those that have the attributes, pass through."""
+        """Give a row for each record. Other feeds' records, and those that have the attributes, pass through."""
         table, tables = records.table, self._tables
         if records.feed != FLOWS or not set(SCHEMA) <= set(table.columns) or "flows_to_host_2s" in table.columns:
             return Enriched(records, np.full(len(table), Direction.UNKNOWN.value), Findings())
+        table = complete(records, self._pairing, tables["answers"]).table
         keys = FlowKeys(table)
         route = self._directions.route(table, keys, tables["networks"])
-        flows = behaviour_flows(table, keys, route)
+        flows, whole, rows = behaviour_flows(table, keys, route), table, None
+        if PART in table:
+            rows = np.flatnonzero(table.select(IS_COUNTED).to_series())
+            flows, keys = flows[rows], FlowKeys(whole := table[rows])
         add_history(flows, tables["channels"], tables["destinations"])
         measures, findings = self._watch(flows)
-        added = {Attribute(name): values for name, values in self._windows.measure(table, keys).items()} | measures
+        added = {Attribute(name): values for name, values in self._windows.measure(whole, keys).items()} | measures
         added |= {Attribute("destination_users"): flows["users"], Attribute("service_pairs"): flows["pairs"]}
+        columns = [pl.Series(each.name, values.astype(np.float64, copy=False)) for each, values in added.items()]
+        if rows is not None:
+            columns = [column.clear(len(table)).scatter(rows, column) for column in columns]
+            findings = Findings(rows[findings.rows], findings.found)
         names = np.zeros(len(table), np.int64)
         names[findings.rows] = 1 + findings.found["behaviour"]
         table = table.drop(LOCAL_COLUMNS, strict=False).with_columns(
-            *(pl.Series(attribute.name, values.astype(np.float64, copy=False)) for attribute, values in added.items()),
+            *columns,
             DIRECTION_NAMES.gather(route.direction),
             _NAMES.gather(names),
         )
         attributes = (*records.attributes, *added, Attribute(DIRECTION))
         return Enriched(replace(records, table=table, attributes=attributes), route.direction, findings)
-
-    def flush(self) -> Records | None:
-        """Give the one-way records that still wait for their other halves, as whole flows."""
-        return self._pairing.flush()
 
     def snapshot(self) -> HistoryState:
         tables = {name: store(table) for name, table in self._tables.items()}

@@ -1,4 +1,4 @@
-"""Pairs one-way records, as NetFlow, IPFIX and cloud logs have them. Each waits a while for its other half."""
+"""Finds the two halves of each flow among one-way records, as NetFlow, IPFIX and cloud logs have them."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import polars as pl
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from stream_detector.core.arrays import Floats, Ints, Row, Structured
+from stream_detector.core.arrays import Bools, Floats, Ints, Row, Structured
 from stream_detector.core.kernels import kernel
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.core.state import Fields
@@ -20,18 +20,29 @@ _MOST_WAITED = 2**15  # Records.
 _RECENT_IDS = 64
 _NONE = -1
 # `wait` is 0 for a whole flow. `signs` and `start` tell a pair's client, and else its `port` is the higher.
-_HALF = Fields(key=0, reverse=0, id=0, number=0, start=0.0, end=0.0, wait=0.0, signs=0, port=0)
+# `counted` is for `Completion`.
+_HALF = Fields(key=0, reverse=0, id=0, number=0, start=0.0, end=0.0, wait=0.0, signs=0, port=0, counted=False)
 _SEEN = Fields(count=0, end=0.0, any_half=False, ids=(0,) * _RECENT_IDS)
 
 
-class _Released(NamedTuple):
+class Released(NamedTuple):
+    """The flows that have become known, as the rows of their halves."""
+
     clients: Ints
-    servers: Ints  # `_NONE` beside a record that has no other half.
-    left: Ints
+    servers: Ints  # Negative beside a record that has no other half.
+    by: Ints  # The row that made each known.
+    copies: Bools  # For each row, whether its flow has come in another form.
+    left: Bools  # For each row, whether its other half may still come.
+
+
+class Matches(NamedTuple):
+    table: pl.DataFrame  # The remembered records, and then the new ones.
+    halves: Structured
+    released: Released
 
 
 class Pairing(Struct):
-    """Releases a pair when its second half comes, and a lone half once the records' own time is past its wait."""
+    """Remembers each half until the other comes, or the records' own time is past its wait."""
 
     waiting: Records | None = None
     halves: Structured = field(default_factory=lambda: _HALF.new(0))
@@ -41,29 +52,32 @@ class Pairing(Struct):
         if (self.halves.dtype, self.seen.dtype, self.seen.shape) != (_HALF.dtype, _SEEN.dtype, (1,)):
             raise ValueError("the waiting flows are malformed")
 
+    def applies_to(self, table: pl.DataFrame) -> bool:
+        return bool(ONE_WAY in table or self.seen["any_half"][0]) and set(SCHEMA) <= set(table.columns)
+
     def pair(self, records: Records) -> Records:
-        """Take flow records, and give the whole flows that are now known."""
-        table = records.table
-        if not (ONE_WAY in table or self.seen["any_half"][0]) or not set(SCHEMA) <= set(table.columns):
+        """Take a file's flow records, and give the whole flows that are now known."""
+        if not self.applies_to(records.table):
             return records
+        table, _, released = matches = self.match(records.table)
+        self.remember(records, matches)
+        return replace(records, table=joined(table, released.clients, released.servers))
+
+    def match(self, table: pl.DataFrame) -> Matches:
+        """Match new records with the remembered ones and with each other. `remember` must follow."""
         kinds = {ONE_WAY: pl.Float64, TCP_FLAGS: pl.Int64}
         table = table.with_columns(pl.lit(None, kind).alias(name) for name, kind in kinds.items() if name not in table)
         halves, first_new = np.concatenate([self.halves, _describe(table)]), len(self.halves)
         if self.waiting:
             table = pl.concat([table.clear(), self.waiting.table, table], how="diagonal_relaxed")
-        released = _release(halves, first_new, self.seen)
-        self.waiting, self.halves = replace(records, table=table[released.left]), halves[released.left]
-        return replace(records, table=_joined(table, released.clients, released.servers))
+        return Matches(table, halves, _release(halves, first_new, self.seen))
 
-    def flush(self) -> Records | None:
-        """Give the halves that are waiting, since no more records are coming for now."""
-        if not (waiting := self.waiting):
-            return None
-        self.waiting, self.halves, rows = None, self.halves[:0], np.arange(len(waiting))
-        return replace(waiting, table=_joined(waiting.table, rows, np.full(len(rows), _NONE)))
+    def remember(self, records: Records, matches: Matches) -> None:
+        left = np.flatnonzero(matches.released.left)
+        self.waiting, self.halves = replace(records, table=matches.table[left]), matches.halves[left]
 
 
-def _joined(table: pl.DataFrame, clients: Ints, servers: Ints) -> pl.DataFrame:
+def joined(table: pl.DataFrame, clients: Ints, servers: Ints) -> pl.DataFrame:
     others = pl.Series(servers).set(pl.Series(servers == _NONE), None)
     return whole_flows(table[clients], table.select(pl.all().gather(others)))
 
@@ -97,8 +111,9 @@ def _filled(column: pl.Series) -> Floats:
 
 
 @kernel
-def _release(halves: Structured, first_new: int, seen: Structured) -> _Released:
+def _release(halves: Structured, first_new: int, seen: Structured) -> Released:
     clients, servers, count = np.empty(len(halves), np.int64), np.full(len(halves), _NONE), 0
+    by, copies = np.empty(len(halves), np.int64), np.zeros(len(halves), np.bool_)
     done, later = np.zeros(len(halves), np.bool_), np.full(len(halves), _NONE)
     oldest, newest = {0: _NONE}, {0: _NONE}  # By key. `later` links those between, as a long flow has several.
     state, head = seen[0], 0
@@ -110,7 +125,7 @@ def _release(halves: Structured, first_new: int, seen: Structured) -> _Released:
             # Two records must agree that a wait is over, so that one wrong time ends none.
             while head < row and (done[head] or _is_over(halves[head], half.number, half.end, state.end)):
                 if not done[head]:
-                    clients[count], done[head], count = head, True, count + 1
+                    clients[count], by[count], done[head], count = head, row, True, count + 1
                     oldest[halves[head].key] = later[head]
                 head += 1
             state.end = half.end
@@ -119,20 +134,21 @@ def _release(halves: Structured, first_new: int, seen: Structured) -> _Released:
                 oldest[half.reverse], done[other] = later[other], True
             if other != _NONE or not half.wait:
                 done[row] = True
-                if not (state.any_half and _is_repeat(state.ids, state.count, half.id, half.wait > 0)):
+                copies[row] = state.any_half and _is_repeat(state.ids, state.count, half.id, half.wait > 0)
+                if not copies[row]:
                     is_client = other == _NONE or _is_client(half, halves[other])
                     clients[count], servers[count] = (row, other) if is_client else (other, row)
-                    count += 1
+                    by[count], count = row, count + 1
                 continue
             if half.id and _was_whole(state.ids, half.id):
-                done[row] = True
+                done[row] = copies[row] = True
                 continue
         if half.key in oldest and oldest[half.key] != _NONE:
             later[newest[half.key]] = row
         else:
             oldest[half.key] = row
         newest[half.key] = row
-    return _Released(clients[:count], servers[:count], np.flatnonzero(~done))
+    return Released(clients[:count], servers[:count], by[:count], copies, ~done)
 
 
 @kernel

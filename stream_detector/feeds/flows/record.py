@@ -1,6 +1,9 @@
 """The one flow record that Zeek, Suricata and the simulator all give."""
 
+from enum import StrEnum
+
 import polars as pl
+from msgspec.structs import replace
 
 from stream_detector.core.records import ENTITY, TIME, TIME_TYPE, Attribute, Records
 from stream_detector.feeds.flows import FLOWS
@@ -8,9 +11,20 @@ from stream_detector.feeds.flows import FLOWS
 CLASS = "class"
 PROBE = "probe"  # A carried column, where the shipper or the format names the probe.
 LOCAL_COLUMNS = ("source_local", "destination_local")  # Where the probe says which ends are inside.
-# For one half of a flow: the seconds that it may wait for the other, and the flags that its source sent.
+# For one half of a flow: the seconds within which the other may come, and the flags that its source sent.
 HALF_COLUMNS = ONE_WAY, TCP_FLAGS = "one_way", "tcp_flags"
 DIRECTION, BEHAVIOUR = "direction", "behaviour"  # `FlowHistory` adds these.
+PART = "flow_part"
+
+
+class Part(StrEnum):
+    """What a one-way record is, if another stands for its flow."""
+
+    FIRST = "first"  # Its other half is expected.
+    REPEAT = "repeat"  # Its flow has been counted.
+
+
+IS_COUNTED = ~pl.col(PART).cast(pl.String).is_in([part.value for part in Part]).fill_null(False)
 
 SCHEMA = pl.Schema(
     {
@@ -41,6 +55,13 @@ ATTRIBUTES = (
     Attribute("source_packets"),
     Attribute("destination_packets"),
 )
+
+
+def counted(records: Records) -> Records:
+    """Keep the records that stand for their flows."""
+    if PART not in records.table:
+        return records
+    return replace(records, table=records.table.filter(IS_COUNTED).drop(PART))
 
 
 def flow_records(table: pl.DataFrame, benign_class: str | None = None) -> Records:

@@ -3,7 +3,7 @@
 import polars as pl
 
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
-_BARE_BYTES = 74  # A packet with options and a link-layer header, but no payload.
+BARE_BYTES = 74  # A packet with options and a link-layer header, but no payload.
 FLAG_LETTERS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK}
 
 
@@ -16,8 +16,8 @@ def state_of(sent: pl.Expr, answered: pl.Expr) -> pl.Expr:
     protocol, accepted = pl.col("protocol").str.to_lowercase(), has(answered, SYN)
     replies, by_packets = pl.col("destination_packets"), (protocol == "tcp") & sent.is_null()
     # Bare replies, and no more than one packet beyond them: too few for a handshake and a request.
-    is_reset = (pl.col("source_packets") <= replies + 1) & (pl.col("destination_bytes") <= _BARE_BYTES * replies)
-    is_reset &= (replies > 0) & (pl.col("source_bytes") <= _BARE_BYTES * pl.col("source_packets"))
+    is_reset = (pl.col("source_packets") <= replies + 1) & (pl.col("destination_bytes") <= BARE_BYTES * replies)
+    is_reset &= (replies > 0) & (pl.col("source_bytes") <= BARE_BYTES * pl.col("source_packets"))
     first_that_holds = (
         ((protocol == "udp") & (replies > 0), "SF"),
         (protocol == "udp", "S0"),

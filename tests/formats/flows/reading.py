@@ -12,7 +12,7 @@ class Reading:
         body = b"".join((line if isinstance(line, bytes) else line.encode()) + ending.encode() for line in lines)
         reports = []
         batches = list(read_bytes("log", body, ReadSettings(**settings), reports.append))
-        self.records = batches[-1]
+        self.batches, self.records = batches, batches[-1]
         self.table = pl.concat((records.table for records in batches), how="diagonal")
         self.attributes = [attribute.name for attribute in self.records.attributes]
         self.classes = self.records.class_column and self.table[self.records.class_column].to_list()

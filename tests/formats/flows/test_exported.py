@@ -7,25 +7,18 @@ import shutil
 import socket
 import struct
 import subprocess
-from datetime import timedelta
-from itertools import pairwise
 
+import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.stage import Messages
 from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.pairing import Pairing
-from stream_detector.feeds.flows.record import flow_records
+from stream_detector.feeds.flows.pairing import Pairing, joined
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats import read_files, read_messages
 from stream_detector.settings.reading import ReadSettings
-from tests.feeds.flow_logs import IGNORED, browsing, flows, log, run
 from tests.formats.flows.reading import Reading
 from tests.formats.flows.test_probes import EVE, FLOW, ZEEK, header, messages, row
 
@@ -64,9 +57,12 @@ def ends(from_client):
 
 
 def paired(*batches):
+    """The flows of some records, with the halves that stay alone."""
     pairing = Pairing()
     tables = [pairing.pair(records).table for records in batches]
-    return pl.concat(tables + [each.table for each in [pairing.flush()] if each], how="diagonal")
+    if waiting := pairing.waiting:
+        tables.append(joined(waiting.table, np.arange(len(waiting)), np.full(len(waiting), -1)))
+    return pl.concat(tables, how="diagonal")
 
 
 def found(*batches):
@@ -108,7 +104,7 @@ def aws(at, from_client, proto, ours, theirs, _, packets, size):
 @pytest.mark.parametrize("write", [goflow2, first_goflow2, firewall])
 def test_one_way_json_is_paired_in_a_file_and_on_the_topic(write):
     entries = [write(*half) for half in HALVES]
-    assert found(Reading(*map(json.dumps, entries)).records) == found(*messages(*entries)) == sorted(WHOLE)
+    assert found(*Reading(*map(json.dumps, entries)).batches) == found(*messages(*entries)) == sorted(WHOLE)
 
 
 @pytest.mark.parametrize("headed", [True, False])
@@ -120,7 +116,7 @@ def test_aws_vpc_flow_logs_are_paired_with_no_flags(headed):
         f"2 123456789010 eni-1235b8ca123456789 - - - - - - - {START} {START} - NODATA",
     ]
     reading = Reading(*[names] * headed, *lines)
-    assert (found(reading.records), reading.rejects) == (sorted(WHOLE), {})
+    assert (found(*reading.batches), reading.rejects) == (sorted(WHOLE), {})
     sent = Messages([line.encode() for line in lines], [""] * len(lines))
     assert found(*read_messages(sent, ReadSettings())) == sorted(WHOLE)
 
@@ -165,7 +161,7 @@ def test_what_nfdump_writes(tmp_path, form):
     options = {"check": True, "capture_output": True, "env": os.environ | {"TZ": "Asia/Tokyo"}}
     subprocess.run(["nfpcapd", "-r", tmp_path / "in.pcap", "-w", folder], **options)
     reading = Reading(subprocess.run(["nfdump", "-R", folder, "-o", form], **options).stdout, time_zone="Asia/Tokyo")
-    assert (found(reading.records), reading.rejects) == (sorted({*WHOLE, PING}), {})
+    assert (found(*reading.batches), reading.rejects) == (sorted({*WHOLE, PING}), {})
     assert reading.table["time"].min().timestamp() == START
 
 
@@ -179,7 +175,7 @@ def test_argus():
         f"2025/03/01 12:00:04.0,0.0,udp,{CLIENT},5000,  <->,{SERVER},53,CON,0,0,2,176,58,flow=From-Normal-V42-Stribrek",
         f"2025/03/01 12:00:05.0,0.0,icmp,{CLIENT},0x0008,  <->,{SERVER},0x5a21,ECO,0,0,2,56,28,",
     )
-    assert (found(reading.records), reading.rejects) == (sorted({*WHOLE, PING}), {})
+    assert (found(*reading.batches), reading.rejects) == (sorted({*WHOLE, PING}), {})
     assert (reading.classes, reading.records.benign_class) == ([None, "Botnet", "Botnet", "Normal", None], "Normal")
 
 
@@ -230,37 +226,3 @@ def test_a_zeek_folder_gives_its_conn_logs_and_one_note(tmp_path, as_folder):
     batches = read_files([tmp_path] if as_folder else sorted(tmp_path.iterdir()), ReadSettings(), notes.append)
     assert sum(map(len, batches)) == 2
     assert list(map(str, notes)) == ["flows are in conn.log, so Zeek's other logs are left out: dns, files, stderr"]
-
-
-def one_way(table):
-    """Each flow as its halves, with no flags."""
-    forth = table.with_columns(state=None, service=None, one_way=90.0, tcp_flags=pl.lit(None, pl.Int64))
-    names = {
-        "entity": "destination",
-        **{f"source_{each}": f"destination_{each}" for each in ("port", "bytes", "packets")},
-    }
-    back = forth.filter(pl.col("destination_packets") > 0).rename(names | {new: old for old, new in names.items()})
-    return flow_records(log(back, forth).with_columns(destination_bytes=None, destination_packets=None))
-
-
-SCAN = flows(range(100, 700, 10), IGNORED, destination_port=range(1, 61))
-TRAFFIC = log(browsing(300, 1), SCAN, flows([900], source_bytes=4e9, source_packets=3e6, destination_bytes=6e7))
-
-
-@given(st.lists(st.integers(0, 660), max_size=5))
-def test_neither_batches_nor_restores_change_the_pairs(cuts):
-    records, pairing, parts = one_way(TRAFFIC), Pairing(), []
-    for start, end in pairwise([0, *sorted(cuts), len(records)]):
-        parts.append(pairing.pair(replace(records, table=records.table[start:end])).table)
-        pairing = codec.decode(codec.encode(pairing), Pairing)
-    assert pl.concat(parts).equals(Pairing().pair(records).table)
-
-
-def test_one_way_records_raise_the_alerts_of_whole_ones_and_a_wrong_time_splits_no_pair():
-    records = one_way(TRAFFIC)
-    wrong = records.table[:1].with_columns(
-        pl.col("time") + timedelta(days=2000), source_port=pl.lit(9999, pl.Int64), destination_port=pl.lit(80, pl.Int64)
-    )
-    results = run(replace(records, table=pl.concat([records.table[:1], wrong, records.table[1:]])), restarts=True)
-    assert len(results.labels) == len(TRAFFIC) + 1
-    assert results.named == run(TRAFFIC).named == [("exfiltration", 73), ("port_scan", 73)]
