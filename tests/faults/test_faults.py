@@ -30,7 +30,8 @@ def test_the_verifier_fails_without(broker, tmp_path, without, fault):
 
 
 @pytest.mark.long
-def test_no_notification_is_lost_and_no_command_is_torn(broker, tmp_path):
-    faults = [Fault("sensors", *each, delay=number / 11) for number, each in enumerate(operators.MENU)]
+@pytest.mark.parametrize("feed", ["sensors", "flows"])
+def test_no_notification_is_lost_and_no_command_is_torn(broker, tmp_path, feed):
+    faults = [Fault(feed, *each, delay=(number + 1) / 11) for number, each in enumerate(operators.MENU)]
     counts, differences = trial([broker], tmp_path, faults)
-    assert (differences, counts["sensors: incidents"] > 0) == ([], True)
+    assert (differences, counts[f"{feed}: labels"] > 0) == ([], True)
