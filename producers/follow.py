@@ -17,7 +17,7 @@ from stream_detector import formats
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Pause, Records, Reject
 from stream_detector.formats.content import is_plain, lines_after
-from stream_detector.formats.folders import stem_of
+from stream_detector.formats.file_sensors import stem_of
 from stream_detector.formats.limits import BLOCK_BYTES, HEAD_BYTES
 from stream_detector.formats.notes import Note
 from stream_detector.settings.reading import ReadSettings

@@ -1,6 +1,5 @@
 """The files that some paths stand for, and whether each is a sensor of its own."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,11 +9,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import ENTITY, TIME, Reject
+from stream_detector.core.records import TIME, Reject
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.base import NoDataError, Reporter
 from stream_detector.formats.content import is_hidden, members
+from stream_detector.formats.file_sensors import overlapping, sensor_names, spans_of, stem_of
 from stream_detector.formats.flows.folder import is_other_log, log_kind
 from stream_detector.formats.limits import HEAD_BYTES
 from stream_detector.formats.notes import Note, NoteKind
@@ -28,11 +28,6 @@ class _Glance(NamedTuple):
     feed: str | None = None
     is_one_sensor: bool = False  # Whether it has times, and no column for the entity.
     no_data: str | None = None  # Why it holds nothing to score, if so.
-
-
-class _Span(NamedTuple):
-    first: int
-    last: int
 
 
 def gather(paths: Sequence[Path], settings: ReadSettings, report: Reporter) -> tuple[list[FileRead], ReadSettings]:
@@ -54,16 +49,16 @@ def gather(paths: Sequence[Path], settings: ReadSettings, report: Reporter) -> t
     stored = [file for file in files if file.path.is_file()]
     if len(stored) > 1 and not (settings.file_as_entity or settings.entity):
         first = glances.get(stored[0].name) or _glance(stored[0], settings)
-        if first.is_one_sensor and (pair := _overlapping(stored, settings)):
-            text = f"{pair[0]} and {pair[1]} cover the same times, so each file is taken for a sensor of its own"
-            report(Note(NoteKind.FILE_AS_ENTITY, text))
+        if first.is_one_sensor and (pair := overlapping(spans := spans_of(stored, settings))):
+            names = sensor_names(spans)
+            files = [file._replace(stem=names.get(file.name, file.stem)) for file in files]
+            count = len({file.stem for file in files})
+            outcome = "each file is taken for a sensor of its own"
+            if count < len(files):
+                outcome = f"the {len(files):,} files are taken for {count:,} sensors, by their names"
+            report(Note(NoteKind.FILE_AS_ENTITY, f"{pair[0]} and {pair[1]} cover the same times, so {outcome}"))
             settings = replace(settings, file_as_entity=True)
     return files, settings
-
-
-def stem_of(path: Path) -> str:
-    """Strip a file's name of its suffixes."""
-    return re.sub(r"(?<=.)(\.[A-Za-z][A-Za-z2]{1,6}){1,2}$", "", path.name)
 
 
 def _distinct_stem(path: Path, stems: Counter[str]) -> str:
@@ -122,26 +117,3 @@ def _glance(file: FileRead, settings: ReadSettings) -> _Glance:
     if roles and records.feed == SENSORS and TIME not in records.table and not settings.feed:
         return _Glance(TABLE)  # Such as a list of the stations.
     return _Glance(records.feed, records.feed == SENSORS and bool(roles) and not roles[0].column)
-
-
-def _overlapping(files: list[FileRead], settings: ReadSettings) -> tuple[str, str] | None:
-    """Find two files that give one sensor the same attribute at the same times, for most of the shorter one."""
-    spans: dict[tuple[str | None, str], dict[str, _Span]] = {}
-    for file in files:
-        with suppress(UserError):
-            for records in read_file(file, settings, lambda _: None, can_sort=False):
-                if TIME not in records.table or not len(times := records.table[TIME].to_physical().drop_nulls()):
-                    continue
-                entity = records.table[0, ENTITY] if ENTITY in records.table else None
-                first, last = times.quantile(0.01, "lower") or 0, times.quantile(0.99, "higher") or 0
-                for attribute in records.attributes:
-                    known = spans.setdefault((entity, attribute.name), {})
-                    before = known.get(file.name, _Span(int(first), int(last)))
-                    known[file.name] = _Span(min(before.first, int(first)), max(before.last, int(last)))
-    for known in spans.values():
-        (name, latest), *later = sorted(known.items(), key=lambda item: item[1])
-        for other, span in later:
-            if 2 * (min(latest.last, span.last) - span.first) > min(span.last - span.first, latest.last - latest.first):
-                return name, other
-            name, latest = (other, span) if span.last > latest.last else (name, latest)
-    return None

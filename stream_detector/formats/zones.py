@@ -66,8 +66,24 @@ _HOURS_EAST = {
 }
 AMERICAN = {"CST": "-06:00", "AST": "-04:00"}  # These are also China's and Arabia's.
 _UNCLEAR = (*AMERICAN, "IST")
-_BOTH_SEASONS = {"CET/CEST": "Europe/Berlin", "EST/EDT": "America/New_York", "CST/CDT": "America/Chicago"}
-_BOTH_SEASONS |= {"MST/MDT": "America/Denver", "PST/PDT": "America/Los_Angeles", "GMT/BST": "Europe/London"}
+_SEASONS = {
+    ("GMT", "BST"): "Europe/London",
+    ("WET", "WEST"): "Europe/Lisbon",
+    ("CET", "CEST"): "Europe/Berlin",
+    ("MEZ", "MESZ"): "Europe/Berlin",
+    ("EET", "EEST"): "Europe/Athens",
+    ("NST", "NDT"): "America/St_Johns",
+    ("AST", "ADT"): "America/Halifax",
+    ("EST", "EDT"): "America/New_York",
+    ("CST", "CDT"): "America/Chicago",
+    ("MST", "MDT"): "America/Denver",
+    ("PST", "PDT"): "America/Los_Angeles",
+    ("AKST", "AKDT"): "America/Anchorage",
+    ("ACST", "ACDT"): "Australia/Adelaide",
+    ("AEST", "AEDT"): "Australia/Sydney",
+    ("NZST", "NZDT"): "Pacific/Auckland",
+}
+_BOTH_SEASONS = {"/".join(order): zone for pair, zone in _SEASONS.items() for order in (pair, pair[::-1])}
 _OFFSET = r"(?:UTC|GMT)?\s?([-+\u2212])(\d\d?)(?::?(\d\d))?"
 _REGION = r"[A-Z][A-Za-z]+(?:/[A-Z][-+\w]+){1,2}"
 _IN_NAME = re.compile(rf"(?i:UTC|GMT)\s?[-+\u2212]\d\d?(?::?\d\d)?|{_REGION}|(?<![A-Za-z])[A-Za-z]{{3,4}}(?![a-z])")

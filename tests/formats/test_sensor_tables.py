@@ -281,3 +281,59 @@ def test_a_list_of_named_readings_is_read_by_name():
     readings = [b'{"name":"temp","value":1}', b'{"name":"rh","value":2}']
     (records,) = poll([b'{"site":"a","readings":[%s]}' % b",".join(readings[::order]) for order in (1, -1)])
     assert records.table["readings.temp", "readings.rh"].rows() == [(1, 2)] * 2
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "{sensor}_2024-03-1{n}",
+        "2024031{n}T0600-{sensor}",
+        "{sensor} 1{n}.03.2024",
+        "{sensor}/2024-03-1{n}",
+        "2024/03/1{n}/{sensor}",
+        "202{n}/{sensor}",
+        "{sensor}_00{n}",
+        "{sensor}/{month}",
+    ],
+)
+def test_several_sensors_with_a_file_for_each_period(tmp_path, name, is_zipped):
+    files = {
+        name.format(sensor=sensor, n=n, month=month) + ".csv": csv("time,temp", one_sensor(sensor, hours)[1:])
+        for sensor in "ab"
+        for n, (month, hours) in enumerate({"May": slice(10), "June": slice(10, 20), "July": slice(20, 30)}.items())
+    }
+    for path, content in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(content)
+    read = read_content(tmp_path, zipped(files)) if is_zipped else read_paths(tmp_path)
+    assert read.series == TEMPS
+    assert "the 6 files are taken for 2 sensors" in read.notes[0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("probe_1", "probe_2"), ("20121105", "20121106"), ("roof1", "cellar2"), ("x/log", "y/log"), ("x/a", "y/b")],
+)
+def test_what_tells_two_sensors_apart_stays_in_their_names(tmp_path, names):
+    for name, sensor in zip(names, "ab", strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.csv").write_text(csv("time,temp", one_sensor(sensor)[1:]))
+    entities = ("a", "b") if names[0] == "x/a" else names
+    assert read_paths(tmp_path).series == {(e, "temp"): TEMPS[s, "temp"] for e, s in zip(entities, "ab", strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("label", "zone"),
+    [
+        ("MEZ/MESZ", "Europe/Berlin"),
+        ("CEST/CET", "Europe/Berlin"),
+        ("EET/EEST", "Europe/Helsinki"),
+        ("PDT/PST", "America/Vancouver"),
+        ("AEST/AEDT", "Australia/Melbourne"),
+    ],
+)
+def test_a_header_that_names_the_zones_of_both_seasons(tmp_path, label, zone):
+    times = [START + timedelta(days=12 * n) for n in range(30)]
+    rows = ((f"{time.astimezone(ZoneInfo(zone)):%F %R}", 1.5) for time in times)
+    assert read_content(tmp_path, csv(f"Zeit ({label}),temp", rows)).table["time"].to_list() == times
