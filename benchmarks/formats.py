@@ -138,6 +138,10 @@ def loggers(folder: Path, rows: int, attributes: int) -> Iterator[Case]:
             f'"Plot Title: Cellar"\n"#","Date Time, GMT-07:00",{",".join(f"{n} (LGR S/N: 1)" for n in names)}\n'
             + body(number, time.to_string("%m/%d/%y %I:%M:%S %p"), *names)
         ),
+        "Home Assistant": lambda: (
+            "entity_id,state,last_changed,current_temperature,hvac_action\n"
+            + body("station", names[0], time.to_string("%FT%T.000Z"))
+        ),
         "RDB": lambda: (
             "\t".join(["agency_cd", "site_no", "datetime", "tz_cd", *names])
             + "\n5s\t15s\t20d\t6s"

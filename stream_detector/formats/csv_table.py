@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import ClassVar
 
 import polars as pl
+from msgspec.structs import replace
 
 from stream_detector.core.records import Records
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, NoDataError, Origin
@@ -25,9 +27,14 @@ _NEITHER_QUOTE_NOR_BREAK = bytes(set(range(256)) - set(b'"\n'))
 
 class CsvTable(Format):
     name = "csv"
+    missing_codes: ClassVar[tuple[str, ...]] = ()  # The numbers that its writer puts for a failed reading.
+    least_fields: ClassVar[int | None] = None  # Of a row, if its writer leaves off empty ones at the end.
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
+        if self.missing_codes:
+            codes = (*origin.settings.missing_values, *self.missing_codes)
+            origin.settings = replace(origin.settings, missing_values=codes)
         layout = self._layout = self._find_layout()
         above = origin.head.split("\n")[: layout.first_line - 1]
         known = Known(
@@ -63,7 +70,7 @@ class CsvTable(Format):
         return None
 
     def _record_lines(self, block: LineBlock) -> pl.DataFrame:
-        separator, _, header, first_line, skipped, _ = self._layout
+        separator, names, header, first_line, skipped, _ = self._layout
         text, gap = pl.col(TEXT), re.escape(separator)
         is_blank_or_comment = text.str.contains(rf'^(?:[\s{gap}"\x1a]*$|#\s|#[^{gap}]*$)')
         repeated = [*filter(None, [header]), *skipped]  # By files that were joined.
@@ -73,6 +80,10 @@ class CsvTable(Format):
             block.rejects[lines[-1, LINE]], lines = "a total, not a record", lines[:-1]
         if separator == SPACES:
             lines = lines.with_columns(text.str.strip_chars().str.replace_all(r"\s\s+|\t", SPACES))
+        if self.least_fields:
+            fields = text.str.replace_all('"[^"]*"', "").str.count_matches(separator, literal=True).cast(pl.Int64) + 1
+            lacking = pl.when(fields >= self.least_fields).then(len(names) - fields).otherwise(0).clip(0)
+            lines = lines.with_columns(text.str.pad_end(text.str.len_chars() + lacking, separator))
         return lines
 
 

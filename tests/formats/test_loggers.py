@@ -96,3 +96,31 @@ def test_rdb_of_two_sites(tmp_path):
     assert read.series == {("0100", "11_00010"): [1.5], ("0200", "22_00010"): [4]}
     assert (set(read.table["time"]), read.rejects, set(read.units.values())) == ({NOON}, [], {"°C"})
     assert read.table["11_00010_quality"].to_list() == ["P", "P", None]
+
+
+TOA5 = '"TOA5","Ridge"\n"TIMESTAMP","T"\n"TS","C"\n"","Avg"\n'
+HOBO = '"Plot Title: Ridge"\n"Date Time, GMT+00:00","T, °C (LGR S/N: 7)"\n'
+
+
+@pytest.mark.parametrize(
+    ("header", "code"), [(TOA5, "-7999"), (TOA5, "-2147483648"), (HOBO, "-888.88"), (HOBO, "-888.888")]
+)
+def test_a_loggers_own_code_is_missing_in_its_files_alone(tmp_path, header, code):
+    rows = "".join(f"2024-03-14 12:0{n}:00,{value}\n" for n, value in enumerate([1.5, code, 85, 2.5]))
+    read = read_content(tmp_path, header + rows, missing_values=("85",))
+    assert read.table["T"].to_list() == [1.5, None, None, 2.5]
+    assert read_content(tmp_path, "time,T\n" + rows).table[1, "T"] == float(code)
+
+
+@pytest.mark.parametrize(("long", "short"), [(3, 150), (150, 3)])
+def test_home_assistants_rows_are_as_long_as_their_entity_needs(tmp_path, long, short):
+    times = [f"2024-03-14T{n // 60:02}:{n % 60:02}:00.000Z" for n in range(150)]
+    content = "entity_id,state,last_changed,current_temperature,hvac_action,temperature\n"
+    content += "".join(f"sensor.rh,55.5,{time}\n" for time in times[:short])
+    content += "".join(f"climate.hall,heat,{time},20.5,idle\n" for time in times[:long])
+    read = read_content(tmp_path, content + "sensor.rh,5\n")
+    assert read.series == {
+        ("sensor.rh", "state"): [55.5] * short,
+        ("climate.hall", "current_temperature"): [20.5] * long,
+    }
+    assert list(read.causes.values()) == ["expected 6 fields, found 2"]

@@ -2,9 +2,7 @@
 
 import re
 
-import polars as pl
-
-from stream_detector.formats.base import TEXT, LineBlock, Origin
+from stream_detector.formats.base import Origin
 from stream_detector.formats.csv_table import CsvTable
 from stream_detector.formats.delimited import column_names, split_line
 from stream_detector.formats.layout import CsvLayout
@@ -16,6 +14,8 @@ _CHANNEL = re.compile(r"(?P<name>.+?)(?:, (?P<unit>[^(]+?))? ?\(LGR S/N: .*?(?:L
 
 class Hobo(CsvTable):
     name = "hobo"
+    missing_codes = ("-888.888", "-888.88", "-888.89", "-888.9")  # The sensor did not answer, to any precision.
+    least_fields = 3  # The columns of events that did not happen may be left off.
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:
@@ -38,11 +38,3 @@ class Hobo(CsvTable):
     def _entity(self) -> str | None:
         found = _TITLE.match(self.origin.head) or _SERIAL.search(self.origin.head)
         return found[1].strip(" ,;\t") or None if found else None
-
-    def _record_lines(self, block: LineBlock) -> pl.DataFrame:
-        """Fill up the rows, which may leave off the columns of events that did not happen."""
-        separator, names, *_ = self._layout
-        text = pl.col(TEXT)
-        gaps = text.str.replace_all('"[^"]*"', "").str.count_matches(separator, literal=True).cast(pl.Int64)
-        lacking = pl.when(gaps >= 2).then(len(names) - 1 - gaps).otherwise(0).clip(0)
-        return super()._record_lines(block).with_columns(text.str.pad_end(text.str.len_chars() + lacking, separator))

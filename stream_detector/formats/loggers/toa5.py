@@ -13,6 +13,7 @@ _OPENING = re.compile(r'"?TOA5"?([,;\t])')
 
 class Toa5(CsvTable):
     name = "toa5"
+    missing_codes = ("-7999", "-2147483648")  # NAN, as the types FP2 and Long store it.
 
     @classmethod
     def recognises(cls, origin: Origin) -> bool:
