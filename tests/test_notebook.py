@@ -89,3 +89,12 @@ def test_explain_shows_roles_units_and_values(tmp_path):
         ["temp", "scored", "°C", "3.0"],
         ["note", "carried", "x"],
     ]
+
+
+def test_a_code_is_noted_and_not_called_rejected():
+    notes = stream_detector.detect(FRAME.assign(temp=FRAME.temp.mask(FRAME.index == HOURS[99], -9999))).notes
+    assert "note: -9999 is far outside the range of temp, so it is taken as missing" in notes
+
+
+def test_a_short_input_says_how_many_records_came_too_early():
+    assert stream_detector.detect(FRAME[:20]).notes[-1].endswith(": 20 records came before there was enough history")

@@ -99,12 +99,12 @@ class Detection:
             return line
         ingest = self._driver.tasks[0][1]
         assert isinstance(ingest, Ingest)
-        evicted = ingest.extractor.entity_counts().evicted
+        evicted, early = ingest.extractor.entity_counts().evicted, labels["warming"] - self._empty
         causes = {
             f"{self._rejected:,} lines were rejected": self._rejected,
             f"{self._empty:,} records have no value to score": self._empty,
             f"entities were evicted {evicted:,} times, for lack of room": evicted,
-            "the rest came before there was enough history": labels["warming"] > self._empty,
+            f"{early:,} records came before there was enough history": early > 0,
         }
         return f"{line}. Most of the input was not judged: {'; '.join(cause for cause in causes if causes[cause])}"
 

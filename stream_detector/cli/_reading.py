@@ -13,7 +13,10 @@ from stream_detector.settings.reading import ReadSettings
 
 
 def worded(news: Reject | Note) -> str:
-    return f"{news.place}: rejected: {news.cause}" if isinstance(news, Reject) else str(news)
+    if isinstance(news, Note):
+        return str(news)
+    # A stage's remarks travel as rejects, though they cost no record.
+    return f"note: {news.cause}" if news.place == "note" else f"{news.place}: rejected: {news.cause}"
 
 
 def report(news: Reject | Note) -> None:
