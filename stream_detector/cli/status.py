@@ -102,6 +102,8 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
         yield f"Warm-up: under way in shard {', '.join(map(str, shards))}" if shards else "Warm-up: done"
     if status["last_record"]:
         yield f"Last record: {_ago(status['last_record'])}"
+    elif any(row["stage"] == "ingest" and row["measured"] for row in status["stages"]):
+        yield "Last record: none since ingest started"
     for name in ("rejects", "missing_values", "evicted_entities"):
         if status[name]:
             yield f"{name.replace('_', ' ').capitalize()}: {status[name]:,}"

@@ -1,5 +1,6 @@
 """Whether stages work and records are being judged, and if not, why. `status` and /readyz both go by this."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -79,8 +80,11 @@ def unjudged_reasons(reports: Sequence[MetricsReport]) -> list[str]:
         for cause, some in shards.items()
     ]
     warming = _samples(reports, catalogue.WARMING)
+    silent_since = [sample.value for sample in _samples(reports, catalogue.SILENT_SINCE)]
     if overdue := min((sample.value for sample in _samples(reports, catalogue.OVERDUE)), default=0):
         reasons.append(f"no record has come for {overdue:,.0f} s")
+    elif silent_since and all(silent_since):
+        reasons.append(f"no live record has come for {max(time.time() - max(silent_since), 0):,.0f} s")
     elif not shares and warming and all(sample.value for sample in warming):
         reasons.append("no record has been judged yet")
     return reasons

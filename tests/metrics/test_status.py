@@ -1,5 +1,7 @@
 """What `status` and /readyz make of stages that run, but judge nothing."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -16,6 +18,7 @@ from stream_detector.bus.observer import Work
 from stream_detector.cli.status import _describe
 from stream_detector.core.codec import encode
 from stream_detector.core.errors import UserError
+from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Counters, MetricsReport
 from stream_detector.core.records import Pause, Reject, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Task, Topic
@@ -152,6 +155,32 @@ def test_a_feed_is_overdue_after_a_few_of_its_own_gaps(gap, count, noticed):
         assert not arrivals.overdue(gap * number)
         arrivals.note(gap * number)
     assert [round(arrivals.overdue(last + wait)) for wait in (noticed - 2, noticed)] == [0, noticed]
+
+
+@pytest.mark.parametrize("accident", ["restart", "backfill"])
+def test_a_stopped_feed_is_not_well_until_it_is_heard_again(accident):
+    pipeline, values = Metered(), np.random.default_rng(0).normal(size=(100, 2))
+    ticks = (Tick(START + timedelta(seconds=second)) for second in range(1000))
+
+    def live(seconds):
+        return [frame for _ in range(seconds) for frame in (next(ticks), replace(as_records(values), live=True))]
+
+    assert judged(pipeline, *live(20))["well"]
+    judged(pipeline, *(next(ticks) for _ in range(60)))
+    if accident == "restart":
+        for name, stage in pipeline.stages.items():
+            pipeline.meters[name] = meter = meter_of(name)
+            meter.assigned([Task()])
+            meter.restored(Task(), stage, 0, None)
+        assert any("Last record: none since ingest started" in str(part) for part in _describe(judged(pipeline)))
+    (reason,) = judged(pipeline, Pause() if accident == "restart" else as_records(values))["reasons"]
+    assert "no live record has come" in reason
+    assert judged(pipeline, *live(1))["well"]
+
+
+def test_one_silent_shard_is_not_a_stopped_feed():
+    samples = [catalogue.SILENT_SINCE.sample(since, shard) for shard, since in enumerate([1e9, 0])]
+    assert not readiness([MetricsReport("p", "reducer", "worker", True, samples)]).reasons
 
 
 def test_status_ranks_inside_hosts_by_their_alerts():

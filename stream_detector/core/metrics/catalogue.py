@@ -79,6 +79,8 @@ UNLISTED = _metric("unlisted_stations", "", "Stations that have no series, becau
 
 # Only for `status`, and so not among METRICS: each id would be a new series.
 CRITICAL = Metric("critical", "gauge", ("id", "station", "type", "reason"), "When an open critical incident began.")
+# Likewise only for `status`. Unlike OVERDUE, it comes from the reducer's state, and so outlives a restart.
+SILENT_SINCE = Metric("silent_since", "gauge", ("shard",), "When a shard's live feed fell silent; 0 while it goes on.")
 
 # The reducer and the classifier.
 ALERTS = _metric("ids_alerts_total", "class severity", "IDS alerts. A flood is one, however often it is updated.")

@@ -12,6 +12,7 @@ from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import CardinalityLimit, label
 from stream_detector.core.metrics.samples import Counters, Sample
 from stream_detector.feeds.base import FeedMetrics
+from stream_detector.feeds.incidents.liveness import WHOLE_FEED
 from stream_detector.feeds.incidents.station_metrics import StationSeries, station_label
 from stream_detector.feeds.incidents.tracker import TrackerState
 
@@ -48,6 +49,10 @@ class IncidentMetrics(FeedMetrics):
             counts = Counter((incident.type, incident.severity) for incident in state.incidents())
             for type_, severity in product(IncidentType, Severity):
                 yield catalogue.OPEN_INCIDENTS.sample(counts[type_, severity], shard, type_, severity.name.lower())
+            if math.isfinite(state.clock["live_since"].item()):
+                silence = state.open[IncidentType.SILENCE].get(WHOLE_FEED)
+                since = silence.first_time / 1e6 if silence and silence.id not in state.resolved else 0
+                yield catalogue.SILENT_SINCE.sample(since, shard)
         series: dict[_IncidentLabels, list[Sample]] = {}
         for level, event in self._listed(states):
             faults: list[AttributeFault | None] = [*event.attributes] or [None]
