@@ -1,7 +1,7 @@
 """Measures the way in: producers, and the ingest stage."""
 
 import time
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +14,7 @@ from stream_detector.metrics.recent import REJECTS_IN_A_ROW, Arrivals, Cause, Re
 from stream_detector.metrics.worker import StageMetrics
 
 MOST_ATTRIBUTES = 100
+_MOST_STRAYS = 4096  # Two of the widest messages.
 
 # When a service last answered, the time of its newest observation, and how many of its requests are failing.
 Freshness = tuple[float | None, float | None, int]
@@ -50,6 +51,7 @@ class IngestMetrics(StageMetrics):
         super().__init__(counters)
         self._attributes = NameLimit(MOST_ATTRIBUTES)
         self._known: set[str] = set()
+        self._strays = OrderedDict[str, int]()  # Attributes that have had one value, with the gaps beside it.
         self._rejects = Counter[int]()  # By shard, since its last commit with an accepted record.
         self._evicted: dict[int, int] = {}
         self._recent, self._arrivals = RecentShares(Cause.REJECTED, Cause.EVICTED), Arrivals(time.monotonic())
@@ -84,10 +86,20 @@ class IngestMetrics(StageMetrics):
             yield catalogue.EVICTED.sample(self._evicted[shard], shard)
 
     def _count_missing(self, records: Records) -> None:
-        """Count missing values. A known attribute that the batch has no column for is missing from all its records."""
+        """Count missing values. A known attribute that the batch has no column for is missing from all its records.
+
+        An attribute with one value is not known until its second, or every later record would lack a stray message's.
+        """
         gaps = dict(zip(records.table.columns, records.table.null_count().row(0), strict=True))
         missing = dict.fromkeys(self._known, len(records)) | {each.name: gaps[each.name] for each in records.attributes}
         for name, count in missing.items():
+            if name not in self._known:
+                if len(records) - count + (name in self._strays) == 1:
+                    self._strays.setdefault(name, count)
+                    if len(self._strays) > _MOST_STRAYS:
+                        self._strays.popitem(last=False)
+                    continue
+                count += self._strays.pop(name, 0)
             if count or name not in self._known:
                 self.counters.add(catalogue.MISSING, count, self._attributes.label(name))
                 if len(self._known) < MOST_ATTRIBUTES:

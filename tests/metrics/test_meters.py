@@ -90,6 +90,16 @@ def test_missing_values_are_counted_whether_null_or_absent_under_few_names(monke
     assert total(samples, "warming") == 1
 
 
+def test_a_stray_message_leaves_no_value_missing_and_takes_no_name(monkeypatch):
+    monkeypatch.setattr(intake, "MOST_ATTRIBUTES", 2)
+    pipeline, wide = Metered(), {f"w{number}": [1, None] for number in range(5)}
+    for columns in ({"test": [1]}, {"a": [1, 2], **wide}, {"a": [1, None], "b": [1, 2]}, {"a": [1, 2, 3]}):
+        pipeline.send(Records(TABLE, pl.DataFrame(columns).cast(pl.Float64), tuple(map(Attribute, columns))))
+    samples = pipeline.samples()
+    missing = {each.labels["attribute"]: each.value for each in samples if each.name.endswith("missing_values_total")}
+    assert missing == {"a": 1, "b": 3}
+
+
 def test_a_silent_station_shows_and_gauges_leave_with_their_shard():
     pipeline, records = Metered(), merged(*SimulatedStations(fault_rate=0).batches(2))
     for hour, ((time,), table) in enumerate(records.table.group_by("time", maintain_order=True)):
