@@ -69,7 +69,7 @@ def test_panels_are_described_scoped_and_side_by_side(name):
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_no_default_of_the_sdk_hides_anything_or_moves_the_map(name):
-    assert {link.get("placement") for link in DASHBOARDS[name]["links"]} == {None}
+    assert [link.get("placement") for link in DASHBOARDS[name]["links"]] == [None, None]
     for options in (panel.get("options", {}) for panel in panels(DASHBOARDS[name])):
         assert options.get("perPage", 100) >= 100
         assert options.get("view", {}).get("id") != "fit"

@@ -22,6 +22,7 @@ from stream_detector.settings.metrics import MetricsSettings
 from tests.kafka_support import flags, put, read_json, running, wait_for
 from tests.metrics import watching
 from tests.metrics.watching import DASHBOARDS, answers, get, metrics_url, needs_prometheus, panels, scrape, total
+from tests.notifier.servers import webhook
 from tests.support import run_command
 
 pytestmark = needs_prometheus
@@ -72,7 +73,9 @@ def live(broker, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("live")
     with ExitStack() as stack:
-        sensors, flows = start("sensors", "--groups=1"), start("flows", "--groups=1", "--generations=0")
+        (destinations := folder / "destinations").write_text(stack.enter_context(webhook()).url)
+        sensors = start("sensors", "--groups=1")
+        flows = start("flows", "--groups=1", "--generations=0", "--notify-file", destinations)
         sensors.url, flows.url = metrics_url(sensors.up), metrics_url(flows.up)
         server, manager = stack.enter_context(watching.prometheus(folder, [sensors.url, flows.url]))
         service = ProducerMeter({"ndbc": lambda: (time.time(), time.time() - 600, 0)})
@@ -92,6 +95,7 @@ def live(broker, tmp_path_factory):
         seen("stream_detector_incident_severity{$} == 3", sensors)
         seen(f'stream_detector_records_total{{$, stage="reducer"}} == {FLOWS}', flows)
         seen(f"sum(stream_detector_verdicts_total{{$}}) == {FLOWS}", flows)
+        seen("stream_detector_notifications_total{$}", flows)
         yield SimpleNamespace(sensors=sensors, flows=flows, query=query, manager=manager)
 
 
@@ -117,7 +121,9 @@ def test_every_query_has_data_with_the_labels_that_its_panel_uses(live, name):
         rows = live.query(re.sub(r"\$(\w+)", lambda match: (values | spans)[match[1]], query))
         return [row["metric"] for row in rows if math.isfinite(float(row["value"][1]))]
 
-    for variable in DASHBOARDS[name]["templating"]["list"][1:]:
+    variables = DASHBOARDS[name]["templating"]["list"]
+    assert [each["name"] for each in variables if each["type"] != "query"] == ["datasource", "console"]
+    for variable in (each for each in variables if each["type"] == "query"):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         assert values[label] in {row[label] for row in ask(selector)}
     for panel in panels(DASHBOARDS[name]):
