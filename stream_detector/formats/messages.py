@@ -24,6 +24,7 @@ from stream_detector.settings.reading import ReadSettings
 
 _MESSAGE_FORMATS = [(each, each.message_pattern) for each in FORMATS if each.message_pattern]
 _ANY_PATTERN = "|".join(f"(?:{pattern})" for _, pattern in _MESSAGE_FORMATS)
+_EARLIER_PATTERNS = "|".join(f"(?:{pattern})" for _, pattern in _MESSAGE_FORMATS[:-1])
 _BATCH = 16_384
 
 
@@ -70,7 +71,9 @@ def _by_format(lines: list[bytes], are_tables: bool) -> Iterator[tuple[type[Form
     joined = pl.Series([b"\n".join(lines).decode(errors="replace")])
     if joined.str.contains(_ANY_PATTERN).item():
         text = joined.str.split("\n").explode()
-        for format_type, pattern in _MESSAGE_FORMATS:
+        # The last format's lines would pay for every pattern before it. One search rules all those out.
+        has_earlier = joined.str.contains(_EARLIER_PATTERNS).item()
+        for format_type, pattern in _MESSAGE_FORMATS if has_earlier else _MESSAGE_FORMATS[-1:]:
             if are_tables and format_type is FlowJson:
                 continue
             if left.any() and (matches := text.str.contains(pattern).to_numpy() & left).any():

@@ -191,6 +191,7 @@ def _positions(names: list[str]) -> tuple[tuple[str, str], ...]:
     return tuple((name, ours) for ours, name in found.items() if is_pair or _is(_PLAINLY_POSITION, name))
 
 
+@lru_cache(1024)
 def position_named(metric: str) -> str | None:
     """Give our name for the metric of a long table, if that is part of a position."""
     return next((ours for ours in (LATITUDE, LONGITUDE) if _is(_POSITIONS[ours], metric)), None) or (

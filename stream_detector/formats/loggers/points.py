@@ -41,4 +41,6 @@ def tagged(measurements: pl.Series, tags: pl.DataFrame, settings: ReadSettings) 
 def coded(values: pl.Series) -> tuple[list[Any], Ints]:
     """Give the distinct values in order, and the index of each value among them."""
     distinct = values.unique(maintain_order=True)
+    if len(distinct) == 1:
+        return distinct.to_list(), np.zeros(len(values), np.int64)
     return distinct.to_list(), values.replace_strict(distinct, np.arange(len(distinct))).to_numpy()

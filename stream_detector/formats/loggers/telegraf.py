@@ -73,12 +73,12 @@ class Telegraf(Format):
         measurements, of_row = coded(table["name"])
         names, parts = list[str](), []
         for field in (each for each in table if each.name.startswith(_FIELDS)):
-            rows = np.flatnonzero(field.is_not_null().to_numpy())
+            rows = np.flatnonzero(field.is_not_null().to_numpy()) if field.has_nulls() else np.arange(len(field))
             key = field.name.removeprefix(_FIELDS)
             own = [column_name(f"{measurement}.{key}") for measurement in measurements]
             cells = Cells(rows, of_row[rows] + len(names), field.drop_nulls())
-            carried = np.array([is_carried(name, self.origin.settings) for name in own])[of_row[rows]]
-            if carried.any():
+            are_carried = [is_carried(name, self.origin.settings) for name in own]
+            if any(are_carried) and (carried := np.array(are_carried)[of_row[rows]]).any():
                 texts = cells.values.filter(carried).cast(pl.String).str.strip_suffix(".0")
                 parts.append(Cells(rows[carried], cells.columns[carried], texts))
                 cells = Cells(rows[~carried], cells.columns[~carried], cells.values.filter(~carried))
