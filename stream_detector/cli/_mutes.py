@@ -61,6 +61,8 @@ def parse_rule(rule: str, classes: Classes = tuple) -> "Mute":
             raise UserError(f"--mute {rule!r} has a key twice; give --mute once for each")
     except ValueError:
         raise UserError(f"bad value {rule!r} for --mute. Expected pairs, as 'entity=10.0.0.5 port=873'.") from None
+    if any(key.casefold().startswith(("source", "src")) for key in options):
+        raise UserError("--mute names a source as entity=ADDRESS, or network=CIDR")
     options = {_among(key, KEYS, "key of --mute"): value for key, value in options.items()}
     return mute_of(parse_scope(options, classes), FOR_GOOD)
 

@@ -227,6 +227,7 @@ def test_a_mute_quiets_one_job_and_not_its_host(whole):
         ("class=portscan", "did you mean port_scan"),
         ("service=sssh", "did you mean ssh"),
         ("dest=10.0.0.1", "no key of --mute is named dest"),
+        ("source=10.0.0.1", "names a source as entity="),
         ("destination=10.0.0", "Expected an address"),
         ("port=70000", "Expected a number"),
         ("port=1 port=2", "twice"),
@@ -264,3 +265,12 @@ def test_inside_hosts_are_ranked_by_the_different_things_that_they_did():
     ranked = rank_hosts(state.activities(), state.now())
     assert [each.host for each in ranked] == [HOST, "10.1.1.6"]
     assert next(iter(ranked[0].parts)) == "port_scan"
+
+
+@pytest.mark.parametrize(("size", "severity"), [(2e6, 21), (2e9, 47)])
+def test_among_look_ups_a_document_is_background_and_a_bulk_copy_is_not(size, severity):
+    small = {"destination_port": 53, "protocol": "udp", "service": "dns", "source_bytes": 70, "destination_bytes": 150}
+    copy = {"destination_port": 445, "service": "smb", "destination_bytes": size, "destination_packets": size / 1400}
+    table = log(flows(range(0, 20_000, 10), small, destination=SERVER), flows([19_000], copy, destination=SERVER))
+    alerts = [alert for alert in run(table).alerts if alert["destination"].get("port") == 445]
+    assert [(alert["rule"]["name"], alert["event"]["severity"]) for alert in alerts] == [("outlier", severity)]

@@ -19,6 +19,8 @@ from stream_detector.fnrof.approximations import Label
 _OUTLIER = Rule(FlowVerdict.OUTLIER.value)
 # An inside host's outlier is for an analyst if the flow's size is this far out. Rates are the behaviours' to judge.
 _FAR = 4.0
+# It must be large as well: where most flows are look-ups, any document from a file server is far out. Not tuned.
+_LARGE = pl.sum_horizontal("source_bytes", "destination_bytes") >= 100e6
 _SIZES = ("source_bytes", "source_packets", "destination_bytes", "destination_packets")
 
 
@@ -52,9 +54,9 @@ def _outliers(judgement: Judgement) -> pl.DataFrame | None:
         attributes.scatter(worst["record"], worst["feature"])
     # Where no behaviour can be named, outliers are all that an analyst has.
     grave = np.full(len(rows), BEHAVIOUR not in table)
-    if DIRECTION in table:
-        inbound = table[DIRECTION].gather(rows).cast(pl.String) == "inbound"
-        grave |= (exceedance >= _FAR) & (attributes.gather(rows).is_in(_SIZES) & ~inbound).fill_null(False).to_numpy()
+    if {DIRECTION, *_SIZES} <= set(table.columns):
+        notable = table[rows].select(_LARGE & (pl.col(DIRECTION).cast(pl.String) != "inbound")).to_series()
+        grave |= (exceedance >= _FAR) & (attributes.gather(rows).is_in(_SIZES) & notable).fill_null(False).to_numpy()
     return pl.DataFrame(
         {
             "row": rows,
