@@ -39,6 +39,7 @@ class Summary(Struct, frozen=True):
     with_search: Evaluation
     without_search: Evaluation
     t_test: TTest | None
+    untested: list[str] = []  # Classes with no held-out row.
 
 
 def confusions(actual: Sequence[str] | pl.Series, predicted: Sequence[str] | pl.Series) -> pl.DataFrame:
@@ -90,6 +91,8 @@ def summary_lines(summary: Summary) -> Iterator[str]:
     yield f"Kept {len(summary.features)} of {total} features: {', '.join(summary.features)}"
     yield "On held-out rows:"
     yield from class_lines({"with the search": summary.with_search, "with all features": summary.without_search})
+    if summary.untested:
+        yield f"Learnt, but with too few rows to test: {', '.join(summary.untested)}"
     if summary.t_test:
         yield f"Paired t-test of the F-measures: t = {summary.t_test.statistic:.2f}, p = {summary.t_test.p_value:.3f}"
 

@@ -50,7 +50,9 @@ def train(
     with_search, without_search = evaluation(fit.scores), evaluation(fit.unmasked_scores)
     kept = [feature.name for feature in fit.features]
     dropped = [name for name in features.columns if name not in kept]
-    summary = Summary(len(labels), kept, dropped, with_search, without_search, t_test(with_search, without_search))
+    untested = [name for name in names if name not in with_search.classes]
+    gain = t_test(with_search, without_search)
+    summary = Summary(len(labels), kept, dropped, with_search, without_search, gain, untested)
 
     harmless = names.to_list().index(benign)
     passed = (classes[fit.held_out] == harmless) & (fit.scores.argmax(axis=1) == harmless)

@@ -10,15 +10,20 @@ from msgspec.structs import replace
 from consumers.classifier import ClassifierState, FlowClassifier
 from consumers.trainer import Trainer, TrainerState
 from producers.simulated_traffic import START
+from stream_detector.alerts.mutes import Mutes
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute, Pause, Tick
 from stream_detector.core.stage import Messages, Remains, Routed, Task
 from stream_detector.feeds.flows.classifying import ModelFit, with_behaviours
 from stream_detector.feeds.flows.history import FlowHistory
+from stream_detector.feeds.flows.model_alerts import ModelAlerter
+from stream_detector.feeds.flows.record import flow_records
 from stream_detector.gasvm.model import Classifier, Publication, version_of
+from stream_detector.gasvm.report import summary_lines
 from stream_detector.gasvm.training import train
 from stream_detector.settings.training import RefreshSettings
+from tests.feeds import flow_logs
 from tests.traffic import ALERT_SCHEMA, KNOWN, NO_SEARCH, enriched, model_file, sliced, traffic
 
 NEW = ("password_guessing",)
@@ -69,6 +74,20 @@ def test_alerts_name_the_class_and_the_model():
         ALERT_SCHEMA.validate(alert)
     assert attacks(alerts) == set(KNOWN)
     assert {alert["rule"]["version"] for alert in alerts} == {version_of(model_file())}
+
+
+@pytest.mark.parametrize(("name", "count"), [("beacon", 1), ("c2", 1), ("flood", 30)])
+def test_a_slow_attack_that_a_model_names_is_one_alert(name, count):
+    records = FlowHistory().enrich(flow_records(flow_logs.flows(range(0, 18_000, 600))))
+    verdict = {"verdict": "attack", "predicted": name, "confidence": 0.9, "misfit": False}
+    alerts = ModelAlerter(Task(), Mutes()).process(records, pl.DataFrame([verdict] * len(records)), "1")
+    assert len({alert.message()["event"]["id"] for alert in alerts}) == count
+
+
+def test_a_class_with_too_few_rows_to_test_is_named():
+    labels = pl.Series(["benign"] * 40 + ["scan"] * 40 + ["upload"])
+    model = train(pl.DataFrame({"size": [1.0] * 40 + [5.0] * 40 + [9.0]}), labels, NO_SEARCH)
+    assert "Learnt, but with too few rows to test: upload" in summary_lines(model.summary)
 
 
 def test_a_class_can_be_muted():

@@ -9,7 +9,7 @@ from stream_detector.core.records import Records
 from stream_detector.core.stage import Task
 from stream_detector.feeds.flows.alert_groups import AlertGroups
 from stream_detector.feeds.flows.behaviours import RULES
-from stream_detector.feeds.flows.episodes import DAY
+from stream_detector.feeds.flows.episodes import DAY, LONG_GAP
 from stream_detector.feeds.flows.rules import GroupBy, Rule
 from stream_detector.gasvm.model import ATTACK, BENIGN
 
@@ -51,7 +51,9 @@ class ModelAlerter(AlertGroups):
 
 
 def _rule_of(name: str) -> Rule:
-    """Give a class's rule. One that is named like a behaviour cites that behaviour's technique."""
+    """Give a class's rule. One that is named like a behaviour has its gap and technique, and any other may be slow."""
     if like := RULES.get(name):
-        return Rule(name, technique=like.technique, inbound_technique=like.inbound_technique)
-    return MISMATCH if name == MISMATCH.name else Rule(name)
+        return Rule(name, gap=like.gap, technique=like.technique, inbound_technique=like.inbound_technique)
+    if name == FlowVerdict.SUSPICIOUS.value:
+        return Rule(name)
+    return MISMATCH if name == MISMATCH.name else Rule(name, gap=LONG_GAP)
