@@ -78,6 +78,9 @@ class Files:
         ]
         if not reads:
             return
+        # A file that was begun alone is counted in flows, so it is paired to its end.
+        begun = {name for name, file in files.items() if file.sent.progress.row}
+        reads = [read._replace(pairs=len(self._reads) == 1 or read.name in begun) for read in reads]
         for path, file in files.items():
             if file.sent.progress > Progress():
                 sent = f"line {line:,}" if (line := file.sent.progress.line) else "what was sent"

@@ -31,6 +31,7 @@ def read_files(
     its end does not stop the others: its `UserError` comes after the last record.
     """
     files, settings = gather(list(map(Path, paths)), settings, report)
+    files = [file._replace(pairs=len(files) == 1) for file in files]
 
     def read(_: int, file: FileRead, tell: Reporter, block_bytes: int) -> Iterator[Records]:
         return map(

@@ -38,6 +38,7 @@ class FileRead(NamedTuple):
     member: str | None = None  # One of several files in an archive, or sheets in a workbook.
     stem: str = ""  # What `--file-as-entity` calls it.
     body: bytes | None = None  # The content, if the path is only its name.
+    pairs: bool = False  # Whether to pair its one-way flow records. Among several files, a half may be in another.
 
     @property
     def name(self) -> str:
@@ -89,7 +90,9 @@ def read_file(
             batches = _read_text(origin, chunks, file if is_numbered else None)
         after_line = file.after_line if is_numbered else None
         batches = in_order(origin, batches, after_line)
-        for records in batches if content.is_pipe else paired(batches, after_line):
+        if file.pairs and not content.is_pipe:
+            batches = paired(batches, after_line, lambda: origin.after_sorting is None)
+        for records in batches:
             yield replace(records, live=content.is_pipe)
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from consumers.specs import stage_specs
 from stream_detector.bus.driver import Driver
+from stream_detector.cli._mutes import parse_rule
 from stream_detector.core import codec
 from stream_detector.core.records import Pause
 from stream_detector.core.stage import Labels, Messages
@@ -120,3 +121,28 @@ def test_a_file_of_halves_is_sent_once_though_the_producer_is_killed_or_the_file
     (pipeline := Pipeline()).produce(path)
     path.write_text(lines(0) + lines(1000) + lines(2000))
     assert len(pipeline.produce(path)) == 5
+
+
+def test_halves_in_different_files_are_one_flow(tmp_path):
+    def write(name, *halves):
+        (tmp_path / name).write_text("".join(json.dumps(goflow2(*half)) + "\n" for half in halves))
+
+    write("a.json", HALVES[0])
+    write("b.json", HALVES[1], *((200 + at, *rest) for at, *rest in HALVES[2:]))
+    history = FlowHistory()
+    table = pl.concat(history.enrich(each).table for each in read_files([tmp_path], ReadSettings(), print))
+    assert (len(table), table["source_bytes", "destination_bytes"].row(0)) == (4, (220, 1020))
+
+
+def test_a_file_that_was_begun_alone_is_finished_among_others(tmp_path):
+    for name, shift in ("a.json", 0), ("b.json", 500):
+        (tmp_path / name).write_text("".join(json.dumps(goflow2(at + shift, *rest)) + "\n" for at, *rest in HALVES))
+    pipeline = Pipeline()
+    assert len(pipeline.produce(tmp_path / "a.json", steps=1)) == 3
+    assert len(pipeline.produce(tmp_path)) == 1 + len(HALVES)
+
+
+def test_an_upload_that_is_muted_raises_nothing_by_its_first_half():
+    upload = flows([3500], source_bytes=4e9, source_packets=3e6, destination_bytes=6e7)
+    results = run(parse_rule("behaviour=exfiltration"), one_way(log(browsing(1500, 1), upload), reply_first=False))
+    assert {alert["event"]["severity"] for alert in results.alerts} == {21}

@@ -12,7 +12,7 @@ from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Judgement
 from stream_detector.feeds.flows.alert_groups import AlertGroups
 from stream_detector.feeds.flows.behaviours import RULES
-from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION
+from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION, IS_COUNTED, PART
 from stream_detector.feeds.flows.rules import Rule
 from stream_detector.fnrof.approximations import Label
 
@@ -57,6 +57,8 @@ def _outliers(judgement: Judgement) -> pl.DataFrame | None:
     if {DIRECTION, *_SIZES} <= set(table.columns):
         notable = table[rows].select(_LARGE & (pl.col(DIRECTION).cast(pl.String) != "inbound")).to_series()
         grave |= (exceedance >= _FAR) & (attributes.gather(rows).is_in(_SIZES) & notable).fill_null(False).to_numpy()
+    if PART in table:  # The whole flow is judged when its other half comes.
+        grave &= table[rows].select(IS_COUNTED).to_series().to_numpy()
     return pl.DataFrame(
         {
             "row": rows,
