@@ -10,6 +10,7 @@ class NoteKind(Enum):
 
     ROLES = auto()  # The kind of feed, and each column's role. The note's column is the entity's.
     REPEATED_TIMES = auto()
+    LOCAL_TIME = auto()  # Times with no zone show a clock change.
     NOT_A_TIME = auto()
     ENCODING = auto()
     SKIPPED = auto()  # A file of a folder, an archive or a workbook is left out.

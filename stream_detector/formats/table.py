@@ -26,7 +26,7 @@ from stream_detector.formats.roles import Roles, find, is_among, is_carried, uni
 from stream_detector.formats.time_column import DAYS, TimeColumn
 from stream_detector.formats.units import only_unit
 from stream_detector.formats.values import clean_names
-from stream_detector.formats.zones import label_in_name
+from stream_detector.formats.zones import autumn_change, label_in_name
 
 _ENOUGH = 10  # Values that make a pattern.
 _LISTED = 8
@@ -62,6 +62,7 @@ class Table:
         self._unscored: set[str] = set()  # Further times, and a first column that only numbers the rows.
         self._is_sorted = False  # Whether its records will be put in time order.
         self._holds_flows = False
+        self._may_be_local = False  # Whether its times have no zone, and no clock change has shown yet.
         self._seen: set[str] = set()
         self._attributes: dict[str, None] = {}
 
@@ -101,6 +102,8 @@ class Table:
             replace(records, table=records.table.unique(METRIC, maintain_order=True)) if roles.metric else records
         )
         self._note(list(widened(examples, plan)), table, plan, is_first)
+        if self._may_be_local:
+            self._note_clock_change(records.table)
         if self._is_sorted:
             self._origin.after_sorting = partial(widened, plan=plan)
         yield from [records] if self._is_sorted else widened(records, plan)
@@ -123,6 +126,7 @@ class Table:
             steps = rough_times(table.head(1000), roles.time, self._times.pattern).to_physical().diff()
             self._times.newest_first = bool((steps < 0).sum() > max(_ENOUGH, 10 * (steps > 0).sum()))
             is_by_metric = roles.metric is not None and len(table) > _ENOUGH * len(table[roles.metric].rle())
+            self._may_be_local = not self._times.newest_first and self._times.has_no_zone(table, roles)
             is_sensors = roles.feed(settings) == SENSORS
             self._is_sorted = self._origin.can_sort and is_sensors and (self._times.newest_first or is_by_metric)
         return roles
@@ -136,6 +140,12 @@ class Table:
                 units[metric].add(unit.strip())
             table = table.drop(column)
         return table, {**self._known.units, **{name: only_unit(each) for name, each in units.items()}}
+
+    def _note_clock_change(self, table: pl.DataFrame) -> None:
+        if TIME in table and (time := autumn_change(table, [name for name in (ENTITY, METRIC) if name in table])):
+            self._may_be_local = False
+            text = f"an hour comes twice on {time:%F}, as in local time, but times are read as UTC; give --time-zone"
+            self._origin.note(NoteKind.LOCAL_TIME, text)
 
     def _note(self, batches: list[Records], table: pl.DataFrame, plan: Plan, is_first: bool) -> None:
         roles, known = plan.roles, len(self._attributes)

@@ -85,6 +85,13 @@ class TimeColumn:
         found = [] if labels is None else labels.unique(maintain_order=True).to_list()
         return found[0] if found and all(self._zone_of(label) is None for label in found) else None
 
+    def has_no_zone(self, table: pl.DataFrame, roles: Roles) -> bool:
+        """Whether the first time is taken for UTC only because nothing says otherwise."""
+        if self._zone or self.title_zone or roles.zone or self.pattern == UNIX or any(map(label_in_name, roles.time)):
+            return False
+        text = time_text(table.head(1), roles.time).str.strip_chars()
+        return not text.str.contains(f"{_HAS_OFFSET}|{_MAY_NAME_ZONE}").any()
+
     def _zone_of(self, label: str) -> Zone | None:
         return label if label == self._zone else zone_named(self.aliases.get(label, label), self._zone)
 

@@ -8,13 +8,14 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from stream_detector.core.records import TIME_TYPE
+from stream_detector.core.records import TIME, TIME_TYPE
 
 Zone = int | str  # Minutes east of UTC, or a name in the IANA database.
 # Chooses for the rows whose local time came twice, given their indexes and both times. True takes the later.
 Chooser = Callable[[pl.Series, pl.Series, pl.Series], Sequence[bool]]
 
 _HOUR = 3_600_000_000
+_EARLY_SUNDAY = (73, 75)  # From 01:00 to 03:59, in hours from Thursday, on which 1970 began.
 _HOURS_EAST = {
     "UTC": 0,
     "GMT": 0,
@@ -139,6 +140,20 @@ def to_utc(local: pl.Series, zone: Zone, choose: Chooser) -> pl.Series:
     if early.null_count() > local.null_count():
         early = early.fill_null(_in_zone((local.to_physical() - _HOUR).cast(TIME_TYPE), zone, False) + _HOUR)
     return early.cast(TIME_TYPE)
+
+
+def autumn_change(table: pl.DataFrame, series: Sequence[str]) -> datetime | None:
+    """Find where a series' times go back on a night when clocks do, if they do so on no other."""
+    time = pl.col(TIME)
+    is_early_sunday = (time.to_physical() // _HOUR % (7 * 24)).is_between(*_EARLY_SUNDAY)
+    day = time.dt.month().cast(pl.Int32) * 100 + time.dt.day()
+    is_night = is_early_sunday & (day.is_between(1025, 1107) | day.is_between(401, 407))
+    if table.select(TIME).filter(is_early_sunday).filter(is_night).is_empty():
+        return None
+    step = time.to_physical().diff()
+    back = table.select(TIME, *series).filter((step.over(series) if series else step).is_between(-_HOUR, 0))
+    found: datetime | None = back[0, TIME] if len(back) and back.select(is_night.all()).item() else None
+    return found
 
 
 def _in_zone(local: pl.Series, zone: str, is_late: bool) -> pl.Series:

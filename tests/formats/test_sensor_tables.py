@@ -337,3 +337,21 @@ def test_a_header_that_names_the_zones_of_both_seasons(tmp_path, label, zone):
     times = [START + timedelta(days=12 * n) for n in range(30)]
     rows = ((f"{time.astimezone(ZoneInfo(zone)):%F %R}", 1.5) for time in times)
     assert read_content(tmp_path, csv(f"Zeit ({label}),temp", rows)).table["time"].to_list() == times
+
+
+@pytest.mark.parametrize("minutes", [60, 7])
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [("Europe/Berlin", "2024-10-27"), ("America/Denver", "2024-11-03"), ("Australia/Sydney", "2024-04-07")],
+)
+def test_local_times_with_no_zone_are_noted_at_the_clock_change(tmp_path, zone, day, minutes):
+    start = datetime.fromisoformat(f"{day}T00:00Z") - timedelta(days=1)
+    times = [start + timedelta(minutes=n) for n in range(0, 2880, minutes)]
+
+    def noted(zone, pattern="%F %R", stations="ab", **settings):
+        rows = ((s, f"{time.astimezone(ZoneInfo(zone)):{pattern}}", 1.5) for time in times for s in stations)
+        notes = read_content(tmp_path, csv("station,time,temp", rows), **settings).notes
+        return any(f"twice on {day}" in note for note in notes)
+
+    assert noted(zone)
+    assert not any([noted(zone, time_zone=zone), noted(zone, "%FT%T%z"), noted("UTC"), noted("UTC", stations="aa")])
