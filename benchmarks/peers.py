@@ -56,6 +56,41 @@ def isolation_forest(every: int) -> Callable[[np.ndarray], np.ndarray]:
     return score
 
 
+def shingles(values: np.ndarray, length: int = 8) -> np.ndarray:
+    return np.lib.stride_tricks.sliding_window_view(np.pad(values, (length - 1, 0), "edge"), length)
+
+
+def random_cut_forest(values: np.ndarray, trees: int = 10, size: int = 256) -> np.ndarray:
+    import rrcf
+
+    forest, scores = [rrcf.RCTree(random_state=seed) for seed in range(trees)], np.zeros(len(values))
+    for index, point in enumerate(shingles(values)):
+        for tree in forest:
+            if index >= size:
+                tree.forget_point(index - size)
+            tree.insert_point(point, index)
+            scores[index] += tree.codisp(index)
+    return scores
+
+
+def matrix_profile(values: np.ndarray, length: int = 32, history: int = 256) -> np.ndarray:
+    """STUMPY's streaming one, with each stretch's distance to the nearest earlier one."""
+    import stumpy
+
+    stream, scores = stumpy.stumpi(values[:history].copy(), length, egress=False), np.zeros(len(values))
+    for index in range(history, len(values)):
+        stream.update(values[index])
+        scores[index] = stream.left_P_[-1]
+    return np.nan_to_num(scores, posinf=0)
+
+
+SERIES = {
+    "River's Half-Space Trees, shingles of 8": lambda values: half_space_trees(shingles(values)),
+    "rrcf, 10 trees, shingles of 8": random_cut_forest,
+    "STUMPY's streaming matrix profile": matrix_profile,
+}
+
+
 def river_script(source: str, target: str) -> None:
     """What a River user would write to score a CSV file."""
     model = river_model()

@@ -45,6 +45,10 @@ class Records(Struct, frozen=True, tag="records"):
     def __len__(self) -> int:
         return self.table.height
 
+    def numeric_attributes(self) -> list[str]:
+        schema = self.table.schema  # It is built anew at each use.
+        return [attribute.name for attribute in self.attributes if schema[attribute.name] != pl.String]
+
     def count_empty(self) -> int:
         """Count the records that have no value to score."""
         filled = np.zeros(len(self), np.bool_)

@@ -116,7 +116,7 @@ class IncidentTracker(Alerter):
         notices = _by_record(hear(self._watch(), Arrivals(slots, first, times, records.live), ages))
         newcomers = dict(zip(np.flatnonzero(first).tolist(), entities(table).filter(first), strict=True))
         outliers, stoppages = _outliers(labels, judgement.faults), _by_record(judgement.stoppages)
-        numeric = {each.name for each in records.attributes if table.schema[each.name] != pl.String}
+        numeric = set(records.numeric_attributes())
         column = functools.cache(lambda name: table[name].to_numpy() if name in numeric else times * math.nan)
 
         def value_of(name: str) -> float:

@@ -4,7 +4,6 @@ import math
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 from msgspec import Struct
 
 from stream_detector.alerts.faults import Cause, FaultKind, Stoppage
@@ -55,8 +54,7 @@ class Findings(Struct):
 
     def usual_ranges(self, records: Records) -> dict[str, Floats]:
         """Give each numeric attribute's usual low and high values as two rows, with NaN where there is none."""
-        numeric = (each.name for each in records.attributes if records.table.schema[each.name] != pl.String)
-        ranges = {name: np.full((2, len(records)), np.nan) for name in numeric}
+        ranges = {name: np.full((2, len(records)), np.nan) for name in records.numeric_attributes()}
         for name, (start, end) in zip(self.names, pairwise(self.column_starts.tolist()), strict=True):
             if name in ranges:
                 ranges[name][:, self.records[start:end]] = self.lows[start:end], self.highs[start:end]
