@@ -202,3 +202,10 @@ def test_no_range_is_negative_for_a_count_or_the_whole_circle_for_an_angle():
     reasons = run(feed({"bytes": sizes, "wind": angles}, attributes=[circle])).table["reason"]
     assert reasons[900].startswith("bytes 9000, usually 0 to ")
     assert reasons[790] == "wind 220°: unchanged for 91 readings"
+
+
+def test_a_missing_partner_breaks_no_relation():
+    level = weather(np.arange(1000))
+    exact = 3 * level
+    exact[900] = np.nan
+    assert not run(feed({"a": level, "b": exact, "c": level + normal(1000) / 4}, every=HOUR)).at(900)

@@ -106,3 +106,11 @@ def test_batches_restarts_and_evictions_change_nothing():
     whole, cut = run(records, max_entities=9), run(*pieces(records, 1, 500, 8000), restarts=True, max_entities=9)
     assert_frame_equal(cut.table, whole.table, check_exact=True, check_column_order=False)
     assert cut.events == whole.events
+
+
+def test_unrelated_stations_are_no_neighbours():
+    def wander(number, values):
+        steps = normal(len(values), 500 + number) - 50
+        values[:] = np.convolve(steps, 0.98 ** np.arange(300))[: len(values)] * np.linspace(2, 0.5, len(values))
+
+    assert not run(network(24, wander, placed=False)).table["reason"].str.contains("neighbours").any()

@@ -23,15 +23,14 @@ STATE: dict[str, Default] = {
 def compare_learn(state: Row, readings: Structured, position: int, sound: bool) -> None:
     """Fill in a reading's `partner` and `partner_residual`, and learn it if it is sound."""
     reading, start = readings[position], position - position % PEERS
-    best = _TIGHT
+    best = _best_peer(state)
     for peer in range(min(PEERS, len(readings) - start)):
         other = readings[start + peer]
         if start + peer == position or not other.viewed:
             continue
         own, theirs = reading.signal - state.own_means[peer], other.signal - state.peer_means[peer]
         covariance, variance = state.covariances[peer], state.peer_variances[peer]
-        if state.pairs[peer] >= _FEWEST_READINGS and covariance**2 > best * variance * state.own_variances[peer]:
-            best = covariance**2 / (variance * state.own_variances[peer])
+        if peer == best:
             reading.partner, reading.partner_residual = other.column, own - covariance / variance * theirs
             reading.partner_jumped = other.z_score > max(USUAL, reading.z_score)
         if sound:
@@ -42,3 +41,14 @@ def compare_learn(state: Row, readings: Structured, position: int, sound: bool) 
             state.own_variances[peer] = (1 - rate) * (state.own_variances[peer] + rate * own * own)
             state.peer_variances[peer] = (1 - rate) * (variance + rate * theirs * theirs)
             state.covariances[peer] = (1 - rate) * (covariance + rate * own * theirs)
+
+
+@inner_kernel
+def _best_peer(state: Row) -> int:
+    """Give the peer with the tightest line, or -1. No other stands in when it has no value: its errors are larger."""
+    best, share = -1, _TIGHT
+    for peer in range(PEERS):
+        variances = state.peer_variances[peer] * state.own_variances[peer]
+        if state.pairs[peer] >= _FEWEST_READINGS and state.covariances[peer] ** 2 > share * variances:
+            best, share = peer, state.covariances[peer] ** 2 / variances
+    return best

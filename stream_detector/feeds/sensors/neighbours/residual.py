@@ -13,12 +13,14 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.neighbours.search import CANDIDATE, NEIGHBOURS, is_alive, try_candidate
 
-ABSENT, SOUND, SUSPECT = range(3)
+ABSENT, LOOSE, SOUND, SUSPECT = range(4)  # A loose one is learned, but predicts too little to have a say.
+_LEARNED = LOOSE, SOUND
+_FIRST_CLOSE = 60  # Readings after which loose ones are told apart.
 _FRESH_INTERVALS = 2.5
 _AGREEING = 0.4  # The share of a move that a neighbour must have made too, or of a residual that it may leave.
 _RIDGE = 1.05
 _FEWEST_PAIRS = 24  # Until then, all neighbours weigh the same.
-_KNOWN_PAIRS, _CLOSE = 240, 0.75  # Unrelated series can seem alike for some days.
+_KNOWN_PAIRS, _CLOSE = 240, 0.7  # Unrelated series can seem alike for some days.
 _FAR_FROM_OTHERS = 4.0  # A neighbour's difference is kept within this many of its deviations from the others' median.
 
 STATE: dict[str, Default] = {
@@ -39,8 +41,11 @@ def gather(pool: Structured, state: Row, unit: float) -> int:
             if not state.pairs[place]:
                 state.offsets[place] = state.value - other.value
             state.differences[place] = (state.value - other.value - state.offsets[place]) / unit
-            state.standings[place] = SUSPECT if other.suspect else SOUND
-            sound += not other.suspect
+            if state.learned > _FIRST_CLOSE and state.covariances[place, place] > _CLOSE * state.own_variances[place]:
+                state.standings[place] = ABSENT if other.suspect else LOOSE
+            else:
+                state.standings[place] = SUSPECT if other.suspect else SOUND
+                sound += not other.suspect
     return sound
 
 
@@ -70,12 +75,11 @@ def predict(state: Row) -> tuple[float, float]:
 
 
 @inner_kernel
-def count_close(state: Row, own_variance: float) -> int:
+def count_close(state: Row) -> int:
     """Count the neighbours that are there and move with the series: each alone predicts it better than its level."""
     close = 0
     for place in range(NEIGHBOURS):
-        known = state.standings[place] != ABSENT and state.pairs[place] > min(state.learned / 2, _KNOWN_PAIRS)
-        close += known and state.covariances[place, place] < _CLOSE * own_variance
+        close += state.standings[place] >= SOUND and state.pairs[place] > min(state.learned / 2, _KNOWN_PAIRS)
     return close
 
 
@@ -88,7 +92,7 @@ def is_shared(pool: Structured, state: Row, off: float, unit: float) -> bool:
     there = agreeing = 0
     moved = state.move / (off * unit) > 1 - _AGREEING
     for place in range(NEIGHBOURS):
-        if state.standings[place] != ABSENT:
+        if state.standings[place] >= SOUND:
             likewise = moved and pool[state.blocks[place]].move / state.move > _AGREEING
             there, agreeing = there + 1, agreeing + (likewise or state.differences[place] / off < _AGREEING)
     return agreeing >= 2 and 2 * agreeing >= there
@@ -99,34 +103,35 @@ def is_ahead(pool: Structured, state: Row) -> bool:
     """Say whether most neighbours have not reported since well before this reading."""
     balance = 0
     for place in range(NEIGHBOURS):
-        if state.standings[place] != ABSENT:
+        if state.standings[place] >= SOUND:
             balance += 1 if state.time - pool[state.blocks[place]].time > state.interval / 2 else -1
     return balance >= 0
 
 
 @inner_kernel
-def learn(pool: Structured, state: Row, unit: float, memory: float) -> None:
+def learn(pool: Structured, state: Row, unit: float, memory: float, from_level: float) -> None:
     state.learned += 1
     for place in range(NEIGHBOURS):
-        if state.standings[place] == SOUND:
+        if state.standings[place] in _LEARNED:
             state.pairs[place] = min(state.pairs[place] + 1, memory)
             state.offsets[place] += state.differences[place] * unit / state.pairs[place]
+            state.own_variances[place] += ((from_level / unit) ** 2 - state.own_variances[place]) / state.pairs[place]
     for place in range(NEIGHBOURS):
-        if state.standings[place] != SOUND:
+        if state.standings[place] not in _LEARNED:
             continue
         for other in range(NEIGHBOURS):
-            if state.standings[other] == SOUND:
+            if state.standings[other] in _LEARNED:
                 product = state.differences[place] * state.differences[other]
                 pairs = min(state.pairs[place], state.pairs[other])
                 state.covariances[place, other] += (product - state.covariances[place, other]) / pairs
     if state.blocks[CANDIDATE]:
-        learn_candidate(pool, state, unit)
+        _learn_candidate(pool, state, unit)
 
 
 @inner_kernel
-def learn_candidate(pool: Structured, state: Row, unit: float) -> None:
+def _learn_candidate(pool: Structured, state: Row, unit: float) -> None:
     rival = state.rival
-    error = state.differences[rival] ** 2 if state.standings[rival] == SOUND else state.covariances[rival, rival]
+    error = state.differences[rival] ** 2 if state.standings[rival] in _LEARNED else state.covariances[rival, rival]
     fresh = _is_fresh(pool, state, CANDIDATE) and not pool[state.blocks[CANDIDATE]].suspect
     try_candidate(pool, state, fresh, error, unit)
 

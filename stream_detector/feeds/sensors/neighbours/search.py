@@ -44,6 +44,7 @@ STATE: dict[str, Default] = {
     "offsets": (0.0,) * (NEIGHBOURS + 1),  # The usual difference,
     "pairs": np.zeros(NEIGHBOURS + 1, np.float32),  # from this many readings.
     "covariances": np.zeros((NEIGHBOURS, NEIGHBOURS), np.float32),  # Of the differences.
+    "own_variances": np.zeros(NEIGHBOURS, np.float32),  # Of the series about its level, over the same readings.
     "weights": np.zeros(NEIGHBOURS, np.float32),
     "rival": 0,  # The neighbour that the candidate is tried against,
     "trial_errors": (0.0, 0.0),  # and the squared errors of the two.
@@ -182,4 +183,4 @@ def _promote(state: Row) -> None:
     for other in range(NEIGHBOURS):
         shared = _NEWCOMERS_CORRELATION * math.sqrt(variance * state.covariances[other, other])
         state.covariances[place, other] = state.covariances[other, place] = shared
-    state.covariances[place, place] = variance
+    state.covariances[place, place] = state.own_variances[place] = variance  # It has yet to prove close.

@@ -40,6 +40,7 @@ STATE: dict[str, Default] = {
     "away": 0.0,  # Recent readings that were not learned, less those that were.
     "since": 0.0,  # When the lasting residual last was small.
     "told": np.False_,
+    "predicted": 0.0,  # Readings whose residual was learned.
     "far_run": 0,
     "calibration": 1.0,
 }
@@ -62,19 +63,19 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     state.suspect = reading.set_aside
     search.search(pool, directory, own)
     sound = residual.gather(pool, state, series.unit) if state.searches > search.SEARCH_READINGS else 0
-    close = residual.count_close(state, state.own_variance)
+    span = min(max(_SMOOTHING / series.interval, _FEWEST_SMOOTHED), _MOST_SMOOTHED)
+    close = residual.count_close(state)
     if sound < 2:
         if close >= _FEWEST_NEIGHBOURS and residual.is_shared(pool, state, state.move / series.unit, series.unit):
             reading.neighbours, reading.neighbours_z, reading.neighbours_lasting_z = close, 0.0, 0.0
             reading.neighbours_off, reading.outdoors, state.suspect = 0.0, _is_spread_out(pool, state), False
-        if state.blocks[search.CANDIDATE] and not state.suspect:
-            residual.learn_candidate(pool, state, series.unit)
+        if state.searches > search.SEARCH_READINGS and not state.suspect and close < 2:
+            residual.learn(pool, state, series.unit, _MEMORY * span, reading.deviation)  # Some may prove close yet.
         return
-    span = min(max(_SMOOTHING / series.interval, _FEWEST_SMOOTHED), _MOST_SMOOTHED)
     off, deviation = residual.predict(state)
     deviation = max(_calibrated(state, off, deviation), series.resolution / series.unit / 2)
     z_score = abs(off) / deviation
-    judged = close >= _FEWEST_NEIGHBOURS and state.learned > _FIRST_FAR * span
+    judged = close >= _FEWEST_NEIGHBOURS and state.predicted > _FIRST_FAR * span
     judged &= state.variance < _SKILL * state.own_variance
     shared = z_score > _MOST_LEARNED and residual.is_shared(pool, state, off, series.unit)
     far = judged and not shared and z_score > _FAR and abs(off) * series.unit > _MATERIAL * series.spread
@@ -97,9 +98,9 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     state.away = state.away + 1 if state.suspect else max(state.away - 1, 0)
     if state.away > _ADOPTION * span:
         _adopt(state)
-    elif not state.suspect and (z_score < _MOST_LEARNED or state.learned < span):
+    elif not state.suspect and (z_score < _MOST_LEARNED or state.predicted < span):
         _learn(state, off, reading.deviation / series.unit, _MEMORY * span)
-        residual.learn(pool, state, series.unit, _MEMORY * span)
+        residual.learn(pool, state, series.unit, _MEMORY * span, reading.deviation)
 
 
 @inner_kernel
@@ -118,10 +119,10 @@ def _calibrated(state: Row, off: float, deviation: float) -> float:
 
 @inner_kernel
 def _learn(state: Row, off: float, from_level: float, memory: float) -> None:
-    rate = 1 / min(state.learned + 1, memory)
-    state.variance += rate * (off**2 - state.variance)
-    state.own_variance += rate * (from_level**2 - state.own_variance)
-    state.lasting_deviation += (abs(state.lasting) - state.lasting_deviation) / min(state.learned + 1, 2 * memory)
+    state.predicted += 1
+    state.variance += (off**2 - state.variance) / min(state.predicted, memory)
+    state.own_variance += (from_level**2 - state.own_variance) / min(state.predicted, memory)
+    state.lasting_deviation += (abs(state.lasting) - state.lasting_deviation) / min(state.predicted, 2 * memory)
 
 
 @inner_kernel
@@ -129,8 +130,8 @@ def _smooth(state: Row, clipped: float, off: float, span: float) -> float:
     """Add a residual to the lasting one, and give that one's z-score."""
     state.lasting += (clipped - state.lasting) / span
     state.recent += _RECENT_RATE * (off - state.recent)
-    deviation = state.lasting_deviation * math.sqrt(math.pi / 2) * (1 + 2 * span / (state.learned + 1))
-    z_score = abs(state.lasting) / deviation if state.learned > _FIRST_LASTING * span and deviation else 0.0
+    deviation = state.lasting_deviation * math.sqrt(math.pi / 2) * (1 + 2 * span / (state.predicted + 1))
+    z_score = abs(state.lasting) / deviation if state.predicted > _FIRST_LASTING * span and deviation else 0.0
     if z_score < _BACK:
         state.since, state.told = state.time, False
     return float(z_score)
@@ -171,6 +172,6 @@ def _blame(reading: Row, off: float, since: float) -> None:
 @inner_kernel
 def _adopt(state: Row) -> None:
     """Learn the differences anew."""
-    state.away = state.lasting = state.recent = state.learned = 0.0
+    state.away = state.lasting = state.recent = state.learned = state.predicted = 0.0
     for place in range(search.NEIGHBOURS):
         state.pairs[place] = 0
