@@ -13,7 +13,7 @@ import pytest
 
 from stream_detector.settings.cluster import ClusterSettings
 from tests.kafka_support import put, read_json, running, wait_for
-from tests.support import run_command
+from tests.support import WITH_A_REFERENCE, run_command
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,7 +49,7 @@ def _beside_the_examples(tmp_path, monkeypatch):
 def test_on_files():
     (detect,) = commands("On files")
     succeeds(detect)
-    assert pl.read_csv("labels.csv").filter(label="outlier")["reason"].str.contains("usually").mean() == 1
+    assert pl.read_csv("labels.csv").filter(label="outlier")["reason"].str.contains(WITH_A_REFERENCE).mean() == 1
     assert '"critical"' in Path("incidents.jsonl").read_text()
     assert "Kestrel Plain" in Path("report.html").read_text()
 

@@ -1,11 +1,12 @@
 import os
+import re
 import subprocess
 
 import httpx
 import pytest
 
 from tests.kafka_support import running, wait_for
-from tests.support import run_command
+from tests.support import WITH_A_REFERENCE, run_command
 
 
 def test_the_demo_shows_outliers_with_reasons_and_names_attacks():
@@ -13,7 +14,7 @@ def test_the_demo_shows_outliers_with_reasons_and_names_attacks():
     assert done.returncode == 0, done.stderr
     outliers = [line for line in done.stdout.splitlines() if "  outlier  " in line]
     assert outliers
-    assert all("usually" in line for line in outliers)
+    assert all(re.search(WITH_A_REFERENCE, line) for line in outliers)
     assert "port_scan from" in done.stdout
 
 

@@ -140,9 +140,10 @@ def test_scaling_or_shifting_an_attribute_changes_no_label(random, factor, shift
 
 
 def test_a_far_value_is_not_folded_into_a_busy_edge_cell(random):
-    result = judge([*random.random(2000), 1.001, 100])
-    assert result.label[-2] != Label.OUTLIER
-    assert result.surprise[-1] > 2 * result.surprise[-2]
+    records = np.array([*random.random(2000), 1.001, 100])[:, None]
+    *_, (_, merged) = Detector(DetectorSettings()).scored_blocks(("a",), records)
+    assert judge(records).label[-2] != Label.OUTLIER
+    assert merged.surprise[-1] > 2 * merged.surprise[-2]
 
 
 @pytest.mark.parametrize("place", [3, 3000])

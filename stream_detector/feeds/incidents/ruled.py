@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stream_detector.alerts.faults import Direction, FaultKind
+from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.alerts.incident import Severity
 from stream_detector.alerts.rules import Rules
 from stream_detector.core.records import Attribute
@@ -26,9 +26,9 @@ def with_limits(judgement: Judgement, rules: Rules) -> Judgement:
     ]
     if not any(map(len, parts)):
         return judgement
-    faults = breaches = pl.concat(parts)
+    faults = breaches = pl.concat(parts).with_columns(cause=Cause.UNKNOWN.value)
     if (found := judgement.faults) is not None:
-        breaches = breaches.cast({name: found.schema[name] for name in ("record", "kind", "severity")})
+        breaches = breaches.cast({name: found.schema[name] for name in ("record", "kind", "severity", "cause")})
         others = found.join(breaches, ["record", "feature"], "anti", maintain_order="left")
         faults = pl.concat([breaches, others], how="diagonal_relaxed")
     faults = faults.sort("record", maintain_order=True)

@@ -21,6 +21,7 @@ _SMOOTHING, _FEWEST_SMOOTHED, _MOST_SMOOTHED = 48 * HOUR, 24, 2880  # The span o
 _FIRST_FAR, _FIRST_LASTING = 1.5, 5  # What must have been learned before each test,
 _MEMORY, _ADOPTION = 22, 15  # the memory of the differences, and the time after which a fault is the new normal.
 _SKILL = 0.5  # Neighbours count if they leave less than this share of the series' own variance.
+_PROVEN = 12  # Before so many spans they must leave far less, since wandering series can seem alike by chance.
 _FEWEST_NEIGHBOURS = 3  # That move with it. With fewer, there is no majority to say who is wrong.
 _MATERIAL = 1.25  # A far reading is off by at least this many of the series' usual distances from its level,
 _FAR_RUN = 12  # and so many in a row are an alarm.
@@ -76,7 +77,7 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     deviation = max(_calibrated(state, off, deviation), series.resolution / series.unit / 2)
     z_score = abs(off) / deviation
     judged = close >= _FEWEST_NEIGHBOURS and state.predicted > _FIRST_FAR * span
-    judged &= state.variance < _SKILL * state.own_variance
+    judged &= state.variance < _SKILL * min(state.predicted / (_PROVEN * span), 1.0) ** 2 * state.own_variance
     shared = z_score > _MOST_LEARNED and residual.is_shared(pool, state, off, series.unit)
     far = judged and not shared and z_score > _FAR and abs(off) * series.unit > _MATERIAL * series.spread
     lasting_z = _smooth(state, 0.0 if far or shared else clip(off, _MOST_LEARNED * deviation), off, span)
