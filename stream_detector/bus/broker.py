@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 import time
@@ -168,8 +167,6 @@ class Node:
                 [*self._java, *arguments],
                 stdout=log,
                 stderr=log,
-                # Ctrl-C reaches the whole process group, but the broker must outlast its clients.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
             )
         return self._process
 

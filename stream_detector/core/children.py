@@ -1,5 +1,6 @@
 """Child processes that end with this one, even if it is killed."""
 
+import signal
 import subprocess
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +9,16 @@ from typing import Any
 _WATCHDOG = 'trap "" INT; read -r line || kill "$0"'
 
 
+def _ignore_interrupts() -> None:
+    """Leave Ctrl-C to the parent. It reaches the whole process group, and children must stop in order."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 class ChildProcess(subprocess.Popen[bytes]):
     """A process that gets SIGTERM if this one ends before it has waited for it."""
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
-        super().__init__(command, stdin=subprocess.DEVNULL, **options)
+        super().__init__(command, stdin=subprocess.DEVNULL, preexec_fn=_ignore_interrupts, **options)
         quiet = subprocess.DEVNULL
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, str(self.pid)], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet

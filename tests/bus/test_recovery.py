@@ -231,6 +231,7 @@ def test_added_partitions_need_a_new_warm_up(cluster):
         assert reports(cluster, 3)[-1] == (0, 7)
 
 
+@pytest.mark.long
 def test_workers_and_producers_outlive_the_broker_that_leads_and_coordinates(start_kafka):
     with start_kafka(3) as nodes:
         cluster = ClusterSettings(",".join(node.address for node in nodes), "outage")

@@ -106,6 +106,7 @@ def test_large_frames_and_snapshots_travel_in_parts(cluster):
     assert [reject["text"] for reject in read_json(cluster, "rejected")] == ["stray"]
 
 
+@pytest.mark.long
 def test_ten_workers_come_and_go_under_load_and_every_partition_advances(cluster):
     layout, sent = prepare(cluster, shards=6), 0
 

@@ -133,6 +133,7 @@ def test_publish_list_and_roll_back(cluster, model, tmp_path):
     assert [line.split()[0] for line in models("list").stdout.splitlines()] == [first, second, first, second]
 
 
+@pytest.mark.long
 def test_a_new_attack_is_missed_labelled_learnt_and_named_with_no_restart(cluster, tmp_path):
     new, hours = "password_guessing", iter(range(9))
 

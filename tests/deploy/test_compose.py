@@ -160,6 +160,7 @@ def pipeline(containers, services, kafka_ports):
 
 
 @pytest.mark.kafka
+@pytest.mark.long
 def test_every_lasting_container_becomes_healthy(containers, services):
     for name, container in containers.items():
         if services[name]["restart"] == "unless-stopped":
@@ -170,6 +171,7 @@ def test_every_lasting_container_becomes_healthy(containers, services):
 
 
 @pytest.mark.kafka
+@pytest.mark.long
 def test_the_sensor_pipeline_reports_faults(pipeline):
     sensors = pipeline("sensors")
     wait_for(lambda: any(label["label"] == "outlier" for label in read_json(sensors, "labels")))
@@ -178,6 +180,7 @@ def test_the_sensor_pipeline_reports_faults(pipeline):
 
 
 @pytest.mark.kafka
+@pytest.mark.long
 def test_the_flow_pipeline_trains_a_model_and_names_attacks(pipeline):
     flows = pipeline("flows")
     assert read_values(flows, "models", 1)
@@ -187,6 +190,7 @@ def test_the_flow_pipeline_trains_a_model_and_names_attacks(pipeline):
 
 
 @pytest.mark.kafka
+@pytest.mark.long
 def test_the_noaa_profile_watches_its_stations(pipeline, services):
     stations = live_stations(services)
     for topic in "labels", "alerts":

@@ -156,6 +156,7 @@ def host(tmp_path, noaa):
         yield host
 
 
+@pytest.mark.long
 def test_the_sensor_overlay_watches_the_buoys_and_tells_of_them(kubernetes, host, noaa):
     observe_heat(noaa, "41002", "44013")
     kubernetes.apply(host, "sensors")
@@ -164,6 +165,7 @@ def test_the_sensor_overlay_watches_the_buoys_and_tells_of_them(kubernetes, host
     wait_for(lambda: any("41002" in message["title"] for message in kubernetes.hook.got))
 
 
+@pytest.mark.long
 def test_the_flow_overlay_trains_in_a_job_and_names_attacks(kubernetes, host):
     flows = kubernetes.pipeline("flows")
     kubernetes.apply(host, "flows")

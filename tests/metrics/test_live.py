@@ -227,6 +227,7 @@ def test_a_killed_reducer_counts_nothing_again_and_knows_its_open_incidents(live
     assert total(after, "labels_total") == total(after, "incidents_total") == 0
 
 
+@pytest.mark.long
 def test_a_frozen_mapper_shows_as_a_stall_and_a_stopped_pipeline_as_down(live):
     pipeline, mapper = live.sensors, child(live.sensors, "mapper")
     mapper.suspend()
