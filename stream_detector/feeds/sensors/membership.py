@@ -5,7 +5,6 @@ from typing import NamedTuple
 from stream_detector.core.arrays import Ints32, Row, Structured
 from stream_detector.core.entities import HOUR
 from stream_detector.core.kernels import inner_kernel
-from stream_detector.feeds.sensors.model.basics import WARM_UP
 from stream_detector.feeds.sensors.pools import (
     Pool,
     Pools,
@@ -119,7 +118,6 @@ def _evict_idlest(tables: Tables, spared: int) -> bool:
     entity = entities[entities[0].newer]
     entities[0].newer, entities[entity.newer].older = entity.newer, 0
     usage.entities, usage.evicted = usage.entities - 1, usage.evicted + 1
-    usage.evicted_warming += tables.pools.series[entity.first].readings <= WARM_UP
     _drop_series(tables, entity.first)
     _drop_series(tables, entity.other_first)
     entity.alive, entity.first, entity.other_first = False, 0, 0

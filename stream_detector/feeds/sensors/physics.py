@@ -10,7 +10,7 @@ from stream_detector.alerts.faults import Cause, FaultKind
 from stream_detector.alerts.incident import Severity
 from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
-from stream_detector.feeds.reasons import SIZE
+from stream_detector.feeds.sensors.checks.base import SIDE, SIZE_TEXT
 from stream_detector.feeds.sensors.views import score_of
 
 
@@ -37,12 +37,7 @@ _NAMES = {
 _DEW_POINT_LEEWAY, _GUST_LEEWAY, _HUMIDITY_LEEWAY = 2.0, 1.0, 5.0
 _Z_SCORE = 16.0
 
-_SIDE = pl.when(SIZE > 0).then(pl.lit("above")).otherwise(pl.lit("below"))
-WORDING = {
-    FaultKind.INCONSISTENT: pl.format(
-        ", which is {} {} {}", pl.col("size_text").str.strip_prefix("-"), _SIDE, "partner"
-    )
-}
+WORDING = {FaultKind.INCONSISTENT: pl.format(", which is {} {} {}", SIZE_TEXT, SIDE, "partner")}
 
 
 def quantity_of(name: str) -> Quantity:

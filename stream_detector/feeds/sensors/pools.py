@@ -79,7 +79,6 @@ USAGE = Fields(
     free=(0,) * 8,  # and the first of the rest.
     entities=0,
     evicted=0,
-    evicted_warming=0,  # Of those, the ones that had never been judged.
     denied=np.False_,  # Whether a series has had to do without a larger block.
     serial=0,  # Of the latest block of neighbours.
     most_entities=0,
