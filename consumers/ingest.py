@@ -17,7 +17,7 @@ from consumers.routing import routed
 from stream_detector.alerts.actions import Instruction, Resolve
 from stream_detector.alerts.rules import Rules
 from stream_detector.core.codec import typed
-from stream_detector.core.records import Carried, Mute, Pause, Records, Reject, Tick
+from stream_detector.core.records import Carried, Mute, Pause, Records, Reject, StageNote, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Remains, Routed, Stage, Task, Topic
 from stream_detector.feeds.base import Extraction, Extractor
 from stream_detector.feeds.registry import FIRST_FEED, feed_named
@@ -229,6 +229,6 @@ class Ingest(Stage):
 
     def _report_unscored(self, batch: Extraction) -> Iterator[Output]:
         if names := sorted({*self._preprocessor.crowded_out, *batch.unscored}):
-            cause = f"{len(names)} attributes, such as {names[0]!r}, are not scored: the limit is {MOST_ATTRIBUTES}"
-            yield Output(Lane(Topic.REJECTED), Reject(f"from row {self._position.row}", cause, b""))
+            text = f"{len(names)} attributes, such as {names[0]!r}, are not scored: the limit is {MOST_ATTRIBUTES}"
+            yield Output(Lane(Topic.NOTES), StageNote("unscored", text))
             self._preprocessor.crowded_out.clear()

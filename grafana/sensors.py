@@ -56,7 +56,7 @@ def _map() -> Any:
 
 def _incidents() -> Any:
     def field(metric: Any) -> str:
-        return f"max by (station, attribute, kind) ({series(metric)})"
+        return f"max by (station, attribute, kind, cause) ({series(metric)})"
 
     columns = [
         Column("Severity", field(catalogue.INCIDENT_SEVERITY)),
@@ -66,10 +66,9 @@ def _incidents() -> Any:
         Column("Usual high", field(catalogue.INCIDENT_HIGH)),
     ]
     about = "Open incidents, worst first, and then the latest closed ones. Click a station to see its readings."
-    panel = parts.listing("Latest incidents", about, ["station", "attribute", "kind"], columns, ["Severity", "Began"])
-    return parts.override(parts.badges(panel, "Severity", _SEVERITIES), "Station", links=[_LINK, _CONSOLE_LINK]).span(
-        14
-    )
+    labels = ["station", "attribute", "kind", "cause"]
+    panel = parts.listing("Latest incidents", about, labels, columns, ["Severity", "Began"]).span(14)
+    return parts.override(parts.badges(panel, "Severity", _SEVERITIES), "Station", links=[_LINK, _CONSOLE_LINK])
 
 
 def _readings() -> Any:
@@ -104,7 +103,12 @@ SENSORS = parts.board(
     {
         "Now": [
             number("Critical", "Open incidents that page.", _open('severity="critical"'), alarm=(1, "red")),
-            number("Warning", "Open incidents worth a look.", _open('severity="warning"'), alarm=(1, "orange")),
+            number(
+                "Warning",
+                "Open incidents worth a look, other than weather.",
+                _open('severity="warning"', 'cause!="weather"'),
+                alarm=(1, "orange"),
+            ),
             number("Silent", "Stations that have stopped reporting.", _open('type="silence"'), alarm=(1, "purple")),
             number("Stations", "Stations whose history is remembered.", f"sum({series(catalogue.ENTITIES)})"),
             number(
@@ -136,12 +140,25 @@ SENSORS = parts.board(
                 "Open incidents",
                 "By severity.",
                 {"{{severity}}": f"sum by (severity) ({series(catalogue.OPEN_INCIDENTS)})"},
+                width=6,
             ),
-            lines("New incidents", "Opened each hour.", {"{{type}}": rate(catalogue.INCIDENTS, "type") + " * 3600"}),
+            lines(
+                "Causes",
+                "Open incidents. Weather is what other readings bear out, and a sensor's fault what they contradict.",
+                {"{{cause}}": f"sum by (cause) ({series(catalogue.OPEN_INCIDENTS)})"},
+                width=6,
+            ),
+            lines(
+                "New incidents",
+                "Opened each hour.",
+                {"{{type}}": rate(catalogue.INCIDENTS, "type") + " * 3600"},
+                width=6,
+            ),
             lines(
                 "Missing values",
-                "Empty values a second. Many stations lack some sensors, so look for a change.",
+                "Values a second that a station's like records have had.",
                 {"{{attribute}}": rate(catalogue.MISSING, "attribute")},
+                width=6,
             ),
         ],
     },

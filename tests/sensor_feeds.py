@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from consumers.specs import stage_specs
 from stream_detector.bus.driver import Driver
 from stream_detector.core.codec import decode, encode
-from stream_detector.core.records import TIME_TYPE, Attribute, Records, Reject
+from stream_detector.core.records import TIME_TYPE, Attribute, Records, Reject, StageNote
 from stream_detector.core.stage import Alert, Labels
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
@@ -28,6 +28,7 @@ class Results(NamedTuple):
     table: pl.DataFrame
     events: list[dict]
     rejects: list[Reject]
+    notes: list[str]
 
     @property
     def outliers(self):
@@ -103,4 +104,5 @@ def run(*frames, restarts=False, window=16_384, false_alarm_rate=0.002, **alerts
                 new.restore(decode(encode(old.snapshot()), spec.state_type))
     table = pl.concat((each.table for each in payloads if isinstance(each, Labels)), how="diagonal_relaxed")
     events = [each.message() for each in payloads if isinstance(each, Alert)]
-    return Results(table, events, [each for each in payloads if isinstance(each, Reject)])
+    notes = [each.text for each in payloads if isinstance(each, StageNote)]
+    return Results(table, events, [each for each in payloads if isinstance(each, Reject)], notes)

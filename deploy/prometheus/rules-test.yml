@@ -14,7 +14,7 @@ tests:
         values: 1001.25001x12
       - series: 'stream_detector_incident_usual_high{pipeline="p", station="KBFI", attribute="pressure", kind="stuck"}'
         values: 1009x12
-      - series: 'stream_detector_incident_info{pipeline="p", station="KBFI", attribute="pressure", kind="stuck", id="3fa2"}'
+      - series: 'stream_detector_incident_info{pipeline="p", station="KBFI", attribute="pressure", kind="stuck", cause="sensor", id="3fa2"}'
         values: 1x12
       - series: 'stream_detector_open_incidents{pipeline="p", severity="critical"}'
         values: 0x4 1x4 0x4
@@ -26,9 +26,19 @@ tests:
           - exp_labels: {pipeline: "p", station: "KBFI", attribute: "pressure", kind: "stuck", severity: "critical"}
             exp_annotations:
               summary: A station has a critical incident.
-              description: "KBFI: stuck in pressure, in pipeline p. Worst value 1013.2. Usually 1001.3 to 1009. Id 3fa2."
+              description: "KBFI: stuck in pressure, in pipeline p. Worst value 1013.2. Usually 1001.3 to 1009. Cause: sensor. Id 3fa2."
               runbook: docs/runbook.md#sensorincident
       - {alertname: SensorIncident, eval_time: 11m, exp_alerts: []}
+
+  - name: Weather never pages
+    interval: 1m
+    input_series:
+      - series: 'stream_detector_incident_severity{pipeline="p", station="KBFI", attribute="wind_speed", kind="jump", cause="weather"}'
+        values: 3x4
+      - series: 'stream_detector_open_incidents{pipeline="p", severity="critical", cause="weather"}'
+        values: 200x4
+    alert_rule_test:
+      - {alertname: SensorIncident, eval_time: 2m, exp_alerts: []}
 
   - name: A station without series still pages
     interval: 1m

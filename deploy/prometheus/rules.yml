@@ -2,11 +2,12 @@ groups:
   - name: stream-detector-findings
     rules:
       # The second half covers an incident whose station has no series, because of the limit on series.
+      # Weather never pages. The cause is no label of the alert, which would page again when it became known.
       - alert: SensorIncident
         expr: |
-          max by (pipeline, station, attribute, kind) (stream_detector_incident_severity) == 3
+          max by (pipeline, station, attribute, kind) (stream_detector_incident_severity{cause!="weather"}) == 3
           or on (pipeline)
-          sum by (pipeline) (stream_detector_open_incidents{severity="critical"}) > 0
+          sum by (pipeline) (stream_detector_open_incidents{severity="critical", cause!="weather"}) > 0
         labels: {severity: critical}
         annotations:
           summary: A station has a critical incident.
@@ -19,7 +20,8 @@ groups:
             {{- with $low := print "stream_detector_incident_usual_low" $of | query }}
             {{- with print "stream_detector_incident_usual_high" $of | query }} Usually
             {{ $low | first | value | printf "%.5g" }} to {{ . | first | value | printf "%.5g" }}.{{ end }}{{ end }}
-            {{- with print "stream_detector_incident_info" $of | query }} Id {{ . | first | label "id" }}.{{ end }}
+            {{- with print "stream_detector_incident_info" $of | query }} Cause: {{ . | first | label "cause" }}.
+            Id {{ . | first | label "id" }}.{{ end }}
           runbook: docs/runbook.md#sensorincident
 
       - alert: Attack

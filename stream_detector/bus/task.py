@@ -25,7 +25,7 @@ from stream_detector.bus.wire import Message, sent_time, to_messages
 from stream_detector.bus.writer import Writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Reject
+from stream_detector.core.records import Reject, StageNote
 from stream_detector.core.schemas import Schema
 from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Topic
 
@@ -34,6 +34,7 @@ _SNAPSHOT_SHARE = 0.2  # unless snapshots would then take more than this share o
 _SNAPSHOT_AGE = 600  # and in any case before retention can take what a replay needs.
 _TRANSACTION_BYTES = 64 << 20  # Past this much output, the rest of the input waits for the next.
 _REJECT_LOG_SECONDS = 60
+_MOST_NOTES = 100  # That a task logs.
 _TICK_RETRY_SECONDS = 60  # After scheduled work has crashed.
 _MOST_CRASHES = 3  # In a row, on messages that a new stage can take. Then the state is to blame.
 _FETCH_SECONDS = (3e-6, 3e-9)  # To fetch a message, and a byte.
@@ -81,6 +82,7 @@ class TaskRun:
         self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
         self._durable: object = object()  # As last encoded. Nothing is yet.
         self._decoded: dict[int, Any] = {}  # The frames of the delivery at hand, which may be halved, by offset.
+        self._noted: set[str] = set()
         self._reconfigured = False
         self._watermark: _Watermark | None = None
         self._snapshot_time = time.monotonic()
@@ -159,6 +161,10 @@ class TaskRun:
             self._quiet_until = time.monotonic() + _REJECT_LOG_SECONDS
             first, topic = rejects[0], self._layout.name(Topic.REJECTED)
             _log.warning("%s: %s (this and any more are on %s)", first.place, first.cause[:300], topic)
+        for note in (output.payload for output in work.outputs if isinstance(output.payload, StageNote)):
+            if note.subject not in self._noted and len(self._noted) < _MOST_NOTES:
+                self._noted.add(note.subject)
+                _log.warning("%s: %s", self, note.text[:300])
         for inbox in self.inboxes.values():
             self._quarantine.forget_before(inbox.partition, inbox.position)
         return work

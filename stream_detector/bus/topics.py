@@ -23,7 +23,7 @@ _BATCH_BYTES = MESSAGE_BYTES + 10_000
 # Settings that a cluster may refuse, in the order in which they are given up. Its own values then hold.
 _OPTIONAL = ("segment.bytes", "unclean.leader.election.enable", "max.message.bytes", "min.insync.replicas")
 _REFUSED = (errors.PolicyViolationError, errors.InvalidConfigurationError)
-ROLES = (*Topic, SNAPSHOTS, POSITIONS, SETTINGS)
+ROLES = (*(topic for topic in Topic if topic is not Topic.NOTES), SNAPSHOTS, POSITIONS, SETTINGS)
 
 _log = logging.getLogger(__name__)
 

@@ -70,6 +70,8 @@ def as_part(value: bytes) -> Part | None:
 
 def to_messages(layout: Layout, origin: str, shard: int, output: Output, sent: int | None = None) -> Iterator[Message]:
     """Encode an output as messages. `origin` is the stage or command that sends it."""
+    if output.lane.topic is Topic.NOTES:
+        return
     payload, partition = output.payload, layout.partition(output.lane, shard)
     if isinstance(payload, Reject):
         yield Message(layout.partition(Lane(Topic.REJECTED)), _reject_json(payload, origin, shard))

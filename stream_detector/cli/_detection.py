@@ -11,7 +11,7 @@ from stream_detector.cli._mutes import parse_rule
 from stream_detector.cli._reading import worded
 from stream_detector.cli._terminal import tally
 from stream_detector.core.overlap import ahead
-from stream_detector.core.records import ENTITY, Pause, Records, Reject
+from stream_detector.core.records import ENTITY, Pause, Records, Reject, StageNote
 from stream_detector.core.stage import Alert, Labels
 from stream_detector.formats.notes import Note
 from stream_detector.settings.alerts import AlertSettings, MuteSettings
@@ -45,6 +45,7 @@ class Detection:
         self._rules = ruling.rules
         self._unmatched = {rule.entity.casefold() for rule in self._rules} - {"*"}
         self._labels, self._rejected, self._empty = Counter[str](), 0, 0
+        self._noted: set[str] = set()
 
     def keep_report(self, scratch: IO[bytes], sources: Sequence[Path]) -> None:
         """Keep the results in a scratch file, for `page`."""
@@ -82,6 +83,9 @@ class Detection:
                         yield payload
                     elif isinstance(payload, Reject):
                         self._say(worded(payload))
+                    elif isinstance(payload, StageNote) and payload.subject not in self._noted:
+                        self._noted.add(payload.subject)
+                        self._say(f"note: {payload.text}")
         directed = dict.fromkeys((*self._alerts.rises_only, *self._alerts.drops_only), "one direction")
         for name, what in (directed | {rule.attribute: "rule" for rule in self._rules}).items():
             if name.casefold() not in map(str.casefold, columns):
@@ -95,6 +99,7 @@ class Detection:
 
         line, labels = tally("records", self._labels), self._labels
         line += f"; {self._rejected:,} rejected" * bool(self._rejected)
+        line += f"; see the {'note' if len(self._noted) == 1 else 'notes'} above" * bool(self._noted)
         if 2 * (self._rejected + labels["warming"]) <= labels.total() + self._rejected:
             return line
         ingest = self._driver.tasks[0][1]

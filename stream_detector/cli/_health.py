@@ -8,7 +8,6 @@ from typing import Any
 from stream_detector.alerts.summary import spoken_time
 from stream_detector.bus.lag import Standing, read_group_standings
 from stream_detector.cli._stages import STAGES
-from stream_detector.core.errors import UserError
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import MetricsReport
 from stream_detector.history.follower import Keeper
@@ -44,15 +43,14 @@ class HealthWatch:
     def _check(self) -> None:
         try:
             standings = read_group_standings(self._cluster, STAGES)
-            # The reducer's metrics cover every station, and making them would take its time.
-            urls = [listing.url for listing in listings(self._cluster) if listing.url and listing.stage != "reducer"]
+            urls = [listing.url for listing in listings(self._cluster) if listing.url]
             reports = [report for answer in fetch_reports(urls).values() for report in answer or ()]
             status = summarise(self._cluster.pipeline, standings, reports)
             parts = [*_describe(status, self._stalled(standings)), *_destinations(reports)]
             parts += [HealthPart("Input", False, reason) for reason in unjudged_reasons(reports)]
             troubles = {keeper.trouble for keeper in self._keepers if keeper.trouble}
             self._parts = parts + [HealthPart("History", False, trouble) for trouble in troubles]
-        except UserError as error:
+        except Exception as error:  # Or the last good answer would stand for ever.
             self._parts = [HealthPart("Kafka", False, str(error))]
         finally:
             self._checked = time.monotonic()
@@ -75,6 +73,7 @@ def _describe(status: dict[str, Any], stalled: set[str]) -> Iterator[HealthPart]
             yield HealthPart(stage["stage"].capitalize(), _WELL.get(state, False), facts)
     if status["last_record"]:
         yield HealthPart("Last record", None, spoken_time(round(status["last_record"] * 1000)))
+    yield from (HealthPart("Note", None, note) for note in status["notes"])
     if status["rejects"]:
         yield HealthPart("Rejected", None, f"{status['rejects']:,}; `stream-detector tail rejected` says why")
 

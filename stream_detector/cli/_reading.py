@@ -13,10 +13,7 @@ from stream_detector.settings.reading import ReadSettings
 
 
 def worded(news: Reject | Note) -> str:
-    if isinstance(news, Note):
-        return str(news)
-    # A stage's remarks travel as rejects, though they cost no record.
-    return f"note: {news.cause}" if news.place == "note" else f"{news.place}: rejected: {news.cause}"
+    return str(news) if isinstance(news, Note) else f"{news.place}: rejected: {news.cause}"
 
 
 def report(news: Reject | Note) -> None:

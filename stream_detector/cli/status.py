@@ -84,7 +84,10 @@ def _describe(status: dict[str, Any]) -> Iterator["RenderableType"]:
     if incidents := status["incidents"]:
         counts = ", ".join(f"{count:,} {name}" for name, count in reversed(status["open_incidents"].items()) if count)
         yield f"\nOpen incidents: {counts}"
-        yield _table("Severity|Station|Attribute|Kind|Value|Since (UTC)", map(_incident, incidents[:_ROWS]))
+        if weather := status["weather"]:
+            yield printable(_weather(weather))
+        if others := [row for row in incidents if row["cause"] != "weather"]:
+            yield _table("Severity|Station|Attribute|Kind|Cause|Value|Since (UTC)", map(_incident, others[:_ROWS]))
     elif status["open_incidents"] and not status["alerts"]:
         yield "\nNo incident is open"
     if hosts := status["hosts"][:_ROWS]:
@@ -107,6 +110,7 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
     for name in ("rejects", "missing_values", "evicted_entities"):
         if status[name]:
             yield f"{name.replace('_', ' ').capitalize()}: {status[name]:,}"
+    yield from (f"Note: {note}" for note in status["notes"])
     for feed in status["feeds"]:
         yield (
             f"Feed {feed['service']}: answered {_ago(feed['answered'])}, newest observation {_ago(feed['observed'])}, "
@@ -128,7 +132,14 @@ def _incident(row: dict[str, Any]) -> tuple[object, ...]:
     value, low, high = row["value"], row["usual_low"], row["usual_high"]
     usual = "" if None in (low, high) else f", usually {low:.4g} to {high:.4g}"
     reading = "" if value is None else f"{value:g}{usual}"
-    return row["severity"], row["station"], row["attribute"], row["kind"], reading, _since(row["start"])
+    cause = "" if row["cause"] == "unknown" else row["cause"]
+    return row["severity"], row["station"], row["attribute"], row["kind"], cause, reading, _since(row["start"])
+
+
+def _weather(row: dict[str, Any]) -> str:
+    where = f"{row['stations']:,} station{'s' * (row['stations'] > 1)}"
+    since = f", since {since} UTC" if (since := _since(row["start"])) else ""
+    return f"Weather at {where}: {', '.join(row['attributes'][:_ROWS])}{since}"
 
 
 def _critical(row: dict[str, Any]) -> tuple[object, ...]:

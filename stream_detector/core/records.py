@@ -98,6 +98,13 @@ class Reject(Struct, frozen=True):
     raw: bytes
 
 
+class StageNote(Struct, frozen=True):
+    """Something that a stage tells its operator, though no record was rejected. Each subject is told once."""
+
+    subject: str
+    text: str
+
+
 def own_name(column: str) -> str:
     """Give the name that a column had in its messages. No input's name ends in a space, since all are stripped."""
     return column.removesuffix(WORDS_SUFFIX)

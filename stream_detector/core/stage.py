@@ -28,6 +28,7 @@ class Topic(StrEnum):
     LABELLED = "labelled"
     MODELS = "models"
     ACTIONS = "actions"  # The list of what operators have put in force.
+    NOTES = "notes"  # Not on Kafka: these go to the log and to `status`.
 
 
 class Lane(NamedTuple):
@@ -84,7 +85,7 @@ class Routed(NamedTuple):
 
 
 class Output(NamedTuple):
-    """A payload bound for a lane of the task's own shard. A struct other than `Reject` travels as a binary frame."""
+    """A payload bound for a lane of the task's own shard. A struct other than `Reject` and `StageNote` is a frame."""
 
     lane: Lane
     payload: Struct | Labels | Alert | Reject | Routed

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Metric, MetricsReport, Sample
-from stream_detector.metrics.recent import Cause
+from stream_detector.metrics.recent import OVERDUE_GAPS, Cause
 
 _STALLED_SECONDS = 60
 _SEE_REJECTED = "`stream-detector tail rejected` says why"
@@ -81,13 +81,26 @@ def unjudged_reasons(reports: Sequence[MetricsReport]) -> list[str]:
     ]
     warming = _samples(reports, catalogue.WARMING)
     silent_since = [sample.value for sample in _samples(reports, catalogue.SILENT_SINCE)]
-    if overdue := min((sample.value for sample in _samples(reports, catalogue.OVERDUE)), default=0):
-        reasons.append(f"no record has come for {overdue:,.0f} s")
+    if not shares and warming and all(sample.value for sample in warming):
+        reasons.append("no record has been judged yet")
     elif silent_since and all(silent_since):
         reasons.append(f"no live record has come for {max(time.time() - max(silent_since), 0):,.0f} s")
-    elif not shares and warming and all(sample.value for sample in warming):
-        reasons.append("no record has been judged yet")
+    elif overdue := _overdue(reports):
+        since = "" if _samples(reports, catalogue.LAST_RECORD, "ingest") else ", since ingest started"
+        reasons.append(f"no record has come for {overdue:,.0f} s{since}")
     return reasons
+
+
+def _overdue(reports: Sequence[MetricsReport]) -> float:
+    """Give the time for which records have been overdue, or zero.
+
+    Until ingest has learned their gaps, as after a restart, a slow feed is allowed a few of its entities' intervals.
+    """
+    overdue = min((sample.value for sample in _samples(reports, catalogue.OVERDUE)), default=0)
+    if any(sample.value for sample in _samples(reports, catalogue.GAPS_KNOWN)):
+        return overdue
+    interval = max((sample.value for sample in _samples(reports, catalogue.INTERVAL)), default=0)
+    return overdue if overdue > OVERDUE_GAPS * interval else 0
 
 
 def _main_cause(share: dict[str, float]) -> Cause | None:
@@ -104,5 +117,6 @@ def _of(shards: list[int]) -> str:
     return f" of shard {', '.join(map(str, shards))}"
 
 
-def _samples(reports: Sequence[MetricsReport], metric: Metric) -> list[Sample]:
-    return [sample for report in reports for sample in report.samples if sample.name == metric.name]
+def _samples(reports: Sequence[MetricsReport], metric: Metric, stage: str | None = None) -> list[Sample]:
+    chosen = (report for report in reports if stage in (None, report.stage))
+    return [sample for report in chosen for sample in report.samples if sample.name == metric.name]

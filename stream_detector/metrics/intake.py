@@ -1,20 +1,19 @@
 """Measures the way in: producers, and the ingest stage."""
 
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from stream_detector.bus.observer import Observer, Work
 from stream_detector.core.metrics import catalogue
-from stream_detector.core.metrics.cardinality import NameLimit
 from stream_detector.core.metrics.samples import Counters, Sample
-from stream_detector.core.records import Records, Reject
+from stream_detector.core.records import Records, Reject, StageNote
+from stream_detector.metrics.missing import MissingValues
 from stream_detector.metrics.recent import REJECTS_IN_A_ROW, Arrivals, Cause, RecentShares
 from stream_detector.metrics.worker import StageMetrics
 
-MOST_ATTRIBUTES = 100
-_MOST_STRAYS = 4096  # Two of the widest messages.
+_MOST_NOTES = 10
 
 # When a service last answered, the time of its newest observation, and how many of its requests are failing.
 Freshness = tuple[float | None, float | None, int]
@@ -49,9 +48,8 @@ class ProducerMeter(Observer):
 class IngestMetrics(StageMetrics):
     def __init__(self, counters: Counters) -> None:
         super().__init__(counters)
-        self._attributes = NameLimit(MOST_ATTRIBUTES)
-        self._known: set[str] = set()
-        self._strays = OrderedDict[str, int]()  # Attributes that have had one value, with the gaps beside it.
+        self._missing = MissingValues(counters)
+        self._notes: dict[str, Sample] = {}  # By subject, the latest last.
         self._rejects = Counter[int]()  # By shard, since its last commit with an accepted record.
         self._evicted: dict[int, int] = {}
         self._recent, self._arrivals = RecentShares(Cause.REJECTED, Cause.EVICTED), Arrivals(time.monotonic())
@@ -63,10 +61,12 @@ class IngestMetrics(StageMetrics):
         for _, payload in work.outputs:
             if isinstance(payload, Reject):
                 rejected += 1
+            elif isinstance(payload, StageNote):
+                self._keep(payload)
             elif records := getattr(payload, "records", None):  # The frame for the reducer.
                 accepted += len(records)
                 _count(self.counters, records)
-                self._count_missing(records)
+                self._missing.count(records)
         self._rejects[shard] = 0 if accepted else self._rejects[shard] + rejected
         evicted = ingest.extractor.entity_counts().evicted
         newly, self._evicted[shard] = max(evicted - self._evicted.get(shard, evicted), 0), evicted
@@ -79,31 +79,19 @@ class IngestMetrics(StageMetrics):
         yield from self._recent.samples(stages)
         if stages:
             yield catalogue.OVERDUE.sample(self._arrivals.overdue(time.monotonic()))
+            yield catalogue.GAPS_KNOWN.sample(self._arrivals.known)
+        yield from self._notes.values()
         for shard, ingest in stages.items():
             yield catalogue.REJECTING.sample(self._rejects[shard] >= REJECTS_IN_A_ROW, shard)
             known, self._evicted[shard] = ingest.extractor.entity_counts()
             yield catalogue.ENTITIES.sample(known, shard)
             yield catalogue.EVICTED.sample(self._evicted[shard], shard)
 
-    def _count_missing(self, records: Records) -> None:
-        """Count missing values. A known attribute that the batch has no column for is missing from all its records.
-
-        An attribute with one value is not known until its second, or every later record would lack a stray message's.
-        """
-        gaps = dict(zip(records.table.columns, records.table.null_count().row(0), strict=True))
-        missing = dict.fromkeys(self._known, len(records)) | {each.name: gaps[each.name] for each in records.attributes}
-        for name, count in missing.items():
-            if name not in self._known:
-                if len(records) - count + (name in self._strays) == 1:
-                    self._strays.setdefault(name, count)
-                    if len(self._strays) > _MOST_STRAYS:
-                        self._strays.popitem(last=False)
-                    continue
-                count += self._strays.pop(name, 0)
-            if count or name not in self._known:
-                self.counters.add(catalogue.MISSING, count, self._attributes.label(name))
-                if len(self._known) < MOST_ATTRIBUTES:
-                    self._known.add(name)
+    def _keep(self, note: StageNote) -> None:
+        self._notes.pop(note.subject, None)
+        self._notes[note.subject] = catalogue.NOTE.sample(time.time(), note.text[:500])
+        if len(self._notes) > _MOST_NOTES:
+            del self._notes[next(iter(self._notes))]
 
 
 def _count(counters: Counters, records: Records) -> None:

@@ -9,10 +9,10 @@ from stream_detector.core.metrics.samples import Sample
 
 REJECTS_IN_A_ROW = 10  # Fewer are stray messages, not a feed that is lost.
 RECENT_RECORDS = 200  # A record's weight falls to 1/e over this many later ones.
-_OVERDUE_GAPS = 4  # Times the longest recent gap.
-_SHORTEST_OVERDUE, _UNKNOWN_OVERDUE = 30, 7200  # Seconds; the second holds until the gaps are known.
+OVERDUE_GAPS = 4  # Times the longest recent gap.
+_SHORTEST_OVERDUE, _UNKNOWN_OVERDUE = 30, 300  # Seconds; the second holds until the gaps are known.
 _FEWEST_GAPS, _SHORTEST_SPAN = 4, 10
-_GAP_MEMORY = 86_400
+_LONGEST_FIRST_GAP, _GAP_MEMORY = 3600, 86_400
 
 
 class Cause(StrEnum):
@@ -55,14 +55,18 @@ class Arrivals:
     def note(self, now: float) -> None:
         if self._gaps < 0:
             self._first = self._last = now
-        gap, self._last = min(now - self._last, self._allowed), now  # One outage must not hide the next.
+        longest = self._allowed if self.known else _LONGEST_FIRST_GAP  # One outage must not hide the next.
+        gap, self._last = min(now - self._last, longest), now
         self._gaps, self._longest = self._gaps + 1, max(self._longest * math.exp(-gap / _GAP_MEMORY), gap)
 
     def overdue(self, now: float) -> float:
-        """Give the time since the last record if that is far longer than usual, and otherwise zero."""
-        return now - self._last if now - self._last > self._allowed else 0
+        """Give the time since the last record if that is far longer than usual, or since the start if none has come."""
+        return now - self._last if self._gaps < 0 or now - self._last > self._allowed else 0
+
+    @property
+    def known(self) -> bool:
+        return self._gaps >= _FEWEST_GAPS and self._last - self._first >= _SHORTEST_SPAN
 
     @property
     def _allowed(self) -> float:
-        known = self._gaps >= _FEWEST_GAPS and self._last - self._first >= _SHORTEST_SPAN
-        return max(_OVERDUE_GAPS * self._longest, _SHORTEST_OVERDUE if known else _UNKNOWN_OVERDUE)
+        return max(OVERDUE_GAPS * self._longest, _SHORTEST_OVERDUE if self.known else _UNKNOWN_OVERDUE)

@@ -73,6 +73,8 @@ def summarise(
         "model": _model(samples),
         "open_incidents": samples.sums(catalogue.OPEN_INCIDENTS, "severity"),
         "incidents": _incidents(samples),
+        "weather": _weather(samples),
+        "notes": [row["text"] for row in sorted(samples.rows(time=catalogue.NOTE), key=lambda row: row["time"])],
         "hosts": _hosts(samples),
         "alerts": sorted(
             samples.rows(flows=catalogue.FLOOD_FLOWS, time=catalogue.FLOOD_TIME),
@@ -125,6 +127,17 @@ def _hosts(samples: _Samples) -> list[Row]:
         for host, rows in by_host.items()
     ]
     return sorted(hosts, key=lambda row: -row["risk"])
+
+
+def _weather(samples: _Samples) -> Row | None:
+    """Sum up the open incidents whose cause is the weather. A station has one at most."""
+    if not (rows := samples.rows(start=catalogue.WEATHER)):
+        return None
+    return {
+        "stations": samples.sums(catalogue.OPEN_INCIDENTS, "cause")["weather"],
+        "attributes": sorted({row["attribute"] for row in rows}),
+        "start": min(row["start"] for row in rows),
+    }
 
 
 def _incidents(samples: _Samples) -> list[Row]:

@@ -73,7 +73,7 @@ def test_a_false_alarm_goes_from_a_reading_to_a_click_and_its_like_stays_quiet_a
             (alarm,) = wait_for(lambda: hook.got)
             assert alarm["title"].startswith("[critical] Freezer: ")
             assert re.search(r"temp -(9|10)\S*, usually -1\d", alarm["message"])
-            info = f'stream_detector_incident_info{{attribute="temp",id="{alarm["message"][-16:]}"'
+            info = f'stream_detector_incident_info{{attribute="temp",cause="unknown",id="{alarm["message"][-16:]}"'
             wait_for(lambda: info in httpx.get(f"http://127.0.0.1:{metrics}/metrics", trust_env=False).text)
             with opened(browser, alarm["message"].splitlines()[-1], **PHONE) as page:
                 expect(page.locator("h1")).to_have_text("1 critical incident is open")

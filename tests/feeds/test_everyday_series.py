@@ -131,9 +131,9 @@ def test_an_attribute_that_stops_is_a_silence_until_it_is_back(value, kind):
         ("silence", "close", 800),
     ]
     assert [(each["attribute"], each["kind"]) for each in results.events[0]["attributes"]] == [("x", kind)]
-    assert [reject.cause for reject in results.rejects] == [
-        f"{value:g} is far outside the range of x, so it is taken as missing"
-    ] * (kind == "error code")
+    assert results.notes == [f"{value:g} is far outside the range of x, so it is taken as missing"] * (
+        kind == "error code"
+    )
 
 
 def test_a_run_of_nines_within_a_series_own_range_is_a_value():
@@ -141,7 +141,7 @@ def test_a_run_of_nines_within_a_series_own_range_is_a_value():
     values[200] = 999.9
     results = run(feed(values, every=HOUR))
     assert results.table["score"][200] is not None
-    assert not results.rejects
+    assert not results.notes
 
 
 def test_an_attribute_that_comes_only_now_and_then_is_not_silent():

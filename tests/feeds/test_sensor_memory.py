@@ -50,7 +50,7 @@ def test_beyond_the_budget_series_keep_the_basic_checks_and_that_is_said():
     values[-1] = 99
     results = run(feed(values, entity=[f"s{row % 40}" for row in range(len(values))]), memory_budget=1)
     assert results.outliers[-1] == len(values) - 1
-    assert [reject.cause.partition(",")[0] for reject in results.rejects] == ["the memory budget is spent"]
+    assert [note.partition(",")[0] for note in results.notes] == ["the memory budget is spent"]
 
 
 @st.composite

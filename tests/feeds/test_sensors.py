@@ -180,8 +180,8 @@ def test_usual_ranges_hold_most_readings_and_not_a_spike(entity):
 
 @pytest.mark.parametrize("entity", ["s", None])
 def test_attributes_past_the_limit_are_reported(entity):
-    (reject,) = run(feed({f"a{number:04}": [1] for number in range(2050)}, entity=entity)).rejects
-    assert reject.cause == "2 attributes, such as 'a2048', are not scored: the limit is 2048"
+    (note,) = run(feed({f"a{number:04}": [1] for number in range(2050)}, entity=entity)).notes
+    assert note == "2 attributes, such as 'a2048', are not scored: the limit is 2048"
 
 
 @pytest.mark.parametrize(

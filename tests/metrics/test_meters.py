@@ -13,11 +13,12 @@ from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.client import Partition
 from stream_detector.bus.observer import Work
 from stream_detector.core.metrics.cardinality import OTHER, CardinalityLimit, label
+from stream_detector.core.metrics.samples import Counters
 from stream_detector.core.records import Attribute, Records, Tick
 from stream_detector.core.stage import Alert, Lane, Output, Task, Topic
 from stream_detector.feeds.incidents import station_metrics as stations
 from stream_detector.feeds.table import TABLE
-from stream_detector.metrics import intake, worker
+from stream_detector.metrics import missing, worker
 from stream_detector.metrics.stages import meter_of
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -79,25 +80,31 @@ def test_a_flood_of_new_names_is_bounded_and_a_station_in_trouble_still_shows(mo
     assert total(samples, "evicted_entities_total") == 16 * 288 + 12 - 1000
 
 
-def test_missing_values_are_counted_whether_null_or_absent_under_few_names(monkeypatch):
-    monkeypatch.setattr(intake, "MOST_ATTRIBUTES", 2)
-    pipeline = Metered()
-    for columns in ({"a": [1, None], "b": [1, 2]}, {"a": [1, 2, 3]}, {"a": [1], "b": [1], "c": [None], "d": [None]}):
-        pipeline.send(Records(TABLE, pl.DataFrame(columns).cast(pl.Float64), tuple(map(Attribute, columns))))
-    samples = pipeline.samples()
-    missing = {each.labels["attribute"]: each.value for each in samples if each.name.endswith("missing_values_total")}
-    assert missing == {"a": 1, "b": 3, OTHER: 2}
-    assert total(samples, "warming") == 1
+WHOLE, LACKING = {"a": 1, "b": 2}, {"a": 1, "b": None}
+LONG = [{"a": 1}, {"a": 1}, {"b": 1}, {"b": 1}]
 
 
-def test_a_stray_message_leaves_no_value_missing_and_takes_no_name(monkeypatch):
-    monkeypatch.setattr(intake, "MOST_ATTRIBUTES", 2)
-    pipeline, wide = Metered(), {f"w{number}": [1, None] for number in range(5)}
-    for columns in ({"test": [1]}, {"a": [1, 2], **wide}, {"a": [1, None], "b": [1, 2]}, {"a": [1, 2, 3]}):
-        pipeline.send(Records(TABLE, pl.DataFrame(columns).cast(pl.Float64), tuple(map(Attribute, columns))))
-    samples = pipeline.samples()
-    missing = {each.labels["attribute"]: each.value for each in samples if each.name.endswith("missing_values_total")}
-    assert missing == {"a": 1, "b": 3}
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([WHOLE, WHOLE, LACKING, {"a": 1}, {"a": None}], {"a": 1, "b": 3}),
+        ([{"test": 1}, WHOLE | {"stray": 1}, WHOLE, WHOLE, LACKING], {"a": 0, "b": 1}),
+        ([{"entity": "x"} | WHOLE, {"entity": "y"} | LACKING] * 3, {"a": 0, "b": 0}),
+        ([*LONG, *LONG, {"b": None}], {"a": 0, "b": 0, OTHER: 1}),
+        ([WHOLE, {"b": 1, "c": 1}] * 2 + [{"c": 1}], {"a": 0, "b": 1, "c": 0}),
+        ([dict.fromkeys("abcde", 1)] * 2 + [{"a": 1}], {"a": 0, "b": 1, "c": 1, OTHER: 2}),
+    ],
+    ids=["null or absent", "stray", "mixed fleet", "long table", "two kinds of message", "many names"],
+)
+def test_a_value_is_missing_where_its_entitys_like_records_had_it(monkeypatch, rows, expected, size):
+    monkeypatch.setattr(missing, "MOST_ATTRIBUTES", 3)
+    counters = Counters()
+    meter = missing.MissingValues(counters)
+    for start in range(0, len(rows), size):
+        table = pl.DataFrame(rows[start : start + size])
+        meter.count(Records(TABLE, table, tuple(Attribute(name) for name in table.columns if name != "entity")))
+    assert {each.labels["attribute"]: each.value for each in counters.samples()} == expected
 
 
 def test_a_silent_station_shows_and_gauges_leave_with_their_shard():

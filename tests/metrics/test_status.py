@@ -1,5 +1,6 @@
 """What `status` and /readyz make of stages that run, but judge nothing."""
 
+import time
 from datetime import timedelta
 
 import numpy as np
@@ -20,9 +21,10 @@ from stream_detector.core.codec import encode
 from stream_detector.core.errors import UserError
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Counters, MetricsReport
-from stream_detector.core.records import Pause, Reject, Tick
+from stream_detector.core.records import Pause, Records, Reject, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Task, Topic
 from stream_detector.feeds.flows.metrics import FlowMetrics
+from stream_detector.feeds.incidents import metrics as incident_metrics
 from stream_detector.gasvm.model import Publication
 from stream_detector.metrics import worker
 from stream_detector.metrics.health import readiness
@@ -37,7 +39,9 @@ from stream_detector.settings.training import RefreshSettings, TrainingSettings
 from tests.consumers.test_detection import as_records
 from tests.feeds.flow_logs import HOST, log, run
 from tests.feeds.test_behaviours import MIXED
+from tests.feeds.test_neighbours import network
 from tests.metrics.test_meters import Metered
+from tests.sensor_feeds import HOUR, after, feed, merged, normal
 from tests.traffic import enriched, model_file, sliced
 
 
@@ -148,13 +152,71 @@ def test_open_critical_incidents_come_first_with_their_ids():
     assert incident.id in console.export_text().partition("Pipeline p is")[0]
 
 
-@pytest.mark.parametrize(("gap", "count", "noticed"), [(2, 50, 31), (3600, 6, 4 * 3600 + 1), (0.01, 50, 7201)])
+@pytest.mark.parametrize(("gap", "count", "noticed"), [(2, 50, 31), (3600, 6, 4 * 3600 + 1), (0.01, 50, 301)])
 def test_a_feed_is_overdue_after_a_few_of_its_own_gaps(gap, count, noticed):
     arrivals, last = Arrivals(0), gap * count
+    assert arrivals.overdue(1) == 1
     for number in range(1, count + 1):
-        assert not arrivals.overdue(gap * number)
+        assert number <= 2 or not arrivals.overdue(gap * number)
         arrivals.note(gap * number)
     assert [round(arrivals.overdue(last + wait)) for wait in (noticed - 2, noticed)] == [0, noticed]
+
+
+def restart(pipeline):
+    for name, stage in pipeline.stages.items():
+        pipeline.meters[name] = meter = meter_of(name)
+        meter.assigned([Task()])
+        meter.restored(Task(), stage, 0, None)
+
+
+@pytest.mark.parametrize("flows", [False, True])
+def test_a_restarted_pipeline_is_not_well_before_a_record_has_come(flows):
+    pipeline = Metered()
+    records = sliced(enriched(), 0, 2000) if flows else as_records(np.random.default_rng(0).normal(size=(1000, 2)))
+    assert judged(pipeline, Tick(START), replace(records, live=flows))["well"]
+    restart(pipeline)
+    (reason,) = judged(pipeline, Tick(START))["reasons"]
+    assert "since ingest started" in reason
+    assert judged(pipeline, records)["well"]
+
+
+def test_after_a_restart_hourly_stations_are_given_a_few_hours(monkeypatch):
+    pipeline, records = Metered(), merged(*SimulatedStations(fault_rate=0).batches(3))
+    for (hour,), table in records.table.group_by("time", maintain_order=True):
+        pipeline.send(Tick(hour))
+        pipeline.send(replace(records, table=table, live=True))
+    restart(pipeline)
+    began = time.monotonic()
+    for hours, well in (3, True), (5, False):
+        monkeypatch.setattr(time, "monotonic", lambda hours=hours: began + hours * 3600)
+        assert judged(pipeline, Pause())["well"] == well
+
+
+def test_a_note_is_shown_once_and_is_no_reject():
+    values = normal(300)
+    values[[200, 250]] = -9999
+    status = judged(Metered(), feed(values))
+    assert status["notes"] == ["-9999 is far outside the range of x, so it is taken as missing"]
+    assert (status["rejects"], status["well"]) == (0, True)
+
+
+def test_a_front_is_one_line_and_hides_no_fault(monkeypatch):
+    def front(number, values):
+        values[1200:1230] -= np.minimum(np.arange(1, 31) * 4, 20)
+
+    monkeypatch.setattr(incident_metrics, "_MOST_OPEN", 4)
+    level = normal(1207)
+    level[1198:] += 50
+    stations, tank = network(8, front), feed({"level": level}, every=HOUR, entity="tank")
+    table = pl.concat([stations.table, tank.table], how="diagonal").filter(pl.col("time") <= after(1206 * HOUR))
+    status = judged(Metered(), Records(tank.feed, table.sort("time"), stations.attributes + tank.attributes))
+    console = Console(width=120, record=True)
+    for part in _describe(status):
+        console.print(part)
+    lines = console.export_text().partition("Open incidents")[2].splitlines()
+    assert status["weather"]["stations"] > 4
+    assert lines[1].startswith(f"Weather at {status['weather']['stations']} stations: air_temperature, since Feb 20")
+    assert [line.split()[1] for line in lines[3:]] == ["tank"]
 
 
 @pytest.mark.parametrize("accident", ["restart", "backfill"])
@@ -168,10 +230,7 @@ def test_a_stopped_feed_is_not_well_until_it_is_heard_again(accident):
     assert judged(pipeline, *live(20))["well"]
     judged(pipeline, *(next(ticks) for _ in range(60)))
     if accident == "restart":
-        for name, stage in pipeline.stages.items():
-            pipeline.meters[name] = meter = meter_of(name)
-            meter.assigned([Task()])
-            meter.restored(Task(), stage, 0, None)
+        restart(pipeline)
         assert any("Last record: none since ingest started" in str(part) for part in _describe(judged(pipeline)))
     (reason,) = judged(pipeline, Pause() if accident == "restart" else as_records(values))["reasons"]
     assert "no live record has come" in reason

@@ -51,7 +51,7 @@ FEED_ANSWERED = _metric("feed_answered_timestamp_seconds", "service", "When a NO
 FEED_OBSERVED = _metric("feed_observed_timestamp_seconds", "service", "The time of its newest observation.")
 FEED_FAILING = _metric("feed_failing_requests", "service", "Stations, or lists of them, whose last poll failed.")
 OVERDUE = _metric("overdue_seconds", "", "How long no record has come, once that is far longer than usual; else 0.")
-MISSING = _metric("missing_values_total", "attribute", "Empty, NaN or infinite values in accepted records.")
+MISSING = _metric("missing_values_total", "attribute", "Values that a record lacks and its entity's like records had.")
 ENTITIES = _metric("entities", "shard", "Stations whose history is remembered.")
 EVICTED = _metric("evicted_entities_total", "shard", "Stations forgotten to stay within --max-entities.")
 
@@ -60,11 +60,11 @@ LABELS = _metric("labels_total", "label", "Records by label: warming, normal, bo
 SCORES = _metric("score", "", "Records' scores.", (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12))
 WARMING = _metric("warming", "shard", "1 while the shard's records get no score for lack of history.")
 INCIDENTS = _metric("incidents_total", "type", "Incidents opened.")
-OPEN_INCIDENTS = _metric("open_incidents", "shard type severity", "Incidents open now.")
-_INCIDENT = "station attribute kind"
+OPEN_INCIDENTS = _metric("open_incidents", "shard type severity cause", "Incidents open now.")
+_INCIDENT = "station attribute kind cause"
 INCIDENT_SEVERITY = _metric("incident_severity", _INCIDENT, "0 closed, 1 info, 2 warning, 3 critical.")
 INCIDENT_START = _metric("incident_start_timestamp_seconds", _INCIDENT, "Its first record's own time.")
-INCIDENT_VALUE = _metric("incident_value", _INCIDENT, "The value that began it.")
+INCIDENT_VALUE = _metric("incident_value", _INCIDENT, "Its worst value.")
 INCIDENT_LOW = _metric("incident_usual_low", _INCIDENT, "The least value that was usual then.")
 INCIDENT_HIGH = _metric("incident_usual_high", _INCIDENT, "The greatest value that was usual then.")
 INCIDENT_INFO = _metric("incident_info", f"{_INCIDENT} id", "1 while it is critical, with its id.")
@@ -77,10 +77,14 @@ READING_LOW = _metric("station_usual_low", "station attribute", "The least value
 READING_HIGH = _metric("station_usual_high", "station attribute", "The greatest value that was usual for it.")
 UNLISTED = _metric("unlisted_stations", "", "Stations that have no series, because of the limit on series.")
 
-# Only for `status`, and so not among METRICS: each id would be a new series.
+# The rest of the reducer's and ingest's are only for `status`, and so not among METRICS.
 CRITICAL = Metric("critical", "gauge", ("id", "station", "type", "reason"), "When an open critical incident began.")
-# Likewise only for `status`. Unlike OVERDUE, it comes from the reducer's state, and so outlives a restart.
+# Unlike OVERDUE, these two come from the reducer's state, and so outlive a restart.
 SILENT_SINCE = Metric("silent_since", "gauge", ("shard",), "When a shard's live feed fell silent; 0 while it goes on.")
+INTERVAL = Metric("interval", "gauge", ("shard",), "The usual seconds between a live entity's records.")
+GAPS_KNOWN = Metric("gaps_known", "gauge", (), "1 once ingest has learned the gaps that OVERDUE goes by.")
+WEATHER = Metric("weather", "gauge", ("shard", "attribute"), "When the first open incident of weather in it began.")
+NOTE = Metric("note", "gauge", ("text",), "When a stage last gave that note.")
 
 # The reducer and the classifier.
 ALERTS = _metric("ids_alerts_total", "class severity", "IDS alerts. A flood is one, however often it is updated.")

@@ -9,7 +9,7 @@ from stream_detector.alerts.actions import Resolve
 from stream_detector.alerts.faults import FaultKind, Stoppage
 from stream_detector.core.arrays import Floats
 from stream_detector.core.entities import entities, microseconds
-from stream_detector.core.records import Records, Reject, own_name
+from stream_detector.core.records import Records, StageNote, own_name
 from stream_detector.core.stage import Lane, Output, Topic
 from stream_detector.feeds.base import EntityCounts, Extraction, Extractor
 from stream_detector.feeds.sensors.cells import by_record, cells_of, describe_columns, positions
@@ -68,7 +68,7 @@ class SensorExtractor(Extractor):
         summaries["decided"][faults["record"][decided]] = True
         stoppages = [notice for notice in notices if notice.overdue != FIRST_CODE]
         findings = Findings(names, summaries, faults, results.lows, results.highs, *cells[1:], stoppages)
-        notes = [Output(Lane(Topic.REJECTED), Reject("note", note, b"")) for note in self._notes(notices, denied)]
+        notes = [Output(Lane(Topic.NOTES), note) for note in self._notes(notices, denied)]
         store.sweep()
         unscored = [names[column] for column in np.flatnonzero(results.unscored)]
         return Extraction(records, FEATURES, _features(results), findings, summaries["decided"], unscored, notes)
@@ -111,12 +111,14 @@ class SensorExtractor(Extractor):
             results.progress["notices"] = 0
         return results, notices
 
-    def _notes(self, notices: list[Stoppage], denied_before: bool) -> Iterator[str]:
+    def _notes(self, notices: list[Stoppage], denied_before: bool) -> Iterator[StageNote]:
         for notice in notices:
             if notice.overdue == FIRST_CODE:
-                yield f"{notice.code:g} is far outside the range of {notice.attribute}, so it is taken as missing"
+                text = f"{notice.code:g} is far outside the range of {notice.attribute}, so it is taken as missing"
+                yield StageNote(f"code of {notice.attribute}", text)
         if self._store.usage["denied"].item() and not denied_before:
-            yield "the memory budget is spent, so further series get only the basic checks; --memory-budget raises it"
+            text = "the memory budget is spent, so further series get only the basic checks; --memory-budget raises it"
+            yield StageNote("budget", text)
 
 
 def _features(results: Results) -> Floats:

@@ -1,0 +1,92 @@
+"""Counts missing values.
+
+A record lacks an attribute if its entity has twice sent that one together with all that the record has. So neither
+another type of device, nor a long table's other metrics, nor a stray message's attributes are missing from it.
+"""
+
+import functools
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from stream_detector.core.entities import entities
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.cardinality import OTHER, NameLimit
+from stream_detector.core.metrics.samples import Counters
+from stream_detector.core.records import Records, own_name
+
+MOST_ATTRIBUTES = 100
+_MOST_ENTITIES = 200_000  # Then all are learned anew.
+_MOST_SHAPES = 16  # Of one entity.
+
+_Shape = frozenset[str]  # The attributes for which a record has values.
+
+
+class _Shapes(NamedTuple):
+    """The shapes that an entity has sent, but for those that are part of a usual one."""
+
+    usual: frozenset[_Shape] = frozenset()
+    seen_once: tuple[_Shape, ...] = ()
+
+
+_NEW = _Shapes()
+
+
+class MissingValues:
+    def __init__(self, counters: Counters) -> None:
+        self._counters, self._names = counters, NameLimit(MOST_ATTRIBUTES)
+        self._shapes: dict[int, _Shapes] = {}  # By the hash of the entity's name.
+        self._named: set[str] = set()
+
+    def count(self, records: Records) -> None:
+        if len(self._shapes) > _MOST_ENTITIES:
+            self._shapes.clear()
+        shapes, of_record = _shapes_of(records)
+        groups = pl.DataFrame({"entity": entities(records.table).hash(), "shape": of_record})
+        known, missing = self._shapes, Counter[str]()
+        complete = [_Shapes(frozenset([shape])) for shape in shapes]
+        for entity, index, count in groups.group_by(groups.columns, maintain_order=True).len().iter_rows():
+            if (before := known.get(entity, _NEW)) != complete[index]:
+                known[entity], lacking = _after(before, shapes[index], count > 1)
+                for name in lacking:
+                    missing[name] += count
+                if len(self._named) < MOST_ATTRIBUTES:
+                    self._begin_series(known[entity])
+        for name, count in missing.items():
+            self._counters.add(catalogue.MISSING, count, self._names.label(name))
+
+    def _begin_series(self, shapes: _Shapes) -> None:
+        for name in sorted(set[str]().union(*shapes.usual) - self._named):
+            self._named.add(name)
+            self._counters.add(catalogue.MISSING, 0, self._names.label(name))
+
+
+def _shapes_of(records: Records) -> tuple[list[_Shape], pl.Series]:
+    """Give a batch's distinct shapes, and the index of each record's."""
+    table = records.table
+    gaps = dict(zip(table.columns, table.null_count().row(0), strict=True))
+    full = frozenset(own_name(each.name) for each in records.attributes if not gaps[each.name])
+    if not (partial := [each.name for each in records.attributes if 0 < gaps[each.name] < len(table)]):
+        return [full], pl.zeros(len(table), pl.Int64, eager=True)
+    present = table[partial].select(pl.all().is_not_null()).to_numpy(order="c")
+    packed = np.packbits(present, axis=1)
+    _, firsts, indices = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    shapes = [full.union(own_name(partial[each]) for each in np.flatnonzero(present[row])) for row in firsts]
+    return shapes, pl.Series(indices)
+
+
+@functools.lru_cache(2**14)
+def _after(before: _Shapes, shape: _Shape, repeated: bool) -> tuple[_Shapes, _Shape]:
+    """Give an entity's shapes after a record, and what the record lacks."""
+    if wider := [each for each in before.usual if shape <= each]:
+        if not shape and len(wider) > 1:  # Which of a long table's metrics an empty row had is not kept.
+            return before, frozenset([OTHER])
+        return before, min(wider, key=lambda each: (len(each), sorted(each))) - shape
+    if not shape or len(before.usual) >= _MOST_SHAPES:
+        return before, frozenset()
+    if not repeated and shape not in before.seen_once:
+        return before._replace(seen_once=(*before.seen_once, shape)[-_MOST_SHAPES:]), frozenset()
+    usual = frozenset([shape, *(each for each in before.usual if not each < shape)])
+    return _Shapes(usual, tuple(each for each in before.seen_once if not each <= shape)), frozenset()
