@@ -135,7 +135,8 @@ def _without_renames(log: Path, search: Callable[[], LogFile | None]) -> LogFile
 def rotated_files(log: Path) -> list[tuple[int, Path]]:
     """List the log's rotated files, oldest first, each with the time when it was last written."""
     name, stem, suffix = map(re.escape, (log.name, log.stem, log.suffix))
-    pattern = re.compile(rf"(?:{name}\.(?P<age>\d{{1,4}})|{name}{_STAMP}|{stem}{_STAMP}{suffix})(?:\.gz|\.bz2|\.xz)?")
+    packing = "|".join(map(re.escape, _COMPRESSED))
+    pattern = re.compile(rf"(?:{name}\.(?P<age>\d{{1,4}})|{name}{_STAMP}|{stem}{_STAMP}{suffix})(?:{packing})?")
     found = [
         (status.st_mtime_ns, -int(match["age"] or 0), path)
         for path, status in _siblings(log)

@@ -40,7 +40,7 @@ class CsvTable(Format):
         known = Known(
             "," if layout.separator == ";" else None, self._entity(), layout.units, zone=label_in_title(above)
         )
-        self._table = Table(origin, known)
+        self._table = Table(origin, known._replace(carried=self._carried()))
         if not known.entity and any(line.strip(" \r,;\t") for line in above):
             origin.note(NoteKind.TITLE, f"the table starts at line {layout.first_line}")
 
@@ -68,6 +68,10 @@ class CsvTable(Format):
     def _entity(self) -> str | None:
         """Give the sensor's name, where a logger writes one above its table."""
         return None
+
+    def _carried(self) -> list[str]:
+        """List the columns that a logger writes about itself, which are not scored."""
+        return []
 
     def _record_lines(self, block: LineBlock) -> pl.DataFrame:
         separator, names, header, first_line, skipped, _ = self._layout

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME
+from stream_detector.formats.daily_files import DAY, MONTH, YEAR
 from stream_detector.formats.one_file import FileRead, read_file
 from stream_detector.settings.reading import ReadSettings
 
-_YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _CLOCK = r"[T_ -](?:[01]\d|2[0-3])(?:[-_.:]?[0-5]\d){1,2}Z?"
 _DATE = re.compile(
-    rf"[-_. ]*(?<!\d)(?:(?:{_YEAR}[-_./]?{_MONTH}[-_./]?{_DAY}|{_DAY}[-_.]{_DAY}[-_.]{_YEAR})(?:{_CLOCK})?"
-    rf"|{_YEAR}[-_./]{_MONTH}|(?<=/){_YEAR}(?=/))(?!\d)"
+    rf"[-_. ]*(?<!\d)(?:(?:{YEAR}[-_./]?{MONTH}[-_./]?{DAY}|{DAY}[-_.]{DAY}[-_.]{YEAR})(?:{_CLOCK})?"
+    rf"|{YEAR}[-_./]{MONTH}|(?<=/){YEAR}(?=/))(?!\d)"
 )
 _SERIAL_NUMBER = re.compile(r"[-_. (]*\d+\)?$")
 

@@ -128,6 +128,11 @@ def clock_parts(names: Sequence[str]) -> list[str]:
     return _parts(_CALENDAR[3:], [name for name in names if not (_is("min", name) and _matching("max", names))])
 
 
+def has_date_part(names: Sequence[str]) -> bool:
+    """Say whether any column is named as a year, a month or a day."""
+    return any(_matching(pattern, names) for pattern in (*_CALENDAR[:3], _DAY_OF_YEAR))
+
+
 def date_parts(time: Sequence[str]) -> int:
     """Count how many of a time's columns make its date: one, a year and its day, or a year, a month and a day."""
     return 1 if len(time) < 2 or not _is(_CALENDAR[0], time[0]) else 2 if _is(_DAY_OF_YEAR, time[1]) else 3

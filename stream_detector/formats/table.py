@@ -13,6 +13,7 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import METRIC, Plan, assemble
 from stream_detector.formats.base import KEY, LINE, LineBlock, Origin
+from stream_detector.formats.daily_files import DailyFile, daily_file
 from stream_detector.formats.file_roles import inspect_roles, with_one_name_a_role
 from stream_detector.formats.file_times import settle_date_order
 from stream_detector.formats.flows.any_table import flows_of, holds_flows
@@ -42,6 +43,7 @@ class Known(NamedTuple):
     is_json: bool = False
     zone: str | None = None  # As the lines above the table name it.
     entity_from: str = ""  # Where a format that makes the entity, time and metric columns itself takes the first from.
+    carried: Collection[str] = ()  # Columns that are not scored, though their names do not say so.
 
 
 def open_table(origin: Origin, known: Known) -> "Table | MessageTable":
@@ -62,6 +64,7 @@ class Table:
         self._unscored: set[str] = set()  # Further times, and a first column that only numbers the rows.
         self._is_sorted = False  # Whether its records will be put in time order.
         self._holds_flows = False
+        self._daily: DailyFile | None = None
         self._may_be_local = False  # Whether its times have no zone, and no clock change has shown yet.
         self._seen: set[str] = set()
         self._attributes: dict[str, None] = {}
@@ -81,6 +84,8 @@ class Table:
         settings, is_first = self._origin.settings, self._roles is None
         if self._known.is_json and settings.feed != TABLE:
             table = with_one_name_a_role(table, settings, self._roles)
+        self._daily = daily_file(table, self._origin) if is_first else self._daily
+        table = self._daily.dated(table) if self._daily else table
         roles = self._roles = self._roles or self._begin(table)
         self._seen.update(names := table.columns)
         if len(self._seen) > MAX_NAMES:
@@ -98,6 +103,8 @@ class Table:
         table, units = self._units(table, roles)
         plan = Plan(roles.feed(settings), roles, self._numbers.scored, self._times, settings, units, self._unscored)
         records = assemble(block, table, plan)
+        if self._daily and TIME in records.table and not self._times.newest_first:
+            records = self._daily.past_midnight(records)
         examples = (
             replace(records, table=records.table.unique(METRIC, maintain_order=True)) if roles.metric else records
         )
@@ -111,6 +118,7 @@ class Table:
     def _begin(self, table: pl.DataFrame) -> Roles:
         settings, names = self._origin.settings, table.columns[1:]
         roles, self._unscored = inspect_roles(table, self._origin, self._times)
+        self._unscored |= {name for name in self._known.carried if not is_among(name, settings.score_columns)}
         if is_scored := [name for name in (*roles.entity, *roles.time) if is_among(name, settings.score_columns)]:
             raise UserError(f"{is_scored[0]} cannot be scored, as --score says: it is the entity or the time")
         for name in () if roles.metric else settings.ignore:
@@ -161,9 +169,14 @@ class Table:
         named = [name for name in roles.entity if name != KEY]
         used = {LINE, KEY, *roles.columns, *plan.scored, *self._attributes}
         zone = self._origin.settings.time_zone or next(filter(None, map(label_in_name, roles.time)), self._known.zone)
+        spelling = (
+            " (the date in the file's name)"
+            if self._daily
+            else " (a spreadsheet's days)" * (self._times.pattern == DAYS)
+        )
         parts = {
             "entity": " + ".join(named) or (self._entity_source if roles.entity else ""),
-            "time": " + ".join(roles.time) + " (a spreadsheet's days)" * (self._times.pattern == DAYS),
+            "time": " + ".join(roles.time) + (spelling if roles.time else ""),
             "zone": roles.time and (roles.zone or zone),
             "position": ", ".join(name for name, _ in roles.position),
             "metric": roles.metric and f"{roles.metric}, with its values in {roles.value}",

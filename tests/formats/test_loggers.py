@@ -84,6 +84,7 @@ def test_hobo_with_events(tmp_path, clock):
     read = read_content(tmp_path, content.encode("cp1252"))
     assert (read.series, read.units) == ({("Cellar", "Temp floor"): [50.5, 51]}, {"Temp floor": "°F"})
     assert (read.table[0, "time"], read.rejects) == (NOON, [])
+    assert (read.states, read.table[2, "Stopped"]) == ([], "Logged")
 
 
 def test_rdb_of_two_sites(tmp_path):

@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xopen import xopen
 
 from producers import follow, rotation
 from producers.follow import FollowedLog, FollowPosition
@@ -131,6 +132,18 @@ def test_each_line_comes_once_and_in_order_through_rotations_and_restarts(tmp_pa
         stamp(log)
     assert follower.catch_up() == list(range(next(levels)))
     assert "truncated" not in str(follower.notes)
+
+
+@pytest.mark.parametrize("suffix", [".bz2", ".xz", ".zst"])
+def test_a_rotated_file_is_found_however_it_is_compressed(log, suffix):
+    follower = Follower(log)
+    follower.catch_up()
+    with xopen(f"{log}.1{suffix}", "wt", threads=0) as archive:
+        archive.write(log.read_text() + lines(2))
+    log.unlink()
+    append(log, lines(3))
+    follower.restart()
+    assert follower.catch_up() == [0, 1, 2, 3]
 
 
 def test_zeeks_archive_is_searched_after_a_restart(tmp_path, monkeypatch):

@@ -10,6 +10,11 @@ from stream_detector.formats.layout import CsvLayout
 _TITLE = re.compile(r'\s*"?Plot Title: *([^"\r\n]*)')
 _SERIAL = re.compile(r"LGR S/N: (\w+)")
 _CHANNEL = re.compile(r"(?P<name>.+?)(?:, (?P<unit>[^(]+?))? ?\(LGR S/N: .*?(?:LBL: (?P<label>.*))?\)")
+_EVENT = re.compile(
+    r"Coupler (At|De)tached|Host Connected|Started|Stopped|End Of File|(Bad|Good|Low) Batt(ery)?|Button (Down|Up)"
+    r"|Power Warn|New Interval|Water Detect",
+    re.IGNORECASE,
+)
 
 
 class Hobo(CsvTable):
@@ -34,6 +39,10 @@ class Hobo(CsvTable):
         )
         units = {name: found["unit"] for name, found in zip(names, channels, strict=True) if found and found["unit"]}
         return CsvLayout(layout.separator, names, header, self.origin.number_of(header), (), units)
+
+    def _carried(self) -> list[str]:
+        """List the columns of the logger's own events, which say "Logged" once."""
+        return [name for name in self._layout.names if _EVENT.match(name) and name not in self._layout.units]
 
     def _entity(self) -> str | None:
         found = _TITLE.match(self.origin.head) or _SERIAL.search(self.origin.head)
