@@ -69,7 +69,7 @@ class Action(Struct, frozen=True, omit_defaults=True):
     until: datetime | None = None  # When it leaves the list.
     alert: str | None = None  # That it resolves,
     resolution: Resolution | None = None  # and as what.
-    from_file: bool = False
+    file: str | None = None  # The settings file that a rule came from.
 
     def holds(self, now: datetime) -> bool:
         return self.until is None or self.until.timestamp() > now.timestamp()

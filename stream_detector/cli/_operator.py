@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from stream_detector.alerts.actions import Action, Effects, Resolution, Retire
+from stream_detector.alerts.actions import Action, Effects, Resolution, Resolve, Retire
 from stream_detector.alerts.messages import read_message
 from stream_detector.alerts.mutes import LIFTED, scope_of
 from stream_detector.bus.actions import read_actions, send_actions
@@ -24,6 +24,10 @@ from stream_detector.settings.rules import Rule
 _WEEK = timedelta(weeks=1)
 _LISTED_FOR = timedelta(days=7)  # A resolution that leaves nothing in force.
 _ENDED = LIFTED + timedelta(microseconds=1)  # Ends one mute, where `LIFTED` ends all of its scope.
+_LASTING = {
+    Resolution.FIXED: ". A sensor's earlier history is not brought back: it goes on learning afresh",
+    Resolution.NORMAL: ". A new level that a sensor has adopted stays usual; set a rule with a limit to be told of it",
+}
 
 
 class Operator:
@@ -78,13 +82,13 @@ class Operator:
         if rule == rule.emptied():
             raise UserError("the rule says nothing: give a limit, a code, a direction, a least change or a sensitivity")
         self._check_names(None if rule.entity == "*" else rule.entity, rule.attribute)
-        return self._send([Effects((rule,))], self._entry_for(rule, from_file=False))
+        return self._send([Effects((rule,))], self._entry_for(rule, None))
 
-    def apply_file(self, rules: Sequence[Rule]) -> list[str]:
+    def apply_file(self, file: str, rules: Sequence[Rule]) -> list[str]:
         """Put a settings file's rules in force, and remove those that an earlier version of it had."""
-        wanted = {entry.id: (rule, entry) for rule in rules for entry in [self._entry_for(rule, from_file=True)]}
-        gone = {key: action for key, action in self._listed.items() if action.from_file and key not in wanted}
-        known = {(action.id, action.words) for action in self._listed.values() if action.from_file}
+        wanted = {entry.id: (rule, entry) for rule in rules for entry in [self._entry_for(rule, file)]}
+        gone = {key: action for key, action in self._listed.items() if action.file == file and key not in wanted}
+        known = {(action.id, action.words) for action in self._listed.values() if action.file == file}
         news = [(rule, entry) for rule, entry in wanted.values() if (entry.id, entry.words) not in known]
         if gone or news:
             effects = [*(action.undoing for action in gone.values()), Effects(tuple(rule for rule, _ in news))]
@@ -97,7 +101,7 @@ class Operator:
         if not (action := self._listed.get(key) or self._listed.get(_id("resolve", key))):
             raise UserError(f"no action has the id {action_id}; `stream-detector actions` lists them")
         send_actions(self._cluster, [action.undoing], {action.id: None})
-        return f"Undone: {action.words}"
+        return f"Undone: {action.words}{_what_stays(action)}"
 
     @cached_property
     def _listed(self) -> dict[str, Action]:
@@ -113,10 +117,8 @@ class Operator:
         send_actions(self._cluster, [Effects((mute,))], dict.fromkeys(lifted))
         return f"Lifted any mute of {what}"
 
-    def _entry_for(self, rule: Rule, *, from_file: bool) -> Action:
-        return Action(
-            _id("rule", rule.key), self._now, _rule_words(rule), Effects((rule.emptied(),)), from_file=from_file
-        )
+    def _entry_for(self, rule: Rule, file: str | None) -> Action:
+        return Action(_id("rule", rule.key), self._now, _rule_words(rule), Effects((rule.emptied(),)), file=file)
 
     def _send(self, effects: list[Effects], action: Action) -> str:
         send_actions(self._cluster, effects, {action.id: action})
@@ -130,6 +132,12 @@ class Operator:
 def _id(*identity: object) -> str:
     """Give actions on the same thing the same id, so that the later takes the earlier one's place in the list."""
     return hashlib.blake2b(repr(identity).encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def _what_stays(action: Action) -> str:
+    """Say what undoing a resolution cannot take back."""
+    taught = any(isinstance(told, Resolve) and told.symptoms for told in action.undoing.instructions)
+    return _LASTING.get(action.resolution, "") if taught and action.resolution else ""
 
 
 def _rule_words(rule: Rule) -> str:

@@ -40,6 +40,12 @@ def with_settings(**structs: type[msgspec.Struct]) -> Callable[[_Command], _Comm
     return decorate
 
 
+def settings_file() -> str | None:
+    """Give the whole path of the running command's settings file. Links are kept, as a mount's target moves."""
+    config: Path | None = click.get_current_context().params["config"]
+    return str(config.absolute()) if config else None
+
+
 def as_environment(*settings: msgspec.Struct) -> dict[str, str]:
     """Give the variables that give a child process the same settings."""
     return {

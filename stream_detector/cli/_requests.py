@@ -1,5 +1,6 @@
 """The actions that the console's page asks for."""
 
+import contextlib
 from datetime import UTC, datetime
 
 import msgspec
@@ -60,7 +61,8 @@ def perform(cluster: ClusterSettings, history: HistorySettings, body: bytes) -> 
             words = operator.undo(key)
         case rule:
             words = operator.set_rule(rule)
-    catch_up(cluster, history_path(cluster, history), FINDINGS, 2)  # So that the page's next look shows it.
+    with contextlib.suppress(UserError):  # The action is done, whatever becomes of the history.
+        catch_up(cluster, history_path(cluster, history), FINDINGS, 2)  # So that the page's next look shows it.
     return words
 
 

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from stream_detector.cli._acting import operator
-from stream_detector.cli._options import with_settings
+from stream_detector.cli._options import settings_file, with_settings
 from stream_detector.cli._terminal import say
 from stream_detector.core.errors import UserError
 from stream_detector.settings.cluster import ClusterSettings
@@ -33,8 +33,9 @@ def command(stored: RuleSettings, history: HistorySettings, cluster: ClusterSett
     put in force, as `up` does when it starts. `actions` lists the rules, and `undo` removes one.
     """
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    if not given and stored.rules:
-        for words in operator(cluster, history).apply_file(stored.rules) or ["The file's rules were already in force"]:
+    if not given and (file := settings_file()):
+        unchanged = "The file's rules were already in force" if stored.rules else "The file has no [[rules]]"
+        for words in operator(cluster, history).apply_file(file, stored.rules) or [unchanged]:
             say(words)
         return
     if "attribute" not in given:

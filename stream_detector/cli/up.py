@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stream_detector.cli._acting import operator
 from stream_detector.cli._companions import COMPANION_SETTINGS, companions
-from stream_detector.cli._options import as_environment
+from stream_detector.cli._options import as_environment, settings_file
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
 from stream_detector.cli._stages import STAGES, StageSettings, with_stage_settings
 from stream_detector.cli._supervisor import supervise
@@ -58,8 +58,8 @@ def command(
         host = Host(settings.cluster, [worker for worker in workers.values() if worker[0] not in _ON_DEMAND])
         where = "" if metrics.no_metrics else f"; metrics at {stack.enter_context(host.serve(metrics))}/metrics"
         layout = settings.prepare()
-        if stored.rules:
-            for words in operator(settings.cluster, theirs["history"]).apply_file(stored.rules):
+        if file := settings_file():
+            for words in operator(settings.cluster, theirs["history"]).apply_file(file, stored.rules):
                 _log.info("%s", words)
         settings = dataclasses.replace(settings, worker=replace(settings.worker, rewarm=False))
         _log.info(

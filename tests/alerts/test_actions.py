@@ -61,7 +61,7 @@ def test_a_limit_holds_from_the_first_reading_and_never_becomes_normal(entity):
     results = run(Rule("X", max=65), feed(values, every=HOUR if entity else None, entity=entity))
     assert results.outliers[:5000] == list(range(5000))
     assert results.table["reason"][0].endswith(", above its limit of 65")
-    opening, closing = (event for event in results.events if event["first_row"] == 0)
+    opening, *_, closing = (event for event in results.events if event["first_row"] == 0)
     assert (opening["severity"], opening["last_row"], opening["attributes"][0]["kind"]) == ("critical", 0, "limit")
     assert (closing["outcome"], closing["last_row"] >= 4999) == ("recovered", True)
 

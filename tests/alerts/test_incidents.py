@@ -257,3 +257,16 @@ def test_a_wild_reading_in_the_warm_up_blunts_nothing_later(place):
     clean = width_of_usual_range(values)
     values[place] = -9999
     assert width_of_usual_range(values) < 1.2 * clean
+
+
+@sensor_or_table
+def test_an_open_incident_tells_that_it_gets_worse_in_few_updates(shape):
+    values = normal(2400)
+    values[2000:2200] = np.linspace(100, 500, 200)
+    values[2200:] = 490
+    told = [each for each in run(feed(values[:2260], **shape)).events if each["first_row"] == 2000]
+    worst = [each["attributes"][0]["value"] for each in told]
+    assert told[-1]["event"] == "update"
+    assert len(told) < 30
+    assert worst[-1] == 500
+    assert all(values[later["last_row"] - 1] < 1.3 * value for value, later in zip(worst, told[1:], strict=False))

@@ -24,6 +24,7 @@ from stream_detector.settings.console import HistorySettings
 from stream_detector.settings.pipeline import PipelineSettings
 from tests.kafka_support import flags, put, read_json, read_values, running, wait_for
 from tests.notifier.servers import webhook
+from tests.sensor_feeds import feed, normal, run
 from tests.support import run_command
 from tests.web.chromium import PHONE, browser, opened  # noqa: F401
 
@@ -136,7 +137,19 @@ def test_the_files_rules_are_sent_once_and_one_that_leaves_the_file_is_removed(i
         command(idle, "rule", "-c", tmp_path / "settings.toml")
     assert [each["words"] for each in listed(idle, "actions")] == ["Rule for rh of every entity: no value if -1"]
     assert len(read_values(idle, "records")) == 3
+    for name, left in ("other.toml", 1), ("settings.toml", 0):
+        (tmp_path / name).write_text("")
+        command(idle, "rule", "-c", tmp_path / name)
+        assert len(listed(idle, "actions")) == left
     assert "above its max" in command(idle, "rule", "--attribute=x", "--min=2", "--max=1", fails=True).output
+
+
+@pytest.mark.parametrize(("resolution", "words"), [("fixed", "not brought back"), ("normal", "stays usual")])
+def test_undoing_says_what_it_cannot_take_back(idle, resolution, words):
+    event = run(feed(np.append(normal(200), 500))).events[-1]
+    put(idle, "alerts", [event])
+    command(idle, "resolve", event["id"], f"--as={resolution}")
+    assert words in command(idle, "undo", event["id"]).output
 
 
 def test_an_intrusion_alert_is_corrected_and_its_like_muted(idle, tmp_path):

@@ -45,6 +45,7 @@ class Fault(Struct):
     readings: int = 0  # Since the last outlier,
     inside: int = 0  # and those of them in a row that were inside the range.
     returned: bool = False
+    told: float = 0.0  # Its badness at the incident's last event.
 
     def repeat(self, later: "Fault") -> None:
         self.first_range = self.first_range or (self.low, self.high)
@@ -73,6 +74,14 @@ class Fault(Struct):
         self.inside = self.inside + 1 if inside else 0
         self.returned = self.inside >= min(self.outliers, 3)
         return True
+
+    def worsening(self) -> float:
+        """Give its badness as a multiple of that which was last told."""
+        badness = self._badness(self)
+        return badness / self.told if self.told > 0 else math.inf if badness > 0 else 1.0
+
+    def mark_told(self) -> None:
+        self.told = self._badness(self)
 
     def summary(self) -> AttributeFault:
         return AttributeFault(

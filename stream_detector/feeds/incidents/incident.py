@@ -15,6 +15,8 @@ _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 3.0, 8.0
 _LEAST_QUIET, _MOST_QUIET = 5, 24  # Records with no outlier before a recovery is believed.
 _SETTLED = 48  # Normal records after which a value that has not come back has a new baseline.
 _DOUBTFUL_CAUSE = 3  # Outliers after which a fault of the sensor stays one.
+_MUCH_WORSE = 1.25  # A fault that has grown by this factor is news at once,
+_MANY_MORE = 1.25  # and one that is any worse is once the outliers have grown by this.
 _LONG_ABSENT = 4096  # Records without its attributes that end it in any case.
 _LONGEST, _LONGEST_UNTIMED = 30 * DAY, 100_000  # For which a critical one then stays open, in time or in records.
 
@@ -40,6 +42,7 @@ class Incident(Struct):
     normal: int = 0
     absent: int = 0  # Records in a row with none of its attributes.
     cause: Cause = Cause.UNKNOWN
+    told_outliers: int = 0  # At the last news.
 
     def add(self, row: int, time: float, faults: list[Fault], severity: Severity | None, ceiling: Severity) -> bool:
         """Take an outlier, with its severity if its feed gives one. Say whether there is news to tell."""
@@ -58,7 +61,13 @@ class Incident(Struct):
         if self.cause == Cause.WEATHER:
             ceiling = min(ceiling, Severity.WARNING)
         self.severity = max(self.severity, min(severity, ceiling))
-        return before != (len(self.faults), self.severity, self.cause)
+        worsening = max(self.faults[fault.attribute].worsening() for fault in faults)
+        worse = worsening >= _MUCH_WORSE or (worsening > 1 and self.outliers >= _MANY_MORE * self.told_outliers)
+        if news := worse or before != (len(self.faults), self.severity, self.cause):
+            self.told_outliers = self.outliers
+            for fault in self.faults.values():
+                fault.mark_told()
+        return news
 
     def outcome(self, normal: bool, value_of: ValueOf, stopped: bool) -> Outcome | None:
         """Take a record that is no outlier, and say how the incident ends, if it does.
