@@ -14,7 +14,7 @@ from stream_detector.alerts.intrusion import IntrusionAlert
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.core.records import Mute, Pause, Records, Tick
 from stream_detector.core.stage import Lane, Output, Remains, Stage, StageSpec, Task, Topic
-from stream_detector.feeds.flows.alert_groups import AlertGroupsState
+from stream_detector.feeds.flows.alert_state import AlertGroupsState
 from stream_detector.feeds.flows.classifying import ModelFit
 from stream_detector.feeds.flows.model_alerts import ModelAlerter
 from stream_detector.gasvm.model import Classifier, Publication

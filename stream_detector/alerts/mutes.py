@@ -98,6 +98,10 @@ class Mutes(Struct, dict=True):
         now = max(self.clock, LIFTED.timestamp() * 1e6, -math.inf if math.isnan(time) else time)
         return any(window.holds(now) for scope in self._scopes(subject) for window in self.windows.get(scope, ()))
 
+    def concern(self, subject: Subject) -> bool:
+        """Say whether any mute covers a subject at some time."""
+        return any(scope in self.windows for scope in self._scopes(subject))
+
     def _scopes(self, subject: Subject) -> list[Scope]:
         """List the scopes that would cover a subject, of the shapes that the mutes have."""
         names = subject.normalised()

@@ -2,16 +2,19 @@
 
 import ipaddress
 from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from stream_detector.alerts.mutes import Subject, address
 from stream_detector.alerts.tally import Tally
 
 MOST_RELATED = 50  # Of the sources, and of the destinations.
 _MOST_PORTS = 10
+_EXACT = 2.0**52  # Up to twice this, whole numbers add up to the same in any order.
 
 
 class Sighting(NamedTuple):
@@ -44,6 +47,28 @@ class Sighting(NamedTuple):
 
     def subject(self) -> Subject:
         return Subject(self.source, self.attribute, self.name, self.destination, self.port, self.service)
+
+
+class Run(NamedTuple):
+    """Flows of one severity that follow each other into an alert. Fields named as in `Sighting` cover them all."""
+
+    members: list[int]  # Their indices among the flagged flows.
+    telling: Sighting  # The last with the greatest amount,
+    worst: int  # and the index of the first with the greatest weight.
+    weight: float
+    last_row: int
+    since: int | None
+    end: int | None
+    latest_since: int | None
+    earliest_end: int | None
+    flows: int
+    sent: float
+    received: float
+    sent_packets: float
+    received_packets: float
+    sources: list[str | None]
+    destinations: list[str | None]
+    ports: list[int | None]
 
 
 class Totals(Struct):
@@ -84,33 +109,52 @@ class Story(Struct):
     worst: Sighting | None = None
 
     def add(self, flow: Sighting) -> None:
-        """Take a flow. This runs for each flow of a flood."""
-        self.count += flow.flows
+        self._weigh(flow)
+        self._extend(flow)
+        self.sources.add(flow.source)
+        self.destinations.add(flow.destination)
+        self.ports.add(flow.port)
+
+    def admits(self, run: Run) -> bool:
+        """Say whether `add_run` would do just what `add` does with each of its flows."""
+        same_timing = (self.end is None) == (run.end is None)
+        return run.telling.severity <= self.severity and same_timing and max(astuple(self.totals)) < _EXACT
+
+    def add_run(self, run: Run, flows: Mapping[int, Sighting]) -> None:
+        if self.worst and run.weight > self.worst.weight:
+            self._weigh(flows[run.worst])
+        self._weigh(run.telling)
+        self._extend(run)
+        self.sources.add_all(run.sources)
+        self.destinations.add_all(run.destinations)
+        self.ports.add_all(run.ports)
+
+    def _weigh(self, flow: Sighting) -> None:
+        """Let a flow give the severity or the reason, or be the worst."""
         if flow.severity >= self.severity:
             graver, self.severity = flow.severity > self.severity, flow.severity
             if graver or flow.amount >= self.amount:
                 self.amount, self.reason = flow.amount, flow.reason
             if graver or not self.worst or flow.weight > self.worst.weight:
                 self.worst = flow
-        if flow.since is not None and flow.end is not None:  # Logs are written as flows end, so times are out of order.
-            if self.start is None or flow.since < self.start:
-                self.start = flow.since
-            if self.end is None or flow.end > self.end:
-                self.end = flow.end
-        totals = self.totals
-        totals.source_bytes += flow.sent
-        totals.destination_bytes += flow.received
-        totals.source_packets += flow.sent_packets
-        totals.destination_packets += flow.received_packets
-        self.sources.add(flow.source)
-        self.destinations.add(flow.destination)
-        self.ports.add(flow.port)
+
+    def _extend(self, part: Sighting | Run) -> None:
+        self.count += part.flows
+        since, end, totals = part.since, part.end, self.totals
+        if since is not None and end is not None:  # Logs are written as flows end, so times are out of order.
+            if self.start is None or since < self.start:
+                self.start = since
+            if self.end is None or end > self.end:
+                self.end = end
+        totals.source_bytes += part.sent
+        totals.destination_bytes += part.received
+        totals.source_packets += part.sent_packets
+        totals.destination_packets += part.received_packets
 
     def summary(self) -> Summary:
-        sources, worst = self.sources.commonest(MOST_RELATED), self.worst
+        sources, worst, totals = self.sources.commonest(MOST_RELATED), self.worst, self.totals
         hosts = [*((worst.source, worst.destination) if worst else ()), *sources]
         hosts += self.destinations.commonest(MOST_RELATED)
-        tallies = {"sources": self.sources, "destinations": self.destinations, "ports": self.ports}
         dominates = sources and (len(sources) == 1 or 2 * self.sources.counts[sources[0]] >= self.count)
         return Summary(
             self.severity,
@@ -118,8 +162,12 @@ class Story(Struct):
             self.count,
             self.start,
             self.end,
-            {name: round(getattr(self.totals, name)) for name in Totals.__struct_fields__},
-            {name: tally.distinct() for name, tally in tallies.items()},
+            dict(zip(totals.__struct_fields__, map(round, astuple(totals)), strict=True)),
+            {
+                "sources": self.sources.distinct(),
+                "destinations": self.destinations.distinct(),
+                "ports": self.ports.distinct(),
+            },
             list(dict.fromkeys(filter(None, map(_standard, hosts)))),
             self.ports.commonest(_MOST_PORTS),
             _main_subnet(self.destinations),

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 
 from msgspec import Struct, field
 
@@ -28,11 +29,18 @@ class Tally(Struct):
             if len(counts) > EXACT:
                 self._drop_rarest()
 
+    def add_all(self, values: Sequence[str | int | None]) -> None:
+        if (first := values[0]) in self.counts and values.count(first) == len(values):
+            self.counts[first] += len(values)
+        else:
+            for value in values:
+                self.add(value)
+
     def distinct(self) -> int:
         if not self.registers:
             return max(len(self.counts), self.least)
         size, empty = len(self.registers), self.registers.count(0)
-        estimate = 0.72 * size * size / sum(2.0**-rank for rank in self.registers)
+        estimate = 0.72 * size * size / sum(self.registers.count(rank) / 2**rank for rank in set(self.registers))
         if empty and estimate < 2.5 * size:
             estimate = size * math.log(size / empty)
         return max(round(estimate), EXACT + 1, self.least)
@@ -51,8 +59,7 @@ class Tally(Struct):
 
 
 def _register(registers: bytearray, value: str | int) -> None:
-    mixed = (
-        zlib.crc32(str(value).encode()) * _MIXER % 2**64
-    )  # Snapshots hold the result, and `hash` changes with each run.
+    # Snapshots hold the result, and `hash` changes with each run.
+    mixed = zlib.crc32(str(value).encode()) * _MIXER % 2**64
     index, rest = divmod((mixed ^ mixed >> 32) * _MIXER % 2**64, 1 << 64 - _BITS)
     registers[index] = max(registers[index], 65 - _BITS - rest.bit_length())

@@ -15,7 +15,7 @@ from stream_detector.core.records import Attribute, Mute, Records
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Judgement
 from stream_detector.feeds.flows import FLOWS
-from stream_detector.feeds.flows.alert_groups import AlertGroupsState
+from stream_detector.feeds.flows.alert_state import AlertGroupsState
 from stream_detector.feeds.flows.alerter import FlowAlerter
 from stream_detector.feeds.flows.record import SCHEMA, flow_records
 from stream_detector.fnrof.approximations import Label, Verdicts

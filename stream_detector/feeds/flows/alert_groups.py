@@ -1,16 +1,15 @@
 """Groups like flows, so that a flood or a scan is one alert that grows."""
 
 import hashlib
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any
 
 import polars as pl
-from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stream_detector.alerts.actions import Resolve, Retire
-from stream_detector.alerts.hosts import FROM_INSIDE, Activity
 from stream_detector.alerts.intrusion import (
     EPOCH,
     Finding,
@@ -21,64 +20,24 @@ from stream_detector.alerts.intrusion import (
     first_flow_fields,
     spelt,
 )
-from stream_detector.alerts.mutes import Mutes, Subject
-from stream_detector.alerts.story import Sighting
+from stream_detector.alerts.mutes import Mutes
+from stream_detector.alerts.story import Run, Sighting
 from stream_detector.core.records import Records
 from stream_detector.core.stage import Task
-from stream_detector.feeds.flows.flow_clock import BLOCK, FlowClock
-from stream_detector.feeds.flows.group import MINUTE, Group
-from stream_detector.feeds.flows.rules import Counted, GroupBy, Rule
-from stream_detector.feeds.flows.sightings import flow_ends, sightings
+from stream_detector.feeds.flows.alert_state import AlertGroupsState
+from stream_detector.feeds.flows.crowds import is_crowded
+from stream_detector.feeds.flows.flow_clock import BLOCK, MINUTE, SAME_ERA
+from stream_detector.feeds.flows.group import Group
+from stream_detector.feeds.flows.rules import Counted, GroupKey, Rule
+from stream_detector.feeds.flows.runs import FlaggedFlows
+from stream_detector.feeds.flows.sightings import flow_ends, sightings, unmuted
 
-_PORTS = Counted.PORTS  # An enum's member is slow to look up.
-_CROWD = 8  # Alerts of one name against one host, or from one. Further flows share an alert.
+_PORTS, _OPEN = Counted.PORTS, Status.OPEN  # An enum's member is slow to look up.
 _MOST_GROUPS = 4096
 _CURRENT = 60 * MINUTE  # Live flows that ended this near the clock are timed by it.
-_SAME_ERA = (
-    2 * 1440 * MINUTE
-)  # Times farther apart belong to a backfill or to a wrong clock, and say nothing of each other.
 _IDLE_ROWS = 100_000  # An alert that no clock can time closes after so many other flows,
 _UPDATE_ROWS = 80 * BLOCK  # and is brought up to date this often.
 _STOPPED = MINUTE / 2  # A live feed that is silent for so long has paused.
-
-
-class GroupKey(NamedTuple):
-    name: str
-    source: str | None
-    destination: str | None
-    attribute: str | None = None  # Outliers of different attributes are unlike each other.
-
-
-class Crowd(Struct):
-    """Counts the alerts that were lately opened against one host, or by one."""
-
-    alerts: int
-    end: int | None
-
-
-class AlertGroupsState(Struct):
-    clock: FlowClock = field(default_factory=FlowClock)
-    groups: dict[GroupKey, list[Group]] = field(default_factory=dict)  # A key has several if their times are far apart.
-    size: int = 0
-    crowds: dict[GroupKey, Crowd] = field(default_factory=dict)
-    hosts: dict[tuple[str, str, int], tuple[Subject, int]] = field(default_factory=dict)  # For `activities`.
-    tick: float | None = None
-    last_batch: float | None = None  # The tick before it.
-    timed_by_ticks: bool = False  # Whether any alert has been.
-    mutes_seen: int = 0
-
-    def all_groups(self) -> list[Group]:
-        return [group for groups in self.groups.values() for group in groups]
-
-    def activities(self) -> Iterator[Activity]:
-        """Give each inside host's latest alert of each name and severity."""
-        return (Activity(*key, end / 1e6) for key, (_, end) in self.hosts.items())
-
-    def now(self) -> float:
-        """Give the time that `activities` are to be ranked at, in seconds: the clock's, unless the flows are old."""
-        ends = sorted(end for _, end in self.hosts.values()) or [0]
-        theirs = self.clock.time or ends[len(ends) // 2]
-        return (self.tick if self.tick and self.timed_by_ticks else theirs) / 1e6
 
 
 class AlertGroups:
@@ -92,35 +51,25 @@ class AlertGroups:
 
     def __init__(self, task: Task, mutes: Mutes, rule_of: Callable[[str], Rule]) -> None:
         self._task, self._mutes, self._rule_of = task, mutes, rule_of
-        self._state = AlertGroupsState()
+        self._state, self._any_gone = AlertGroupsState(), False
 
     def raise_alerts(
         self, records: Records, flagged: pl.DataFrame, describe: Callable[[Sighting], Finding]
     ) -> list[IntrusionAlert]:
         """Take a batch, and some of its flows in their order, as `sightings` wants them."""
         state, alerts, ends = self._state, self._apply_mutes(), flow_ends(records.table)
-        first_row, readings = state.clock.rows, state.clock.readings(ends)[::-1]
-        state.last_batch, muting = state.tick, bool(self._mutes)
-        known: dict[tuple[str | None, ...], tuple[Rule, GroupKey]] = {}
-        for flow in sightings(records.table, ends, flagged):
-            while readings and readings[-1][0] <= flow.row:
-                alerts += self._advance(first_row, *readings.pop())
-            if muting and self._mutes.cover(flow.subject(), math.nan if flow.start is None else flow.start):
-                continue
-            kind = flow.name, flow.source, flow.destination, flow.attribute
-            rule, key = known.get(kind) or known.setdefault(kind, self._own_key(flow))
-            if not (group := self._near(key, flow)):
-                key, group = self._join_crowd(key, flow, rule)
-                group = group or self._open(key, flow, rule, _first_flow(records, flow, key, describe(flow)), first_row)
-            self._add(group, flow, rule, records.live)
-            group.last_row = first_row + flow.row
-            if group.has_news():
-                alerts.append(self._tell(group, group.heard))
-            if state.size > _MOST_GROUPS:
-                alerts += self._evict()
-        while readings:
-            alerts += self._advance(first_row, *readings.pop())
-        state.clock.rows = first_row + len(records)
+        state.last_batch, readings = state.tick, state.clock.readings(ends)
+        flows = FlaggedFlows(unmuted(sightings(records.table, ends, flagged), self._mutes))
+        for block, reading in zip_longest(flows.blocks([row for row, _ in readings], self._rule_of), readings):
+            may_evict = state.size + BLOCK > _MOST_GROUPS  # Then it matters which flow came first.
+            for run in block.runs:
+                if may_evict or not self._take_run(run, flows, records.live):
+                    block.others.extend(run.members)
+            for index in sorted(block.others):
+                alerts += self._take(flows[index], records, describe)
+            if reading:
+                alerts += self._advance(*reading)
+        state.clock.rows += len(records)
         return alerts
 
     def tick(self, now: datetime) -> list[IntrusionAlert]:
@@ -165,49 +114,34 @@ class AlertGroups:
     def restore(self, state: AlertGroupsState) -> None:
         self._state = state
 
-    def _own_key(self, flow: Sighting) -> tuple[Rule, GroupKey]:
-        by = (rule := self._rule_of(flow.name)).group_by
-        source = None if by is GroupBy.DESTINATION or by is GroupBy.NAME else flow.source
-        destination = flow.destination if by is GroupBy.DESTINATION or by is GroupBy.PAIR else None
-        return rule, GroupKey(flow.name, source, destination, flow.attribute if by is GroupBy.SOURCE_OR_CROWD else None)
+    def _take(self, flow: Sighting, records: Records, describe: Callable[[Sighting], Finding]) -> list[IntrusionAlert]:
+        state, rule = self._state, self._rule_of(flow.name)
+        if not (group := state.group_near(key := rule.own_key(flow), flow.since, flow.end)):
+            if (shared := rule.crowd_key(flow)) and is_crowded(state.crowds, shared, flow.end, rule.gap * 1e6):
+                key, group = shared, state.group_near(shared, flow.since, flow.end)
+            group = group or self._open(key, flow, rule, _first_flow(records, flow, key, describe(flow)))
+        group.story.add(flow)
+        self._note_latest(group, rule, flow.amount, flow.row, records.live)
+        alerts = [self._tell(group, group.heard)] if group.has_news() else []
+        return alerts + self._evict() if state.size > _MOST_GROUPS else alerts
 
-    def _join_crowd(self, key: GroupKey, flow: Sighting, rule: Rule) -> tuple[GroupKey, Group | None]:
-        """Give the key for a flow that has no alert of its own, and the shared alert if there is one yet."""
-        if (by := rule.group_by) not in (GroupBy.PAIR, GroupBy.SOURCE_OR_CROWD):
-            return key, None
-        shared = (
-            key._replace(destination=None)
-            if by is GroupBy.PAIR
-            else key._replace(source=None, destination=flow.destination)
-        )
-        if self._crowd_size(shared, flow, rule) <= _CROWD:
-            return key, None
-        return shared, self._near(shared, flow)
+    def _take_run(self, run: Run, flows: FlaggedFlows, live: bool) -> bool:
+        """Add a run at once, if all its flows belong to one alert and none is news. Say whether it was added."""
+        flow = run.telling
+        rule = self._rule_of(flow.name)
+        group = self._state.group_near(rule.own_key(flow), run.since, run.end)
+        if not (group and group.is_near(run.latest_since, run.earliest_end) and group.story.admits(run)):
+            return False
+        if group.has_news(run.flows, run.sent):
+            return False
+        group.story.add_run(run, flows)
+        self._note_latest(group, rule, flow.amount, run.last_row, live)
+        return True
 
-    def _near(self, key: GroupKey, flow: Sighting) -> Group | None:
-        for group in self._state.groups.get(key, ()):
-            if group.is_near(flow):
-                return group
-        return None
-
-    def _crowd_size(self, key: GroupKey, flow: Sighting, rule: Rule) -> int:
-        crowds = self._state.crowds
-        crowd = crowds.pop(key, None) or Crowd(0, flow.end)
-        if flow.end is None or crowd.end is None or abs(flow.end - crowd.end) <= rule.gap * 1e6:
-            crowd = Crowd(crowd.alerts + 1, flow.end)
-        elif 0 < flow.end - crowd.end < _SAME_ERA or crowd.alerts <= _CROWD:
-            crowd = Crowd(1, flow.end)
-        else:  # Late, or dated wrongly: it says nothing of whether the crowd goes on. Many such flows wear it down.
-            crowd = Crowd(min(crowd.alerts, 2 * _CROWD) - 1, crowd.end)
-        crowds[key] = crowd
-        if len(crowds) > _MOST_GROUPS:
-            del crowds[next(iter(crowds))]
-        return crowd.alerts
-
-    def _open(self, key: GroupKey, flow: Sighting, rule: Rule, first: FirstFlow, first_row: int) -> Group:
+    def _open(self, key: GroupKey, flow: Sighting, rule: Rule, first: FirstFlow) -> Group:
         # The first release made ids just so, and a replay after the upgrade must give the same.
         time = None if flow.start is None else EPOCH + timedelta(microseconds=flow.start)
-        seed = repr((*self._task, first_row + flow.row, key[:3], str(time)))
+        seed = repr((*self._task, self._state.clock.rows + flow.row, key[:3], str(time)))
         if technique := (flow.direction == "inbound" and rule.inbound_technique) or rule.technique:
             first.fields["threat"] = technique.fields()
         first.fields["stream_detector"]["shard"] = self._task.shard
@@ -216,48 +150,33 @@ class AlertGroups:
         self._state.size += 1
         return group
 
-    def _add(self, group: Group, flow: Sighting, rule: Rule, live: bool) -> None:
-        story, tick, clock = group.story, self._state.tick, self._state.clock.time
-        story.add(flow)
+    def _note_latest(self, group: Group, rule: Rule, amount: float, row: int, live: bool) -> None:
+        story, tick, clock = group.story, self._state.tick, self._state.clock
         if rule.counts is not None:
             tally = story.ports if rule.counts is _PORTS else story.destinations
-            tally.least = max(tally.least, int(flow.amount))
-        end = story.end
-        group.live = live
+            tally.least = max(tally.least, int(amount))
+        end, group.live, group.last_row = story.end, live, clock.rows + row
         group.current = live and tick is not None and (end is None or abs(tick - end) <= _CURRENT)
-        self._state.timed_by_ticks |= group.current
         # A probe may log flows long after they end, so the pause runs from when the last was heard of.
-        now = tick if group.current else clock
-        group.heard = now if end is None or (now is not None and 0 < now - end < _SAME_ERA) else end
+        now = tick if group.current else clock.time
+        group.heard = now if end is None or (now is not None and 0 < now - end < SAME_ERA) else end
 
     def _tell(self, group: Group, now: float | None) -> IntrusionAlert:
         if not group.told.messages and (created := spelt(self._state.tick if group.current else group.story.end)):
             group.first.fields["event"]["created"] = created
-        group.status, story, hosts = Status.OPEN, group.story, self._state.hosts
-        alert = group.tell(now)
-        if (
-            (worst := story.worst)
-            and worst.source
-            and worst.direction in FROM_INSIDE
-            and alert.has_source
-            and story.end
-        ):
-            key = worst.source, worst.name, story.severity
-            hosts.pop(key, None)
-            hosts[key] = worst.subject(), story.end
-            if len(hosts) > _MOST_GROUPS:
-                del hosts[min(hosts, key=lambda each: each[2])]
+        self._state.timed_by_ticks |= group.current
+        group.status = _OPEN
+        self._state.note_activity(alert := group.tell(now))
         return alert
 
     def _close(self, group: Group) -> list[IntrusionAlert]:
-        if group.status is not Status.OPEN:
+        if group.status is not _OPEN:
             return []
-        self._tell(group, group.heard)
-        group.status = Status.CLOSED
-        return [group.alert()]
+        alert, group.status = self._tell(group, group.heard), Status.CLOSED
+        return [replace(alert, status=group.status)]
 
     def _drop(self, group: Group) -> list[IntrusionAlert]:
-        alerts, group.gone = self._close(group), True
+        alerts, group.gone, self._any_gone = self._close(group), True, True
         return alerts
 
     def _age(self, group: Group, now: float) -> list[IntrusionAlert]:
@@ -267,9 +186,9 @@ class AlertGroups:
             return self._drop(group) if idle > group.gap + _CURRENT else self._close(group)
         return [self._tell(group, now)] if group.is_due(now) else []
 
-    def _advance(self, first_row: int, row: int, time: float | None) -> list[IntrusionAlert]:
+    def _advance(self, row: int, time: float | None) -> list[IntrusionAlert]:
         """Move on to the end of a block of flows."""
-        clock, rows, alerts = self._state.clock, first_row + row, list[IntrusionAlert]()
+        clock, rows, alerts = self._state.clock, self._state.clock.rows + row, list[IntrusionAlert]()
         moved = time is not None and time // MINUTE != (clock.time or 0) // MINUTE
         clock.time, counted = time, rows % _UPDATE_ROWS < BLOCK
         if not (moved or counted):
@@ -277,7 +196,7 @@ class AlertGroups:
         for group in self._state.all_groups():
             if group.current:
                 continue
-            if time is not None and group.heard is not None and abs(time - group.heard) < _SAME_ERA:
+            if time is not None and group.heard is not None and abs(time - group.heard) < SAME_ERA:
                 alerts += self._age(group, time)
             elif rows - group.last_row > _IDLE_ROWS:
                 alerts += self._drop(group)
@@ -306,11 +225,9 @@ class AlertGroups:
         return alerts
 
     def _forget(self) -> None:
-        state = self._state
-        if any(group.gone for groups in state.groups.values() for group in groups):
-            kept = ((key, [group for group in groups if not group.gone]) for key, groups in state.groups.items())
-            state.groups = {key: groups for key, groups in kept if groups}
-            state.size = sum(map(len, state.groups.values()))
+        if self._any_gone:
+            self._state.forget_gone()
+            self._any_gone = False
 
 
 def _first_flow(records: Records, flow: Sighting, key: GroupKey, finding: Finding) -> FirstFlow:

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 from stream_detector.core.arrays import Floats
 
 BLOCK = 128  # Flows.
+MINUTE = 60e6  # Times here are in microseconds.
+SAME_ERA = 2 * 1440 * MINUTE  # Times farther apart are of a backfill or a wrong clock, and say nothing of each other.
 
 
 class FlowClock(Struct):

@@ -6,9 +6,10 @@ from msgspec import Struct, field
 
 from stream_detector.alerts.intrusion import FirstFlow, IntrusionAlert, Status
 from stream_detector.alerts.mutes import Mutes
-from stream_detector.alerts.story import Sighting, Story
+from stream_detector.alerts.story import Story
+from stream_detector.feeds.flows.flow_clock import MINUTE
 
-MINUTE = 60e6  # Times here are in microseconds.
+_CLOSED = Status.CLOSED  # An enum's member is slow to look up.
 _GROWTH = 10  # Of the flows or the bytes, that is told at once.
 _FEW_BYTES = 1e6
 _BACK_OFF, _LONGEST_WAIT = 10, 360 * MINUTE  # An update waits so many times the age of the alert at the last one.
@@ -47,20 +48,21 @@ class Group(Struct):
         self.told = Told(messages, story.count, story.severity, story.totals.source_bytes, now, opened)
         return alert
 
-    def is_near(self, flow: Sighting) -> bool:
-        """Say whether a flow belongs here by its time. A long one may have begun hours before the others."""
-        start, end = self.story.start, self.story.end
-        if start is None or end is None or flow.since is None or flow.end is None:
+    def is_near(self, since: int | None, end: int | None) -> bool:
+        """Say whether a flow belongs here by its times. A long one may have begun hours before the others."""
+        story = self.story
+        if story.start is None or story.end is None or since is None or end is None:
             return True
-        return start - self.gap <= flow.end and flow.since <= end + self.gap
+        return story.start - self.gap <= end and since <= story.end + self.gap
 
-    def has_news(self) -> bool:
+    def has_news(self, flows: int = 0, sent: float = 0) -> bool:
+        """Say whether it must be told at once, or would have to be with so many more flows and bytes."""
         story, told = self.story, self.told
         return (
-            story.count >= _GROWTH * told.count
+            story.count + flows >= _GROWTH * told.count
             or story.severity > told.severity
-            or story.totals.source_bytes >= _GROWTH * told.sent + _FEW_BYTES
-            or self.status is Status.CLOSED
+            or story.totals.source_bytes + sent >= _GROWTH * told.sent + _FEW_BYTES
+            or self.status is _CLOSED
         )
 
     def is_behind(self) -> bool:

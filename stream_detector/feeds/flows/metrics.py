@@ -12,7 +12,7 @@ from stream_detector.core.metrics.cardinality import CardinalityLimit, NameLimit
 from stream_detector.core.metrics.samples import Counters, Sample
 from stream_detector.core.stage import Alert
 from stream_detector.feeds.base import FeedMetrics
-from stream_detector.feeds.flows.alert_groups import AlertGroupsState
+from stream_detector.feeds.flows.alert_state import AlertGroupsState
 from stream_detector.feeds.flows.behaviours import RULES
 from stream_detector.feeds.flows.group import Group
 from stream_detector.feeds.flows.model_alerts import MISMATCH

@@ -1,5 +1,7 @@
 """The alerts that a model's verdicts raise."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert, Severity
@@ -50,6 +52,7 @@ class ModelAlerter(AlertGroups):
         return self.raise_alerts(records, flagged.select("row", **_COLUMNS), describe)
 
 
+@lru_cache(1024)
 def _rule_of(name: str) -> Rule:
     """Give a class's rule. One that is named like a behaviour has its gap and technique, and any other may be slow."""
     if like := RULES.get(name):

@@ -1,9 +1,11 @@
 """Turns the flagged flows of a batch into what alerts are made of, whichever columns their format has."""
 
-from collections.abc import Iterator
+import functools
+import math
 
 import polars as pl
 
+from stream_detector.alerts.mutes import Mutes, Subject
 from stream_detector.alerts.story import Sighting
 from stream_detector.core.records import ENTITY, TIME
 from stream_detector.feeds.flows.record import DIRECTION
@@ -15,17 +17,16 @@ _NUMBERS = ("destination_port", "source_bytes", "destination_bytes", "source_pac
 _HAS_PORTS = ~pl.col("protocol").str.ends_with("icmp").fill_null(False) & pl.col("destination_port").is_between(
     0, 65_535
 )
+_SIZES = Sighting._fields[-4:]
+_LARGEST = 2.0**45  # Sizes are whole and no greater, so that the total of a run is exact.
 # For the fields of a sighting that the flagged flows do not bring.
 _DEFAULTS = {
-    "attribute": pl.lit(None),
+    "attribute": pl.lit(None, pl.String),
     "port": pl.when(_HAS_PORTS).then("destination_port").cast(pl.Int64),
     "weight": pl.col("source_bytes").fill_null(0),
     "since": pl.col("start"),
-    "flows": pl.lit(1),
-    **{
-        name: pl.col(column).fill_null(0).clip(0, 1e15)
-        for name, column in zip(Sighting._fields[-4:], _NUMBERS[1:], strict=True)
-    },
+    "flows": pl.lit(1, pl.Int64),
+    **{name: pl.col(column).fill_null(0) for name, column in zip(_SIZES, _NUMBERS[1:], strict=True)},
 }
 
 
@@ -40,10 +41,13 @@ def flow_ends(table: pl.DataFrame) -> pl.Series:
     return ends.alias("end") if (ends < _LATEST).all() else ends.clip(upper_bound=_LATEST).alias("end")
 
 
-def sightings(table: pl.DataFrame, ends: pl.Series, flagged: pl.DataFrame) -> Iterator[Sighting]:
-    """Describe some flows. `flagged` has their `row`, `name`, `severity`, `reason` and `amount`, and may have more."""
+def sightings(table: pl.DataFrame, ends: pl.Series, flagged: pl.DataFrame) -> pl.DataFrame:
+    """Give a table with the fields of `Sighting`.
+
+    `flagged` has some flows' `row`, `name`, `severity`, `reason` and `amount`, and may have more.
+    """
     if flagged.is_empty():
-        return iter(())
+        return flagged
 
     def column(name: str, kind: type[pl.DataType], alias: str) -> pl.Series:
         if name not in table:
@@ -58,12 +62,25 @@ def sightings(table: pl.DataFrame, ends: pl.Series, flagged: pl.DataFrame) -> It
             ends.gather(flagged["row"]),
         ]
     )
+    return flows.select(_filled(name, name in flagged) for name in Sighting._fields)
 
-    def filled(name: str) -> pl.Expr:
-        if name not in _DEFAULTS:
-            return pl.col(name)
-        return (pl.coalesce(name, _DEFAULTS[name]) if name in flagged else _DEFAULTS[name]).alias(name)
 
-    return map(
-        Sighting._make, zip(*(each.to_list() for each in flows.select(map(filled, Sighting._fields))), strict=True)
-    )
+def unmuted(flows: pl.DataFrame, mutes: Mutes) -> pl.DataFrame:
+    """Drop the sightings that a mute covers."""
+    if not mutes or flows.is_empty():
+        return flows
+    concerned = functools.cache(lambda names: mutes.concern(Subject._make(names)))
+    subjects = flows["source", "attribute", "name", "destination", "port", "service"].iter_rows()
+    muted = [
+        concerned(names) and mutes.cover(Subject._make(names), math.nan if start is None else start)
+        for names, start in zip(subjects, flows["start"].to_list(), strict=True)
+    ]
+    return flows.filter(~pl.Series(muted))
+
+
+@functools.cache
+def _filled(name: str, is_given: bool) -> pl.Expr:
+    if name not in _DEFAULTS:
+        return pl.col(name)
+    value = pl.coalesce(name, _DEFAULTS[name]) if is_given else _DEFAULTS[name]
+    return (value.clip(0, _LARGEST).round() if name in _SIZES else value).alias(name)
