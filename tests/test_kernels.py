@@ -2,9 +2,17 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import polars as pl
+import pytest
+
 import stream_detector
+from stream_detector.core.kernels import kernel
+from stream_detector.core.precompiling import precompiling
 
 CALLER = """
 from stream_detector.core.kernels import kernel
@@ -24,6 +32,10 @@ def scaled(value):
 """
 
 
+# A closure is never cached. It is kept: River's checks walk all objects, and fail on what a dropped kernel leaves.
+uncached = (lambda one: kernel(lambda: one))(1)
+
+
 def package_in(tmp_path):
     """Copy out the kernels' module, and give a function that runs a kernel with it."""
     ours, package = Path(stream_detector.__file__).parent, tmp_path / "stream_detector"
@@ -33,7 +45,9 @@ def package_in(tmp_path):
         (package / f"{name}.py").write_text(text)
 
     def run(factor, **variables):
-        (package / "constants.py").write_text(f"FACTOR = {factor}\n")
+        with tempfile.NamedTemporaryFile("w", dir=tmp_path, delete=False) as file:
+            file.write(f"FACTOR = {factor}\n")
+        Path(file.name).replace(package / "constants.py")  # Whole, since another run may be reading it.
         command = [sys.executable, "-B", "-c", "from stream_detector.caller import result; print(result())"]
         environment = os.environ | {"PYTHONPATH": str(tmp_path)} | variables
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
@@ -52,3 +66,26 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
     blocked.touch()  # A file in the folder's place stops root too.
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert [run(3, **nowhere), run(3, **nowhere)] == [(6, True), (6, True)]
+
+
+def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
+    run = package_in(tmp_path)
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(run, [3, 3])) == [(6, False), (6, True)]
+
+
+def test_another_process_is_started_only_once_a_kernel_must_be_compiled(tmp_path, monkeypatch):
+    (tmp_path / "later.py").write_text(
+        f"import os, pathlib, time\npathlib.Path({str(tmp_path)!r}, f'{{os.getpid()}}.pid').touch()\ntime.sleep(99)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(pl, "thread_pool_size", lambda: 2)
+    with precompiling("later"):
+        assert uncached() == 1
+        while not (started := list(tmp_path.glob("*.pid"))):
+            time.sleep(0.01)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(started[0].stem), 0)
+    monkeypatch.delattr(subprocess, "Popen")
+    with precompiling("later"):
+        assert uncached() == 1

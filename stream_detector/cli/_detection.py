@@ -60,7 +60,9 @@ class Detection:
 
     def run(self, batches: Iterable[Records], *, alerting: bool) -> Generator[Labels | Alert, None, None]:
         """Yield the results, and with `alerting` the incidents' events."""
-        with ahead(batches) as read:
+        from stream_detector.core.precompiling import precompiling
+
+        with precompiling("stream_detector.fnrof.precompile"), ahead(batches) as read:
             # Only now, so that reading goes on while the kernels load.
             from consumers.specs import stage_specs
             from stream_detector.bus.driver import Driver

@@ -1,17 +1,19 @@
 """Compiles hot loops with numba on first use, and caches them on disk until their source changes."""
 
+import fcntl
 import functools
 import hashlib
 import logging
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, codegen, compiler, event, runtime
+from numba.core.compiler_lock import global_compiler_lock
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -27,7 +29,13 @@ def kernel(function: _Function) -> _Function:
 
 def inner_kernel(function: _Function) -> _Function:
     """Compile a function that only kernels call, and that allocates nothing. It becomes part of each that calls it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "pipeline_class": _InnerCompiler}
+    options = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+        "forceinline": True,
+        "pipeline_class": _InnerCompiler,
+    }
     return cast(_Function, numba.njit(error_model="numpy", **options)(function))
 
 
@@ -42,10 +50,12 @@ def fused_kernel(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
+    options = {"no_cfunc_wrapper": True, "pipeline_class": _OuterCompiler}
+    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(function)
     if function.__closure__ is None:  # A closure is compiled into the kernel that calls it, and cached there.
         with suppress(RuntimeError):  # No folder can be written, so every run compiles.
             dispatcher._cache = _Cache(function)
+            dispatcher.compile = functools.partial(dispatcher._cache.in_turn, dispatcher.compile)
     return cast(_Function, dispatcher)
 
 
@@ -73,6 +83,20 @@ class _InnerCompiler(compiler.Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
+class _OuterCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Treats numba's own functions, such as its `np.empty` for each type, as it does inner kernels."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        generator = self.state.targetctx.codegen()
+        self.state.library = codegen.JITCodeLibrary(generator, function.__qualname__)
+        self.state.library.enable_object_caching()
+        usual, generator._library_class = generator._library_class, _InnerLibrary
+        try:
+            return super().compile_extra(function)
+        finally:
+            generator._library_class = usual
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """numba's cache, made to notice a change in any module of ours that the kernel's module imports.
 
@@ -83,6 +107,26 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = _source_digest(Path(function.__code__.co_filename))
         self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def in_turn(self, load_or_compile: Callable[[Any], Any], signature: Any) -> Any:
+        """Wait for any other process that is compiling the kernel, and so load its work rather than repeat it."""
+        with global_compiler_lock, ExitStack() as stack:
+            with suppress(OSError):  # The folder is gone, or has no locks.
+                lock = stack.enter_context(Path(self.cache_path, f"{self._impl.filename_base}.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            return load_or_compile(signature)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not self._cache_file._load_index():  # The index is written first. If we end then, it must not name old code.
+            for stale in Path(self.cache_path).glob(f"{self._impl.filename_base}.*.nbc"):
+                stale.unlink(missing_ok=True)
+        super().save_overload(signature, result)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load machine code. numba would first import all that it compiles with, for a third of a second."""
+        runtime.rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @functools.cache

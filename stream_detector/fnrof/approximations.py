@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.fnrof.counts import UNIT, Scores
 from stream_detector.fnrof.preprocessor import ViewScores
 
@@ -90,7 +90,7 @@ def labels_of(lower: Floats, upper: Floats) -> Ints:
     return np.where(upper <= ALPHA, Label.OUTLIER.value, Label.NORMAL.value + (lower <= BETA))
 
 
-@kernel
+@inner_kernel
 def merged_score(surprise: float, of_views: float, of_grids: float, counted: bool) -> tuple[float, float]:
     """Give a record's score and exceedance. The mean hides a fault in one attribute, so the worst view adds to it."""
     # Where records are not counted, cells are empty by design, and so are no evidence.

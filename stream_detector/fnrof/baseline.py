@@ -9,7 +9,15 @@ from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import fitting_kernel, kernel
 from stream_detector.fnrof.relations import Relations, fit_relations
 from stream_detector.fnrof.subsets import subset_count
-from stream_detector.fnrof.tails import cuts, exceedance_lines, independence, line_through, median, present, tail_of
+from stream_detector.fnrof.tails import (
+    count_present,
+    cuts,
+    exceedance_lines,
+    independence,
+    line_through,
+    median,
+    tail_of,
+)
 from stream_detector.fnrof.window import aligned
 
 FARTHEST = 1e6  # In spreads. Beyond it, values are all as far, which keeps cell numbers within 32 bits.
@@ -124,7 +132,7 @@ def _summarise(ordered: Floats) -> tuple[Floats, Ints, Floats, Floats]:
         np.empty((2, width, 3)),
     )
     for attribute in range(width):
-        values = present(ordered[attribute])
+        values = ordered[attribute, : count_present(ordered[attribute])]
         centre[attribute], counts[attribute] = median(values), len(values)
         for low in range(2):
             tail = tails[low, attribute]

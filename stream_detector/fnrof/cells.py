@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
-from stream_detector.core.kernels import fitting_kernel, kernel
+from stream_detector.core.kernels import fitting_kernel, inner_kernel, kernel
 from stream_detector.fnrof.counts import Cells
 from stream_detector.fnrof.subsets import SIZE, Subset, subset_count
 from stream_detector.fnrof.tails import FEWEST_VALUES
@@ -142,7 +142,7 @@ def locate(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[C
     return cells, distance
 
 
-@kernel
+@inner_kernel
 def _whiten(given: Floats32, whitening: Floats32, subset: int, size: int, count: np.uint64, axes: Floats32) -> None:
     for j in range(size):
         for i in range(count):

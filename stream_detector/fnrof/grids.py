@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.fnrof.blocks import Refit
 from stream_detector.fnrof.cells import GridLayout, fit_whitening, locate
 from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
@@ -71,7 +71,7 @@ class HashedGrids:
         return Scores(len(self._subsets), surprise, exceedance)
 
 
-@kernel
+@inner_kernel
 def _log(value: np.float32) -> np.float32:
     """Approximate a logarithm to within 0.06, by reading a float's bits as an integer. This vectorises."""
     bits = np.float32(np.float32(value).view(np.int32))

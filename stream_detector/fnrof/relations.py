@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
-from stream_detector.core.kernels import fitting_kernel, kernel
-from stream_detector.fnrof.tails import FEWEST_VALUES, independence, present, quantile
+from stream_detector.core.kernels import fitting_kernel, inner_kernel, kernel
+from stream_detector.fnrof.tails import FEWEST_VALUES, count_present, independence
 
 PIECES = 16
 _TIGHT_LINE, _TIGHT_CURVE = 0.35, 0.2  # The most of an attribute's variance that each may leave unexplained.
@@ -43,21 +43,26 @@ def fit_relations(scaled: Floats32, core: Bools) -> tuple[Relations, Floats32]:
     if len(tight):
         # Fitted twice, so that the records which break a relation do not bend it.
         sizes = np.abs(_fit_knots(relations, scaled, core[None].repeat(len(tight), axis=0)))
-        usual = np.array([[quantile(present(row), 0.9)] for row in np.sort(sizes)])
+        usual = _quantiles(np.sort(sizes), 0.9)[:, None]
         errors = _fit_knots(relations, scaled, sizes <= 4 * usual + 1e-3)
         # Any two wandering series look related for a while; then the error wanders too.
         errors[independence(errors) * len(core) < FEWEST_VALUES] = np.nan
     return relations, np.abs(errors)
 
 
-@kernel
 def _spans(ordered: Floats32) -> Floats:
-    spans = np.empty((len(ordered), 2))
-    for attribute in range(len(ordered)):
-        values = present(ordered[attribute])
-        spans[attribute, 0] = low = quantile(values, 0.005)
-        spans[attribute, 1] = max(quantile(values, 0.995), low + 1e-3)
-    return spans
+    low = _quantiles(ordered, 0.005)
+    return np.column_stack([low, np.maximum(_quantiles(ordered, 0.995), low + 1e-3)])
+
+
+@kernel
+def _quantiles(ordered: Floats32, share: float) -> Floats:
+    """Give a quantile of each sorted row, or 0 where it has no value."""
+    found = np.empty(len(ordered))
+    for row in range(len(ordered)):
+        count = count_present(ordered[row])
+        found[row] = ordered[row, int(count * share)] if count else 0.0
+    return found
 
 
 @fitting_kernel
@@ -128,7 +133,7 @@ def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> Floats32:
     return errors
 
 
-@kernel
+@inner_kernel
 def _piece_of(value: float, low: float, high: float) -> tuple[int, float]:
     """Give the piece that holds a value, or the nearest, and how far along it the value lies."""
     coordinate = (value - low) * (PIECES / (high - low))

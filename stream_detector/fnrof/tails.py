@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Floats, Floats32
-from stream_detector.core.kernels import fitting_kernel, kernel
+from stream_detector.core.kernels import fitting_kernel, inner_kernel, kernel
 
 Reals = NDArray[np.floating[Any]]
 Pair = tuple[float, float]
@@ -37,7 +37,7 @@ def exceedance_lines(views: Floats32, probability: float, least: float, floors: 
 def _exceedance_lines(ordered: Floats32, worth: Floats, probability: float, least: float, floors: Pair) -> Floats:
     lines = np.empty((len(ordered), 2))
     for view in range(len(ordered)):
-        values = present(ordered[view])
+        values = ordered[view, : count_present(ordered[view])]
         centre = median(values)
         doubt, reject = cuts(tail_of(values, centre, 1.0), probability, least, worth[view])
         line = line_through(max(centre + doubt, floors[0]), max(centre + reject, floors[1]), len(values))
@@ -45,21 +45,16 @@ def _exceedance_lines(ordered: Floats32, worth: Floats, probability: float, leas
     return lines
 
 
-@kernel
-def present(ordered: Reals) -> Reals:
-    """Give sorted values without the missing ones, which come last."""
+@inner_kernel
+def count_present(values: Reals) -> int:
+    """Count the values that are not missing. Sorting puts the missing ones last."""
     count = 0
-    for index in range(len(ordered)):
-        count += ordered[index] == ordered[index]
-    return ordered[:count]
+    for index in range(len(values)):
+        count += values[index] == values[index]
+    return count
 
 
-@kernel
-def quantile(ordered: Reals, share: float) -> float:
-    return np.float64(ordered[int(len(ordered) * share)]) if len(ordered) else 0.0
-
-
-@kernel
+@inner_kernel
 def median(ordered: Reals) -> float:
     return (np.float64(ordered[(len(ordered) - 1) // 2]) + ordered[len(ordered) // 2]) / 2 if len(ordered) else 0.0
 
@@ -78,7 +73,7 @@ def tail_of(ordered: Reals, centre: float, side: float) -> Tail:
     return centre - ordered[inner], centre - ordered[outer], float(count)
 
 
-@kernel
+@inner_kernel
 def cuts(tail: Tail, probability: float, least: float, worth: float) -> Pair:
     """Give the excesses that a clean value passes with the doubting probability, and with the given one.
 
@@ -95,7 +90,7 @@ def cuts(tail: Tail, probability: float, least: float, worth: float) -> Pair:
     )
 
 
-@kernel
+@inner_kernel
 def line_through(doubt: float, reject: float, values: int) -> Pair:
     """Give the gain and offset that map a view's cuts to 0 and 1. With too few values they are NaN, and it abstains."""
     gain = 1 / (reject - doubt) if values >= FEWEST_VALUES else np.nan

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from producers.simulated_traffic import START
+from stream_detector.alerts.intrusion import Finding, FlowVerdict
 from stream_detector.alerts.mutes import Mutes
+from stream_detector.alerts.story import Story
 from stream_detector.cli._times import parse_until
 from stream_detector.core import codec
 from stream_detector.core.records import Attribute, Mute, Records
@@ -289,3 +291,41 @@ def test_cutting_and_restoring_change_nothing(changes, cut):
     before = raised(first, *changes[:cut])
     second.restore(codec.decode(codec.encode(first.snapshot()), AlertGroupsState))
     assert before + raised(second, *changes[cut:]) == raised(new_alerter(), *changes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_runs_of_flows_give_the_alerts_that_single_flows_do(seed, monkeypatch):
+    random, count = np.random.default_rng(seed), 6000
+    rows, nobody = np.arange(count), random.random(count) < 0.001 * seed
+    seconds = rows * random.choice([0.1, 3]) + random.choice([0, -400, 4000], count, p=[0.99, 0.005, 0.005])
+    table = pl.DataFrame([FLOW] * count, SCHEMA).with_columns(
+        entity=pl.format("10.0.0.{}", pl.Series(random.zipf(1.5, count) % 40)),
+        destination=pl.when(pl.Series(~nobody)).then(pl.format("10.1.0.{}", pl.Series(random.zipf(2, count)))),
+        destination_port=pl.Series(random.integers(600, size=count)),
+        time=pl.col("time") + pl.duration(microseconds=pl.Series((seconds * 1e6).astype(int))),
+        source_bytes=pl.Series(random.lognormal(5, 3, count)),
+    )
+    flagged = pl.DataFrame(
+        {
+            "row": rows,
+            "name": random.choice(["port_scan", "beacon", "flood", "outlier"], count),
+            "severity": random.choice([21, 47], count, p=[0.995, 0.005]),
+            "reason": rows.astype(str),
+            "amount": random.integers(4, size=count) + rows // 1000 * 1.0,
+        }
+    )
+
+    def alerts_and_state():
+        alerter, alerts = new_alerter(), []
+        for start in range(0, count, 500):
+            some = flagged[start : start + 500].with_columns(pl.col("row") - start)
+            records = flow_records(table[start : start + 500])
+            alerts += alerter.raise_alerts(records, some, lambda _: Finding(FlowVerdict.OUTLIER, {}))
+        return said(alerts), codec.encode(alerter.snapshot())
+
+    taken, add_run = [], Story.add_run
+    monkeypatch.setattr(Story, "add_run", lambda *arguments: taken.append(add_run(*arguments)))
+    with_runs = alerts_and_state()
+    monkeypatch.setattr("stream_detector.feeds.flows.runs._SHORTEST", count)
+    assert len(taken) > 10
+    assert with_runs == alerts_and_state()

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from stream_detector.core.arrays import Ints, Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import Records
 from stream_detector.core.state import Fields
 from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, Table, TableSpec, faded_sum, join
@@ -78,7 +78,7 @@ def _parts(records: Structured, halves: Structured, answers: Table) -> Ints:
     return parts
 
 
-@kernel
+@inner_kernel
 def _is_answered(answers: Table, record: Row, is_first: bool) -> bool:
     """Count a half among its like, and say whether those usually get a second."""
     of_all = not (record.is_tcp or record.is_long) or _count(answers, 0, record.time, is_first, 0)
@@ -86,7 +86,7 @@ def _is_answered(answers: Table, record: Row, is_first: bool) -> bool:
     return bool(of_all and of_own)
 
 
-@kernel
+@inner_kernel
 def _count(answers: Table, key: int, time: float, is_first: bool, spared: int) -> bool:
     like = join(answers, key, time, key & 1 == 0)
     like.firsts = faded_sum(like.firsts, 1.0 * is_first, like, _MEMORY)

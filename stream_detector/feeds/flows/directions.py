@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Bools, Floats, Ints, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import ENTITY
 from stream_detector.core.state import Fields
 from stream_detector.feeds.flows.episodes import DAY, Table, TableSpec, count_members, join, with_member
@@ -141,7 +141,7 @@ def _learn(sources: Structured, destinations: Structured, times: Floats, network
             source.inside, destination.inside = lead > 0, lead < 0
 
 
-@kernel
+@inner_kernel
 def _peers(networks: Table, key: int, peer: int, time: float) -> int:
     network = join(networks, key, time, key & 1 == 0)  # Which half is inside is the very question, so both serve.
     network.peers = with_member(network.peers, peer)

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Floats, Ints, Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default, Fields
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
@@ -60,32 +60,32 @@ def store(table: Table) -> StoredTable:
     return StoredTable(slots, table.keys[slots], table.cells[slots].view(table.rows.dtype)[:, 0])
 
 
-@kernel
+@inner_kernel
 def join(table: Table, key: int, time: float, inside: bool) -> Row:
     """Count a flow in the episode of its key, which may be new, and give that."""
     return table.rows[_enter(table.keys, table.cells, table.gap, _slots_of(table.keys, key, inside), key | 1, time)]
 
 
-@kernel
+@inner_kernel
 def look_up(table: Table, key: int, time: float, inside: bool) -> int:
     """Give the slot of the episode that a flow would join, or `ABSENT`."""
     return _find(table.keys, table.cells, table.gap, _slots_of(table.keys, key, inside), key | 1, time)
 
 
-@kernel
+@inner_kernel
 def faded_sum(total: float, amount: float, episode: Row, memory: float) -> float:
     """Add the amount of the flow that has just joined to a total in which each amount fades over `memory` seconds."""
     fade = math.exp(-abs(episode.elapsed) / memory)
     return total * fade + amount if episode.elapsed >= 0 else total + amount * fade
 
 
-@kernel
+@inner_kernel
 def _slots_of(keys: Ints, key: int, inside: bool) -> int:
     half = len(keys) // 2  # A power of two.
     return ((key >> 1) * _WAYS & (half - 1)) + (0 if inside else half)
 
 
-@kernel
+@inner_kernel
 def _find(keys: Ints, cells: Floats, gap: float, start: int, key: int, time: float) -> int:
     for slot in range(start, start + _WAYS):
         if keys[slot] == key and cells[slot, _FIRST] - gap <= time <= cells[slot, _LAST] + gap:
@@ -93,7 +93,7 @@ def _find(keys: Ints, cells: Floats, gap: float, start: int, key: int, time: flo
     return ABSENT
 
 
-@kernel
+@inner_kernel
 def _enter(keys: Ints, cells: Floats, gap: float, start: int, key: int, time: float) -> int:
     slot = _find(keys, cells, gap, start, key, time)
     if slot == ABSENT:
@@ -114,13 +114,13 @@ def _enter(keys: Ints, cells: Floats, gap: float, start: int, key: int, time: fl
     return slot
 
 
-@kernel
+@inner_kernel
 def with_member(members: int, key: int) -> int:
     """Add a key to a set of 64 bits, which can count a few distinct keys."""
     return members | 1 << (key >> 20 & 63)
 
 
-@kernel
+@inner_kernel
 def count_members(members: int, most: int) -> int:
     count = 0
     while members and count < most:

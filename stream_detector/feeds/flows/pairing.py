@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stream_detector.core.arrays import Bools, Floats, Ints, Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.core.state import Fields
 from stream_detector.feeds.flows.halves import CLIENT_SIGNS, ECHO_REPLIES, whole_flows
@@ -151,14 +151,14 @@ def _release(halves: Structured, first_new: int, seen: Structured) -> Released:
     return Released(clients[:count], servers[:count], by[:count], copies, ~done)
 
 
-@kernel
+@inner_kernel
 def _is_over(half: Row, number: int, end: float, earlier_end: float) -> bool:
     return bool(
         number - half.number > _MOST_WAITED or min(abs(end - half.end), abs(earlier_end - half.end)) > half.wait
     )
 
 
-@kernel
+@inner_kernel
 def _is_client(half: Row, other: Row) -> bool:
     if half.signs != other.signs:
         return bool(half.signs > other.signs)

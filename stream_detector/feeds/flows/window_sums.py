@@ -5,7 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Ints
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 
 Cells = NDArray[np.int32]
 
@@ -77,7 +77,7 @@ def sum_nearby(cells: Cells, keys: Ints, ticks: Ints, marks: Ints) -> Ints:
     return sums
 
 
-@kernel
+@inner_kernel
 def _tag(key: int) -> int:
     return (key * _MIXER >> 32) | 1  # Never 0, which is an empty cell's.
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from stream_detector.alerts.intrusion import Severity
 from stream_detector.core.arrays import Floats, Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.records import Attribute
 from stream_detector.core.state import Default, Fields
 from stream_detector.feeds.flows.episodes import DAY, HOUR, MINUTE, Table, TableSpec
@@ -51,7 +51,7 @@ class Behaviour(NamedTuple):
     sentence: pl.Expr  # Over the flow's columns and its finding's.
 
 
-@kernel
+@inner_kernel
 def tally(episode: Row, flow: Row) -> None:
     """Add a flow to its episode's totals."""
     episode.sent += flow.sent
@@ -60,7 +60,7 @@ def tally(episode: Row, flow: Row) -> None:
     episode.received_packets += flow.received_packets
 
 
-@kernel
+@inner_kernel
 def report(finding: Row, episode: Row, severity: int, amount: float) -> bool:
     """Say that a flow shows the behaviour, unless an earlier behaviour has named it. Give whether it was said."""
     if finding.severity:
@@ -74,7 +74,7 @@ def report(finding: Row, episode: Row, severity: int, amount: float) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def scan_severity(flow: Row) -> int:
     """Rate a scan. The Internet scans everyone all day, but an inside host has no business to."""
     return LOW if flow.inbound else HIGH if flow.from_inside else MEDIUM

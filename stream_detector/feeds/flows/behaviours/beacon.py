@@ -10,7 +10,7 @@ import polars as pl
 
 from stream_detector.alerts.techniques import COMMAND_CHANNEL
 from stream_detector.core.arrays import Floats, Row, Structured
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import Attribute
 from stream_detector.feeds.flows.behaviours.base import (
     HIGH,
@@ -68,7 +68,7 @@ def _observe(flows: Structured, table: Table, measures: Floats, findings: Struct
             findings[row].detail, findings[row].spread = beacon.period, beacon.spread
 
 
-@kernel
+@inner_kernel
 def _add_call(beacon: Row, time: float) -> bool:
     """Put a time in order among the latest, and say whether it is a new call. Logs are not in order of time."""
     times, empty = beacon.times, _KEPT - int(min(beacon.calls, _KEPT))
@@ -85,7 +85,7 @@ def _add_call(beacon: Row, time: float) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def _judge_call(beacon: Row, flow: Row, scratch: Floats) -> None:
     weight, size = max(_WEIGHT, 1 / beacon.calls), math.log1p(flow.sent)
     alike = flow.unanswered or abs(size - beacon.size) < _LIKE_SIZE
@@ -98,7 +98,7 @@ def _judge_call(beacon: Row, flow: Row, scratch: Floats) -> None:
         beacon.regular *= _FORGIVENESS
 
 
-@kernel
+@inner_kernel
 def _keeps_pace(beacon: Row, scratch: Floats) -> bool:
     """Say whether the latest calls are steady. If so, note their period and how far gaps stray from it."""
     times, count = beacon.times, int(min(beacon.calls, _KEPT)) - 2
@@ -117,7 +117,7 @@ def _keeps_pace(beacon: Row, scratch: Floats) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def _sort(values: Floats, count: int) -> None:
     """Sort the first few values. numba's own sort allocates."""
     for end in range(1, count):
@@ -127,7 +127,7 @@ def _sort(values: Floats, count: int) -> None:
         values[place] = value
 
 
-@kernel
+@inner_kernel
 def _signs(beacon: Row, flow: Row) -> int:
     """Count what speaks for an implant, less what speaks for ordinary software."""
     jitters = beacon.deviation > _JITTER * beacon.period
