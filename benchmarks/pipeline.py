@@ -1,81 +1,28 @@
 """A whole pipeline on the local broker: `python -m benchmarks.pipeline [PART]...`. Needs Linux."""
 
-import json
-import subprocess
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
-import confluent_kafka
 import numpy as np
 import polars as pl
-import psutil
-from kafka import KafkaConsumer
 
-from benchmarks import peers
-from benchmarks.timing import COMMAND, heading, records, row
+from benchmarks.kafka_peers import Peer, flow_peer, peer_rate, sensor_peer, table_peer
+from benchmarks.running import Broker, Pipeline, running
+from benchmarks.timing import heading, records, row
+from producers.simulated_stations import ATTRIBUTES, SimulatedStations
+from producers.simulated_traffic import ATTACKS, simulate_traffic
 from stream_detector.bus.broker import free_port, local_cluster
+from tests.traffic import as_zeek, model_file, traffic
 
-WIDTH = 10
+WIDTH, STATIONS = 10, 200
 NAMES = [f"x{column}" for column in range(WIDTH)]
-
-
-class Pipeline:
-    """Timed from outside, by another client: a far outlier at the end of the input shows when all is labelled."""
-
-    def __init__(self, address: str, name: str, up: psutil.Popen) -> None:
-        self.address, self.name, self.up, self.sent = address, name, up, 0
-        common = {"bootstrap.servers": address, "log_level": 0}
-        self.producer = confluent_kafka.Producer({**common, "queue.buffering.max.messages": 0})
-        config = {"group.id": "benchmark", "isolation.level": "read_committed", "enable.auto.commit": False}
-        self.labels = confluent_kafka.Consumer(common | config)
-        self.labels.assign([confluent_kafka.TopicPartition(f"{name}.labels", 0, confluent_kafka.OFFSET_BEGINNING)])
-
-    def send(self, lines: list[bytes]) -> None:
-        for line in lines:
-            self.producer.produce(f"{self.name}.records", line)
-        self.sent += len(lines)
-
-    def labels_until(self, rows: int) -> Iterator[dict]:
-        while (message := self.labels.poll(300)) is not None:
-            yield (label := json.loads(message.value()))
-            if label["row"] == rows - 1:
-                return
-        raise TimeoutError("the last record was never labelled")
-
-    def finish(self) -> None:
-        self.producer.flush()
-        for _ in self.labels_until(self.sent):
-            pass
-
-    def produce(self, file: str, count: int) -> None:
-        given = ["--repeat", "--bootstrap-servers", self.address, "--pipeline", self.name]
-        subprocess.run([*COMMAND, "produce", file, *given], check=True, stderr=subprocess.DEVNULL)
-        self.sent += count
-
-    @contextmanager
-    def held_up(self) -> Iterator[None]:
-        """Let the input gather on its topic, as the peer finds it."""
-        ingest = next(stage for stage in self.up.children() if "ingest" in stage.cmdline())
-        ingest.suspend()
-        try:
-            yield
-        finally:
-            ingest.resume()
-
-    def cpu_seconds(self) -> np.ndarray:
-        """Of the stages and of the broker."""
-        (java,) = (child for child in psutil.Process().children() if child.name() == "java")
-        return np.array([sum(map(_cpu_seconds, [self.up, *self.up.children()])), _cpu_seconds(java)])
-
-
-def _cpu_seconds(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2])
+WARM_UP = 25_000  # Messages, which the peer reads too.
+SENSOR_WARM_UP = 300 * STATIONS  # River's trees score nothing in their first 250 records.
 
 
 def table(count: int, decimals: int = 4) -> pl.DataFrame:
@@ -84,122 +31,143 @@ def table(count: int, decimals: int = 4) -> pl.DataFrame:
     return pl.DataFrame(values, NAMES)
 
 
-def json_lines(count: int) -> list[bytes]:
-    return table(count).write_ndjson().encode().splitlines()
+def as_lines(rows: pl.DataFrame) -> list[bytes]:
+    return rows.write_ndjson().encode().splitlines()
+
+
+def station_lines(count: int) -> list[bytes]:
+    days = SimulatedStations(STATIONS).batches(count // (24 * STATIONS) + 1)
+    rows = pl.concat(day.table for day in days).head(count).rename({"entity": "station"})
+    return as_lines(rows.with_columns(pl.col("time").dt.to_string("%FT%TZ")))
 
 
 @contextmanager
-def warm_pipeline(address: str) -> Iterator[Pipeline]:
-    name = f"benchmark-{uuid.uuid4().hex[:8]}"
-    up = psutil.Popen([*COMMAND, "up", "--bootstrap-servers", address, "--pipeline", name], stderr=subprocess.PIPE)
-    try:
-        up.stderr.readline()  # The topics are there.
-        pipeline = Pipeline(address, name, up)
-        with closing(pipeline.labels):
-            pipeline.send(json_lines(20_000))
-            pipeline.finish()
-            yield pipeline
-    finally:
-        up.terminate()
-        up.wait()
+def warm(broker: Broker, lines: list[bytes] | None = None) -> Iterator[Pipeline]:
+    with running(broker) as pipeline:
+        pipeline.send(lines or as_lines(table(WARM_UP)))
+        pipeline.finish()
+        yield pipeline
 
 
-def peer_rate(pipeline: Pipeline, count: int = 20_000) -> float:
-    model = peers.river_model()
-    consumer = KafkaConsumer(
-        f"{pipeline.name}.records", bootstrap_servers=pipeline.address, auto_offset_reset="earliest"
-    )
-    with closing(consumer):
-        next(consumer)
-        began = time.perf_counter()
-        for _ in range(count - 1):
-            peers.one_by_one(model, [json.loads(next(consumer).value)])
-        return (count - 1) / (time.perf_counter() - began)
-
-
-def report_rate(case: str, pipeline: Pipeline, count: int, began: float, cpu: np.ndarray) -> None:
+@contextmanager
+def timed(case: str, pipeline: Pipeline, count: int, peers: dict[str, Peer], untimed: int = 500) -> Iterator[None]:
+    """Time a block, and the pipeline until it has caught up. Then time the peers on the same topic."""
+    cpu, written, began = pipeline.cpu_seconds(), pipeline.bytes_written(), time.perf_counter()
+    yield
     pipeline.finish()
-    rate, (stages, broker) = count / (time.perf_counter() - began), (pipeline.cpu_seconds() - cpu) / count * 1e6
-    peer = peer_rate(pipeline)
-    cost = f"{stages:.1f} µs of CPU in the stages and {broker:.1f} in the broker"
-    row(case, f"{rate:,.0f} records/s, {rate / peer:.1f}× the peer's {peer:,.0f}; {cost}")
+    rate, size = count / (time.perf_counter() - began), (pipeline.bytes_written() - written) / count
+    costs = {name: (now - cpu[name]) / count * 1e6 for name, now in pipeline.cpu_seconds().items() if name != "up"}
+    address, topic = pipeline.broker.address, f"{pipeline.name}.records"
+    rates = {name: peer_rate(peer, address, topic, untimed) for name, peer in peers.items()}
+    beside = ", ".join(f"{rate / theirs:.1f}× the {theirs:,.0f} of {name}" for name, theirs in rates.items())
+    spent = ", ".join(f"{name} {cost:.1f}" for name, cost in costs.items())
+    row(case, f"{rate:,.0f} records/s, {beside}; µs of CPU: {spent}; {size:,.0f} bytes written")
 
 
-def messages(pipeline: Pipeline, scale: float) -> None:
-    lines = json_lines(int(1_000_000 * scale))
+def time_messages(case: str, pipeline: Pipeline, lines: list[bytes], peers: dict[str, Peer], untimed: int) -> None:
     with pipeline.held_up():
         pipeline.send(lines)
-        pipeline.producer.flush()
-    report_rate("One JSON object a message", pipeline, len(lines), time.perf_counter(), pipeline.cpu_seconds())
+    with timed(case, pipeline, len(lines), peers, untimed):
+        pass
 
 
-def batches(pipeline: Pipeline, scale: float) -> None:
-    count = int(5_000_000 * scale)
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+def messages(broker: Broker, scale: float) -> None:
+    with warm(broker) as pipeline:
+        lines = as_lines(table(int(1_000_000 * scale)))
+        time_messages("A table's JSON messages", pipeline, lines, {"the peer": table_peer()}, 500)
+
+
+def sensors(broker: Broker, scale: float) -> None:
+    lines, names = station_lines(SENSOR_WARM_UP + int(600_000 * scale)), [each.name for each in ATTRIBUTES]
+    peers = {"the peer": sensor_peer(names, 8), "one without shingles": sensor_peer(names, 1)}
+    with warm(broker, lines[:SENSOR_WARM_UP]) as pipeline:
+        time_messages(f"JSON messages of {STATIONS} stations", pipeline, lines[SENSOR_WARM_UP:], peers, SENSOR_WARM_UP)
+
+
+def flows(broker: Broker, scale: float) -> None:
+    logs = (as_zeek(each).drop("label") for each in simulate_traffic(WARM_UP + int(400_000 * scale), seed=100))
+    lines, peer = as_lines(pl.concat(logs)), flow_peer(as_zeek(traffic(ATTACKS)).to_dicts())
+    (model := broker.folder / "office.model").write_bytes(model_file(tuple(ATTACKS)))
+    with running(broker) as pipeline:
+        pipeline.command("models", "publish", model)
+        while "classifier" not in pipeline.processes():
+            time.sleep(0.5)
+        pipeline.send(lines[:WARM_UP])
+        pipeline.finish()
+        time_messages("Zeek's JSON messages, with a model", pipeline, lines[WARM_UP:], {"the peer": peer}, 500)
+
+
+def batches(broker: Broker, scale: float) -> None:
+    count, file = int(5_000_000 * scale), broker.folder / "table.csv"
+    with warm(broker) as pipeline:
         for numbers, decimals in ("4 decimals", 4), ("full precision", 15):
-            table(count, decimals).write_csv(file.name)
-            with pipeline.held_up():
-                pipeline.produce(file.name, count)
-            report_rate(f"`produce`'s batches, {numbers}", pipeline, count, time.perf_counter(), pipeline.cpu_seconds())
-            began, cpu = time.perf_counter(), pipeline.cpu_seconds()
-            pipeline.produce(file.name, count)
-            report_rate("The same, with `produce` at work beside them", pipeline, count, began, cpu)
+            table(count, decimals).write_csv(file)
+            with timed(f"`produce` reading a CSV beside them, {numbers}", pipeline, count, {"the peer": table_peer()}):
+                pipeline.command("produce", file, "--repeat")
 
 
-def latency(pipeline: Pipeline, scale: float) -> None:
-    step, first, sent_at = 100, pipeline.sent, []
-    lines = json_lines(int(60 * scale) * 10_000)
+def latency(broker: Broker, scale: float) -> None:
+    step, sent_at, lines = 100, [], as_lines(table(int(40 * scale) * 10_000))
 
     def load() -> None:
-        began = time.perf_counter()
+        began = time.perf_counter() + 1
         for start in range(0, len(lines), step):
             time.sleep(max(0, began + start / 10_000 - time.perf_counter()))
             sent_at.append(time.perf_counter())
             pipeline.send(lines[start : start + step])
 
-    threading.Thread(target=load).start()
-    labels = pipeline.labels_until(first + len(lines))
-    delays = [time.perf_counter() - sent_at[(label["row"] - first) // step] for label in labels]
+    with warm(broker) as pipeline:
+        threading.Thread(target=load).start()
+        labels = pipeline.labels_until(WARM_UP + len(lines))
+        delays = [time.perf_counter() - sent_at[(label["row"] - WARM_UP) // step] for label in labels]
     median, worst = np.percentile(delays, [50, 99]) * 1000
     row("Send to committed label, at 10,000 records/s", f"median {median:.0f} ms, 99th percentile {worst:.0f} ms")
 
 
-def restart(pipeline: Pipeline, scale: float) -> None:
-    for name in ("ingest", "mapper", "reducer"):
-        pipeline.send(json_lines(int(200_000 * scale)))
-        pipeline.finish()
-        next(stage for stage in pipeline.up.children() if name in stage.cmdline()).kill()
-        began = time.perf_counter()
-        pipeline.send(json_lines(10))
-        pipeline.finish()
-        row(f"SIGKILL of the {name} to the next label", f"{time.perf_counter() - began:.1f} s")
+def restart(broker: Broker, scale: float) -> None:
+    with warm(broker) as pipeline:
+        for name in ("ingest", "mapper", "reducer"):
+            pipeline.send(as_lines(table(int(200_000 * scale))))
+            pipeline.finish()
+            pipeline.processes()[name].kill()
+            began = time.perf_counter()
+            pipeline.send(as_lines(table(10)))
+            list(pipeline.labels_until(pipeline.sent))
+            row(f"SIGKILL of the {name} to the next label", f"{time.perf_counter() - began:.1f} s")
 
 
-def idle(pipeline: Pipeline, scale: float) -> None:
-    time.sleep(5)
-    before = pipeline.cpu_seconds()
-    pipeline.labels.unassign()
-    time.sleep(60 * scale)
-    stages, broker = (pipeline.cpu_seconds() - before) / (60 * scale)
-    row("Idle, as a share of a core", f"{stages:.1%} in the stages, {broker:.1%} in the broker")
+def idle(broker: Broker, scale: float) -> None:
+    """Memory is the proportional set size, which counts a shared library once."""
+    with warm(broker, station_lines(SENSOR_WARM_UP)) as pipeline:
+        time.sleep(10)
+        before, seconds = pipeline.cpu_seconds(), 30 * scale
+        time.sleep(seconds)
+        shares = {name: (now - before[name]) / seconds for name, now in pipeline.cpu_seconds().items()}
+        in_broker = shares.pop("broker")
+        row("Idle, as a share of a core", f"{sum(shares.values()):.1%} in `up`, {in_broker:.1%} in the broker")
+        sizes = {name: each.memory_full_info() for name, each in pipeline.processes(broker_too=True).items()}
+        total, resident = (sum(getattr(each, kind) for each in sizes.values()) / 1e6 for kind in ("pss", "rss"))
+        parts = ", ".join(f"{name} {each.pss / 1e6:.0f}" for name, each in sizes.items())
+        row(f"Memory for {STATIONS} stations", f"{total:,.0f} MB ({parts}); {resident:,.0f} as the sum of RSS")
 
 
-PARTS = {part.__name__: part for part in (messages, batches, latency, restart, idle)}
+PARTS = {part.__name__: part for part in (messages, sensors, flows, batches, latency, restart, idle)}
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--scale", default=1.0, help="Multiplies the sizes and durations.")
-def main(parts: tuple[str, ...], scale: float) -> None:
+@click.option(
+    "--beside", type=click.Path(exists=True, path_type=Path), help="A checkout of another version to time too."
+)
+def main(parts: tuple[str, ...], scale: float, beside: Path | None) -> None:
     heading("Kafka", "Measured")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        local_cluster(Path(folder), [free_port()]) as (node,),
-        warm_pipeline(node.address) as pipeline,
-    ):
-        for name, part in PARTS.items():
-            if name in parts or not parts:
-                part(pipeline, scale)
+    for name in parts or PARTS:
+        for code in [None, beside] if beside else [None]:
+            if code:
+                row(f"The same by {code.name}", "")
+            with tempfile.TemporaryDirectory() as folder, local_cluster(Path(folder), [free_port()]) as (node,):
+                PARTS[name](Broker(node.address, Path(folder), code and code.absolute()), scale)
 
 
 if __name__ == "__main__":

@@ -101,6 +101,7 @@ def join(layout: Layout, spec: StageSpec, name: str | None, session_seconds: flo
         fetch_max_wait_ms=_LONG_FETCH_MS,
         metadata_max_age_ms=30_000,
     ) as consumer:
+        patches.read_at_once(consumer)
         yield Member(consumer, layout, spec)
 
 

@@ -11,7 +11,7 @@ import itertools
 import pkgutil
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -63,6 +63,7 @@ MOST_BATCH_BYTES = 32 << 20  # Decompressed.
 UNREADABLE = "stream-detector-unreadable"  # The header of a stand-in for lost messages, which says why.
 _FETCH_BYTES = 8 << 20  # Once a partition's fetch has inflated to this, its other batches are left for the next.
 _BUNDLE = 1000
+_MANY = 8  # Records of a batch, from which a worker reads them at once.
 _RECORD_BYTES = 4 << 20  # A larger one is not parsed: it could be millions of headers.
 
 _READERS: dict[int, Callable[[io.BytesIO], Any]] = {
@@ -80,6 +81,11 @@ def patch_consumer(consumer: Any) -> None:
     """Make a consumer read its sockets in large pieces, and unpack batches within limits."""
     _Transport._sock_recv = _receive
     consumer._fetcher.PartitionRecords = _Unbundled
+
+
+def read_at_once(consumer: Any) -> None:
+    """Make a consumer read batches with a kernel. Only workers do, since it takes numba's time and memory."""
+    consumer._fetcher.PartitionRecords = functools.partial(_Unbundled, batch_type=_PlainBatch)
 
 
 def patch_producer(producer: Any) -> None:
@@ -159,17 +165,20 @@ class _Batch(_RecordBatch):  # type: ignore[misc, valid-type]
         try:
             if self.compression_type:
                 self._inflate()
-            read = self._read_if_small if len(self._buffer) > _RECORD_BYTES else self._read_msg
-            for _ in range(self.records_count):
-                start = self._pos
-                try:
-                    yield read()
-                except ValueError as error:  # The broker lets a header's name through unread.
-                    yield self._skip(start, str(error))
+            yield from self._read_all()
         except MemoryError:
             raise
         except Exception as error:  # Each codec has errors of its own.
             yield _stand_in(self.last_offset, f"offsets {self.base_offset} to {self.last_offset} are lost: {error}")
+
+    def _read_all(self) -> Iterable[Any]:
+        read = self._read_if_small if len(self._buffer) > _RECORD_BYTES else self._read_msg
+        for _ in range(self.records_count):
+            start = self._pos
+            try:
+                yield read()
+            except ValueError as error:  # The broker lets a header's name through unread.
+                yield self._skip(start, str(error))
 
     def _inflate(self) -> None:
         with _READERS[self.compression_type](io.BytesIO(self._buffer[self._pos :])) as reader:
@@ -191,6 +200,19 @@ class _Batch(_RecordBatch):  # type: ignore[misc, valid-type]
         return _stand_in(offset, f"the message cannot be read: {cause}")
 
 
+class _PlainBatch(_Batch):
+    def _read_all(self) -> Iterable[Any]:
+        from stream_detector.bus.plain_batches import BatchHeader, read_plain
+
+        if self.records_count >= _MANY and len(self._buffer) <= _RECORD_BYTES:
+            own = self.timestamp_type != self.LOG_APPEND_TIME
+            time = self.first_timestamp if own else self.max_timestamp
+            header = BatchHeader(self.records_count, self.base_offset, time, own)
+            if messages := read_plain(bytes(memoryview(self._buffer)[self._pos :]), header):
+                return messages
+        return super()._read_all()
+
+
 def _stand_in(offset: int, cause: str) -> Any:
     """Make a message that stands for unreadable ones. It starts like a frame, so that it is delivered alone."""
     return _Record(0, offset, -1, 0, None, MAGIC, [(UNREADABLE, cause.encode(errors="replace"))])
@@ -201,6 +223,7 @@ class _Fetch(_MemoryRecords):  # type: ignore[misc, valid-type]
 
     _inflated = 0
     _batch: Any = None
+    batch_type = _Batch
 
     def next_batch(self) -> Any:
         self._inflated += getattr(self._batch, "inflated", 0)
@@ -209,7 +232,7 @@ class _Fetch(_MemoryRecords):  # type: ignore[misc, valid-type]
             return None
         if data is not None and len(data) >= _Batch.HEADER_STRUCT.size and data[self.MAGIC_OFFSET] == 2:
             self._cache_next()
-            self._batch = _Batch(data)
+            self._batch = self.batch_type(data)
         else:
             self._batch = super().next_batch()
         return self._batch
@@ -218,8 +241,12 @@ class _Fetch(_MemoryRecords):  # type: ignore[misc, valid-type]
 class _Unbundled(_Fetcher.PartitionRecords):  # type: ignore[misc, name-defined]
     """Opens the bundles that `_Batch` makes, and hands their messages to `poll`."""
 
-    def __init__(self, fetch_offset: int, partition: Any, records: Any, **options: Any) -> None:
-        super().__init__(fetch_offset, partition, _Fetch(records._buffer), **options)
+    def __init__(
+        self, fetch_offset: int, partition: Any, records: Any, batch_type: type[_Batch] = _Batch, **options: Any
+    ) -> None:
+        fetch = _Fetch(records._buffer)
+        fetch.batch_type = batch_type
+        super().__init__(fetch_offset, partition, fetch, **options)
 
     def take(self, n: int) -> list[Any]:
         messages: list[Any] = []

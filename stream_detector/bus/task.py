@@ -5,7 +5,7 @@ import logging
 import math
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -51,6 +51,21 @@ class _Watermark(NamedTuple):
 
     time: datetime
     ends: Mapping[Lane, int]
+
+
+class _Places(Sequence[str]):
+    """Names each message's place only when asked, as it is for a reject."""
+
+    def __init__(self, partition: Partition, messages: list[Fetched]) -> None:
+        self._partition, self._messages = partition, messages
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Places(self._partition, self._messages[index])
+        return f"{self._partition}@{self._messages[index].offset}"
 
 
 class TaskRun:
@@ -320,8 +335,7 @@ class TaskRun:
 
 
 def _foreign(partition: Partition, messages: list[Fetched], schemas: Mapping[int, Schema]) -> Messages:
-    name = str(partition)
-    values, places = [message.value or b"" for message in messages], [f"{name}@{m.offset}" for m in messages]
+    values, places = [message.value or b"" for message in messages], _Places(partition, messages)
     return Messages(values, places, [m.key for m in messages], [m.timestamp for m in messages], schemas)
 
 

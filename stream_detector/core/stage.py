@@ -50,7 +50,7 @@ class Messages(NamedTuple):
     """Consecutive messages from another client, which are not our frames."""
 
     values: list[bytes]
-    places: list[str]
+    places: Sequence[str]
     keys: Sequence[bytes | None] = ()
     timestamps: Sequence[int] = ()  # In milliseconds of Unix time.
     schemas: Mapping[int, Schema] = {}  # Those that the messages name, by their ids in a schema registry.

@@ -1,0 +1,112 @@
+"""A pipeline under `up`, which another client feeds and times from outside. Needs Linux."""
+
+import json
+import os
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import confluent_kafka
+import psutil
+from confluent_kafka import TopicPartition
+
+from benchmarks.timing import COMMAND
+
+GROUPS = 4
+LANES = {
+    "ingest": [("records", 0)],
+    "mapper": [("subsets", group) for group in range(GROUPS)],
+    "reducer": [("context", 0), *((f"scores-{group}", 0) for group in range(GROUPS))],
+    "classifier": [("flows", 0)],
+}
+
+
+class Broker(NamedTuple):
+    address: str
+    folder: Path
+    code: Path | None = None  # A checkout of another version, whose commands are to run instead.
+
+
+class Pipeline:
+    def __init__(self, broker: Broker, name: str, environment: dict[str, str]) -> None:
+        self.broker, self.name, self.sent, self._environment = broker, name, 0, environment
+        self._flags = "--bootstrap-servers", broker.address, "--pipeline", name
+        self.up = psutil.Popen([*COMMAND, "up", *self._flags], stderr=subprocess.PIPE, env=environment)
+        self._client = {"bootstrap.servers": broker.address, "log_level": 0, "enable.auto.commit": False}
+        self.producer = confluent_kafka.Producer(
+            {"bootstrap.servers": broker.address, "log_level": 0, "queue.buffering.max.messages": 0}
+        )
+
+    def send(self, lines: list[bytes]) -> None:
+        for line in lines:
+            self.producer.produce(f"{self.name}.records", line)
+        self.sent += len(lines)
+
+    def command(self, *arguments: object) -> None:
+        given = [*COMMAND, *map(str, arguments), *self._flags]
+        subprocess.run(given, check=True, stderr=subprocess.DEVNULL, env=self._environment)
+
+    def labels_until(self, rows: int) -> Iterator[dict]:
+        """Yield the labels that come from now on, up to that of a far outlier in the last row."""
+        with closing(confluent_kafka.Consumer(self._client | {"group.id": "benchmark"})) as consumer:
+            lane = TopicPartition(f"{self.name}.labels", 0)
+            consumer.assign([TopicPartition(lane.topic, 0, consumer.get_watermark_offsets(lane)[1])])
+            while (message := consumer.poll(300)) is not None:
+                yield (label := json.loads(message.value()))
+                if label["row"] == rows - 1:
+                    return
+        raise TimeoutError("the last record was never labelled")
+
+    def finish(self) -> None:
+        """Wait until each stage in turn has committed all that was sent."""
+        self.producer.flush()
+        for stage in (each for each in LANES if each != "classifier" or each in self.processes()):
+            lanes = [TopicPartition(f"{self.name}.{topic}", number) for topic, number in LANES[stage]]
+            group = {"group.id": f"{self.name}.{stage}", "isolation.level": "read_uncommitted"}
+            with closing(confluent_kafka.Consumer(self._client | group)) as consumer:
+                ends = [consumer.get_watermark_offsets(lane)[1] for lane in lanes]
+                while any(max(at.offset, 0) < end for at, end in zip(consumer.committed(lanes), ends, strict=True)):
+                    time.sleep(0.03)
+
+    @contextmanager
+    def held_up(self) -> Iterator[None]:
+        """Let the input gather on its topic, as the peer finds it."""
+        ingest = self.processes()["ingest"]
+        ingest.suspend()
+        try:
+            yield
+            self.producer.flush()
+        finally:
+            ingest.resume()
+
+    def processes(self, *, broker_too: bool = False) -> dict[str, psutil.Process]:
+        found = {"up": self.up}
+        for child in self.up.children():
+            found |= {name: child for name in (*LANES, "trainer", "console") if name in child.cmdline()}
+        (java,) = (child for child in psutil.Process().children() if child.name() == "java")
+        return found | {"broker": java} if broker_too else found
+
+    def cpu_seconds(self) -> dict[str, float]:
+        return {name: sum(each.cpu_times()[:2]) for name, each in self.processes(broker_too=True).items()}
+
+    def bytes_written(self) -> int:
+        return sum(log.stat().st_size for log in self.broker.folder.glob(f"*/*/{self.name}.*/*.log"))
+
+
+@contextmanager
+def running(broker: Broker) -> Iterator[Pipeline]:
+    environment = os.environ | {"XDG_DATA_HOME": str(broker.folder)}
+    environment |= {"PYTHONPATH": str(broker.code)} if broker.code else {}
+    pipeline = Pipeline(broker, f"benchmark-{uuid.uuid4().hex[:8]}", environment)
+    try:
+        while b"is up" not in (line := pipeline.up.stderr.readline()):
+            if not line:
+                raise RuntimeError("`up` has failed")
+        yield pipeline
+    finally:
+        pipeline.up.terminate()
+        pipeline.up.wait()
