@@ -17,6 +17,7 @@ from consumers.routing import routed
 from stream_detector.alerts.actions import Instruction, Resolve
 from stream_detector.alerts.rules import Rules
 from stream_detector.core.codec import typed
+from stream_detector.core.packed import with_own_columns
 from stream_detector.core.records import Carried, Mute, Pause, Records, Reject, StageNote, Tick
 from stream_detector.core.stage import Lane, Messages, Output, Remains, Routed, Stage, Task, Topic
 from stream_detector.feeds.base import Extraction, Extractor
@@ -26,6 +27,7 @@ from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES, Preprocessor, Pr
 from stream_detector.fnrof.schedule import WARM_UP
 from stream_detector.fnrof.values import with_values
 from stream_detector.formats import read_messages
+from stream_detector.formats.packing import unpacked
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -90,7 +92,9 @@ class Ingest(Stage):
                 self._obey(item)
                 yield from self._announce(Pause() if isinstance(item, Tick) else item)  # A producer has no clock.
             elif len(item):
-                yield from self._take(item)
+                takers = feed_named(item.feed), feed_named(self._feed if self._carried else item.feed)
+                for records in [item] if all(each.takes_packed for each in takers) else unpacked(item):
+                    yield from self._take(records)
 
     def due(self, now: datetime) -> bool:
         idle = abs(now - (self._idle_since or now))
@@ -203,7 +207,7 @@ class Ingest(Stage):
         """Keep codes and values beyond a limit from the detector. The latter go on to the reducer, to be labelled."""
         if not self._rules or not feed_named(self._feed).takes_rules:
             return self.extractor.extract(records)
-        records = self._rules.without_codes(records)
+        records = self._rules.without_codes(with_own_columns(records, {name for name, _ in self._rules.rules}))
         batch = self.extractor.extract(self._rules.within_limits(records))
         return batch._replace(records=replace(batch.records, table=batch.records.table.with_columns(records.table)))
 

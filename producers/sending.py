@@ -18,6 +18,7 @@ from stream_detector.core.errors import UserError
 from stream_detector.core.records import Records
 from stream_detector.core.stage import Topic
 from stream_detector.feeds.registry import feed_named
+from stream_detector.formats.packing import unpacked
 
 _FINISH_SECONDS = 5
 
@@ -49,6 +50,10 @@ class SourceTask:
                 if not items and not archive and encoded == stored:
                     continue
                 self._check_feed(items)
+                if self.topic is not Topic.RECORDS:  # Only ingest takes packed records.
+                    items = [
+                        each for item in items for each in (unpacked(item) if isinstance(item, Records) else [item])
+                    ]
                 count = sum(len(item) for item in items if isinstance(item, Records))
                 if self.rate and count:
                     now = time.monotonic()

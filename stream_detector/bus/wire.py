@@ -10,6 +10,7 @@ import msgspec
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.layout import Layout
 from stream_detector.core import codec
+from stream_detector.core.packed import slots_of, unpacked_row
 from stream_detector.core.records import ENTITY, INPUT_SUFFIX, TIME, Reject, own_name
 from stream_detector.core.stage import Alert, Labels, Lane, Output, Routed, Topic
 
@@ -100,11 +101,17 @@ def _label_rows(labels: Labels, shard: int) -> Iterator[tuple[str, dict[str, Any
             name += INPUT_SUFFIX
         table = table.rename({"shard": name})
     # The order of a batch's columns depends on the messages that shared it.
-    ordered = sorted(table.columns, key=lambda name: (_ORDER.get(name, 0), name))
-    for row in table[ordered].iter_rows(named=True):
+    slots = slots_of(table)
+    for row in table[sorted(table.columns, key=_rank)].iter_rows(named=True):
+        if slots:
+            row = dict(sorted(unpacked_row(row, slots).items(), key=lambda cell: _rank(cell[0])))
         # Which empty columns a record has depends on its batch, so they are left out.
         body = {own_name(name): value for name, value in row.items() if value is not None or name in _VERDICT}
         yield row.get(ENTITY) or "", {"shard": shard, **body}
+
+
+def _rank(column: str) -> tuple[int, str]:
+    return _ORDER.get(column, 0), column
 
 
 def _reject_json(reject: Reject, origin: str, shard: int) -> bytes:

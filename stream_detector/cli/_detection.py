@@ -11,6 +11,7 @@ from stream_detector.cli._mutes import parse_rule
 from stream_detector.cli._reading import worded
 from stream_detector.cli._terminal import tally
 from stream_detector.core.overlap import ahead
+from stream_detector.core.packed import packed_names
 from stream_detector.core.records import ENTITY, Pause, Records, Reject, StageNote
 from stream_detector.core.stage import Alert, Labels
 from stream_detector.formats.notes import Note
@@ -77,7 +78,7 @@ class Detection:
                 for _, payload in chain.from_iterable(outputs):
                     if isinstance(payload, Labels):
                         self._add(payload)
-                        columns.update(payload.table.columns)
+                        columns.update(payload.table.columns, packed_names(payload.table))
                         yield payload
                     elif isinstance(payload, Alert):
                         if self._report:

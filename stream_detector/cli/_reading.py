@@ -21,10 +21,14 @@ def report(news: Reject | Note) -> None:
 
 
 def read_with_progress(
-    files: Sequence[Path], reading: ReadSettings, tell: Callable[[Reject | Note], None] = report
+    files: Sequence[Path],
+    reading: ReadSettings,
+    tell: Callable[[Reject | Note], None] = report,
+    *,
+    packed: bool = False,
 ) -> Iterator[Records]:
     with byte_progress(files) as advance:
-        yield from read_files(files, reading, tell, advance)
+        yield from read_files(files, reading, tell, advance, packed=packed)
 
 
 @contextmanager

@@ -54,6 +54,7 @@ def command(
     from stream_detector.cli._reading import read_with_progress
     from stream_detector.core.output import atomic_file, open_output
     from stream_detector.core.stage import Labels
+    from stream_detector.formats.packing import unpacked_table
 
     if explain:
         from stream_detector.cli._explain import explain_files
@@ -69,10 +70,11 @@ def command(
             charts = stack.enter_context(atomic_file(page, files))
             # The scratch file lies beside the page, since the system's temporary folder may be held in memory.
             detection.keep_report(stack.enter_context(tempfile.TemporaryFile(dir=page.resolve().parent)), files)
-        batches = read_with_progress(files, reading, detection.tell)
+        batches = read_with_progress(files, reading, detection.tell, packed=not page)
         for result in stack.enter_context(closing(detection.run(batches, alerting=bool(events)))):
             if isinstance(result, Labels):
-                write(result.table)
+                for table in unpacked_table(result.table):
+                    write(table)
             elif events:
                 events.write(msgspec.json.encode(result.message()) + b"\n")
         if page:

@@ -140,6 +140,7 @@ class Feed(Protocol):
     contents: str  # What its records are, as in "this pipeline carries flows".
     evidence_type: Any = NoneType
     takes_rules: bool = True  # Whether operators' rules for attributes apply to it.
+    takes_packed: bool = False  # Whether its records may have slots, as `core.packed` describes them.
     scores_text: bool = False  # Whether an attribute may be text.
     has_floods: bool = False  # Whether a burst of outliers can fill the detector's window, and is then to be outwaited.
     classified: bool = False  # Whether its extractor hands records to the classifier.

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats
+from stream_detector.core.packed import slots_of
 from stream_detector.core.records import ENTITY, POSITION, TIME, TIME_TYPE, Attribute
 from stream_detector.feeds.presentation import Presentation
 
@@ -22,6 +23,7 @@ _CURVES = 4  # The value, the usual low and high, and what the neighbours sugges
 class Readings(Struct, frozen=True, tag="readings"):
     presentation: Presentation
     records: pl.DataFrame  # row, entity, time (in milliseconds), label, score, reason, latitude and longitude.
+    # An attribute may be a slot, whose names are then a further column.
     attributes: tuple[Attribute, ...]  # Those that can be drawn.
     values: Floats  # By attribute, curve and record, or NaN. Curves that the feed lacks are left out.
     blamed: Bools  # By attribute and record: whether it is at fault in a flagged record.
@@ -51,10 +53,14 @@ def readings_of(first_row: int, judgement: "Judgement", presentation: Presentati
     for curves, attribute in zip(values, attributes, strict=True):
         usual = ranges[attribute.name]
         curves[0], curves[1 : 1 + len(usual)] = table[attribute.name].to_numpy()[kept], usual[:, kept]
+    slots = slots_of(table)
     blamed = np.zeros((len(attributes) + 1, len(table)), np.bool_)  # The last row takes features with no chart.
     if (faults := judgement.faults) is not None:
         numbers = {attribute.name: number for number, attribute in enumerate(attributes)}
         blamed[[numbers.get(name, -1) for name in faults["feature"].to_list()], faults["record"].to_numpy()] = True
+        for slot in (each for each in slots if each.value in numbers):
+            at_fault = faults["record"].filter(table[slot.name].gather(faults["record"]) == faults["feature"])
+            blamed[numbers[slot.value], at_fault.to_numpy()] = True
 
     def column(name: str, kind: pl.DataType) -> pl.Series:
         return (
@@ -72,6 +78,7 @@ def readings_of(first_row: int, judgement: "Judgement", presentation: Presentati
             "score": pl.Series(verdicts.score[kept], nan_to_null=True),
             "reason": judgement.reasons[kept],
             **{name: column(name, pl.Float64()) for name in COORDINATES},
+            **{slot.name: table[slot.name][kept] for slot in slots},
         }
     )
     return Readings(presentation, records, attributes, values, blamed[:-1, kept])

@@ -24,7 +24,9 @@ def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
     texts = {
         f"{name}_text": _text(rounded(faults[name].to_numpy(), width, finer)) for name, finer in _FINER_DECIMALS.items()
     }
-    return faults.with_columns(unit=faults["feature"].replace_strict(units, return_dtype=pl.String), **texts).lazy()
+    return faults.with_columns(
+        unit=faults["feature"].replace_strict(units, default="", return_dtype=pl.String), **texts
+    ).lazy()
 
 
 def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, judged: bool = False) -> pl.DataFrame:

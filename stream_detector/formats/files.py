@@ -15,6 +15,7 @@ from stream_detector.formats.limits import BLOCK_BYTES, MERGE_BYTES, MERGED_AT_O
 from stream_detector.formats.merge import merge
 from stream_detector.formats.notes import Note, NoteKind
 from stream_detector.formats.one_file import FileRead, in_order, read_file, requiring_records
+from stream_detector.formats.packing import unpacked
 from stream_detector.formats.reader import naming, without_line_numbers
 from stream_detector.formats.roles import is_among
 from stream_detector.settings.reading import ReadSettings
@@ -23,12 +24,18 @@ _Progress = Callable[[int], None] | None
 
 
 def read_files(
-    paths: Sequence[Path | str], settings: ReadSettings, report: Reporter, progress: _Progress = None
+    paths: Sequence[Path | str],
+    settings: ReadSettings,
+    report: Reporter,
+    progress: _Progress = None,
+    *,
+    packed: bool = False,
 ) -> Iterator[Records]:
     """Read files and folders, `-` being standard input. Several are merged in time order.
 
     `report` gets each rejected line and each note, and `progress` the size of each read. A file that cannot be read to
-    its end does not stop the others: its `UserError` comes after the last record.
+    its end does not stop the others: its `UserError` comes after the last record. A mixed fleet's records
+    may be `packed`, if the caller allows it.
     """
     files, settings = gather(list(map(Path, paths)), settings, report)
     files = [file._replace(pairs=len(files) == 1) for file in files]
@@ -38,7 +45,8 @@ def read_files(
             without_line_numbers, requiring_records(file.name, read_file(file, settings, tell, block_bytes, progress))
         )
 
-    yield from requiring_scored(_merged(files, read, report), settings)
+    for records in requiring_scored(_merged(files, read, report), settings):
+        yield from [records] if packed else unpacked(records)
 
 
 def read_numbered(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -18,17 +19,22 @@ import polars as pl
 from stream_detector.formats.base import LINE, LineBlock
 from stream_detector.formats.delimited import column_name
 from stream_detector.formats.limits import MAX_COLUMNS, MAX_NESTING
+from stream_detector.formats.packing import packed
 from stream_detector.formats.sparse import Cells, spread
 
 _T = TypeVar("_T")
 _Object = dict[str, Any]
+_Choice = Callable[[str], bool]  # Of keys, by their dotted names.
 _Shape = tuple[tuple[str, "_Shape | bool"], ...]
 _WIDE = 64  # Tables with fewer columns are joined to their like.
 _TOO_WIDE = f"more than {MAX_COLUMNS:,} values"
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 _SLICE_BYTES = 2**19  # Few enough objects at a time to stay in the processor's cache.
+_MIXED_SLICES = 8  # So many make one where keys differ, since each key of a slice takes time.
+_KEY = re.compile(rb'"([^"]*)":')
 _NAMING_KEYS = ("name", "metric", "parameter", "variable", "type", "key")
 _SAMPLE = 16
+_MANY_KEYS, _RARE = 32, 8  # Where so many keys are each in under one row of so many, they are packed.
 _LEAST_SLICE = 256
 _CACHED_TYPES = 64
 _NUMBER: Any = float | None
@@ -79,18 +85,27 @@ def _finite(text: str) -> float | None:
     return value if math.isfinite(value := float(text)) else None
 
 
-def json_tables(block: LineBlock, as_text: Callable[[str], bool] = lambda _: False) -> Iterator[pl.DataFrame]:
+def json_tables(
+    block: LineBlock, as_text: _Choice = lambda _: False, may_pack: _Choice = lambda _: False
+) -> Iterator[pl.DataFrame]:
     """Flatten objects into line numbers and a column for each dotted key: Float64 if all numbers, else String."""
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
-    step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES // (len(block.data) + 1))
+    size = _SLICE_BYTES * (_MIXED_SLICES if len(block.data) > _SLICE_BYTES and _has_many_keys(lines) else 1)
+    step = max(_LEAST_SLICE, len(lines) * size // (len(block.data) + 1))
     slices = (block.part(start, min(start + step, len(lines))) for start in range(0, len(lines), step))
-    tables = (table for part in slices for table in _tables(part, *_decoded(part, as_text), as_text))
+    tables = (table for part in slices for table in _tables(part, *_decoded(part, as_text), as_text, may_pack))
     for _, alike in groupby(tables, lambda table: (table.columns, table.dtypes) if table.width < _WIDE else object()):
         first, *rest = alike
         yield pl.concat([first, *rest], rechunk=True) if rest else first
 
 
-def _decoded(block: LineBlock, as_text: Callable[[str], bool]) -> tuple[Sequence[int], list[Any]]:
+def _has_many_keys(lines: list[bytes]) -> bool:
+    """Tell from a sample whether the lines differ widely in their keys."""
+    keys = _KEY.findall(b"".join(lines[:: len(lines) // _SAMPLE + 1]))
+    return len(set(keys)) > len(keys) / 4
+
+
+def _decoded(block: LineBlock, as_text: _Choice) -> tuple[Sequence[int], list[Any]]:
     """Decode to structs where the first line, or a sample, shows all the keys. That is twice as fast as dicts."""
     lines, decode_object = block.raw_lines, _decoder(dict).decode
     for sample in (lines[:1], lines[:_SAMPLE] + lines[:: len(lines) // _SAMPLE | 1]):
@@ -112,7 +127,7 @@ def _merged(first: _Object, second: _Object) -> _Object:
 
 
 def _tables(
-    block: LineBlock, lines: Sequence[int], objects: list[Any], as_text: Callable[[str], bool]
+    block: LineBlock, lines: Sequence[int], objects: list[Any], as_text: _Choice, may_pack: _Choice
 ) -> Iterator[pl.DataFrame]:
     """Flatten decoded objects. The work follows their values, however their keys differ."""
     if not objects:
@@ -133,12 +148,15 @@ def _tables(
     if refused:
         block.rejects.update((lines[row], cause) for row, cause in refused.items())
         if kept := [row for row in range(len(objects)) if row not in refused]:
-            yield from _tables(block, [lines[row] for row in kept], [objects[row] for row in kept], as_text)
+            yield from _tables(block, [lines[row] for row in kept], [objects[row] for row in kept], as_text, may_pack)
         return
+    rare = np.bincount(parts[0].columns, minlength=len(leaves)) * _RARE < len(objects)
+    if (rare := rare & ~np.array(texts)).sum() >= _MANY_KEYS:
+        base, parts[0] = packed(base, list(leaves), parts[0], rare & np.array([may_pack(name) for name in leaves]))
     yield from spread(base, list(leaves), parts)
 
 
-def _shape(example: _Object, as_text: Callable[[str], bool], prefix: str = "") -> _Shape:
+def _shape(example: _Object, as_text: _Choice, prefix: str = "") -> _Shape:
     """Describe an object: each key with its value's shape, or with whether it is a number."""
     if len(example) > MAX_COLUMNS:
         raise ValueError(_TOO_WIDE)

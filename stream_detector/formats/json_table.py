@@ -10,7 +10,7 @@ from stream_detector.core.records import Records
 from stream_detector.formats.base import Format, LineBlock, Origin
 from stream_detector.formats.json_lines import json_tables
 from stream_detector.formats.limits import MAX_LINE_BYTES
-from stream_detector.formats.roles import is_carried
+from stream_detector.formats.roles import is_carried, is_plain
 from stream_detector.formats.table import Known, open_table
 
 _ROWS_KEY = rb'"(?:data|records|rows|items|results|readings|observations|measurements)"'
@@ -34,7 +34,12 @@ class JsonLinesTable(Format):
         return any(re.match(r'\s*\{\s*["}]', line) for line in origin.lines[:10])
 
     def read(self, block: LineBlock) -> Iterable[Records]:
-        for table in json_tables(block, lambda name: is_carried(name, self.origin.settings)):
+        settings = self.origin.settings
+
+        def may_pack(name: str) -> bool:
+            return self._table.takes_packed and is_plain(name, settings)
+
+        for table in json_tables(block, lambda name: is_carried(name, settings), may_pack):
             yield from self._table.records(block, table)
 
 

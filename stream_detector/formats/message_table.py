@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from stream_detector.core.arrays import Bools, Ints
 from stream_detector.core.errors import UserError
+from stream_detector.core.packed import is_slot
 from stream_detector.core.records import WORDS_SUFFIX, Records
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.assembly import Plan, assemble
@@ -36,6 +37,8 @@ from stream_detector.formats.values import DECIMAL, is_one_of, replaced, split_n
 
 class MessageTable:
     """Turns a table of messages into records. It learns nothing from one message for another."""
+
+    takes_packed = True
 
     def __init__(self, origin: Origin, envelopes: pl.DataFrame) -> None:
         self._settings, self._envelopes = origin.settings, envelopes
@@ -72,7 +75,7 @@ class MessageTable:
             is_text, is_hinted = kind == pl.String, has_time_word(name)
             if not (is_hinted or (is_text and not is_timed)) or (is_timed and is_carried(name, settings)):
                 continue
-            if not is_among(name, settings.score_columns + settings.ignore):
+            if not (is_among(name, settings.score_columns + settings.ignore) or is_slot(name)):
                 masks = [is_unix_time(table[name])] * is_hinted
                 masks += [table[name].str.contains(SPELT_TIME)] if is_text else []
                 found[name] = (masks[0] | masks[-1]).fill_null(False).to_numpy()

@@ -8,7 +8,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import ELEVATION, LATITUDE, LONGITUDE, Attribute
+from stream_detector.core.packed import holds_names, is_slot
+from stream_detector.core.records import ELEVATION, ENTITY, LATITUDE, LONGITUDE, TIME, Attribute
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.formats.limits import MAX_NAMES
@@ -226,6 +227,8 @@ def may_have_role(name: str, settings: ReadSettings) -> bool:
 @lru_cache(MAX_NAMES)
 def is_carried(name: str, settings: ReadSettings) -> bool:
     """Whether the column stays text whatever it holds: an id, a class label, a time, or ignored."""
+    if is_slot(name):
+        return holds_names(name)
     if is_among(name, settings.score_columns) or is_among(name, [settings.value or ""]):
         return False
     patterns = [
@@ -237,6 +240,14 @@ def is_carried(name: str, settings: ReadSettings) -> bool:
     ]
     named = [each for each in (*settings.entity, settings.time, settings.metric, *settings.ignore) if each]
     return name in _SHORT_COUNTERS or is_among(name, named) or _is("|".join(patterns), name)
+
+
+@lru_cache(MAX_NAMES)
+def is_plain(name: str, settings: ReadSettings) -> bool:
+    """Whether a column of numbers is an attribute for certain, and one of which its name says nothing."""
+    special = may_have_role(name, settings) or is_carried(name, settings) or has_time_word(name)
+    named = name in (ENTITY, TIME) or is_among(name, settings.score_columns)
+    return not (special or named) and attribute(name) == Attribute(name)
 
 
 def synonyms(names: Sequence[str], settings: ReadSettings) -> Iterator[list[str]]:

@@ -28,7 +28,7 @@ class Cells(NamedTuple):
 
 def spread(base: pl.DataFrame, names: Sequence[str], parts: Sequence[Cells]) -> Iterator[pl.DataFrame]:
     """Add the cells to a table as columns. Yield it in slices, each with only the columns that its rows have."""
-    parts = [_by_row(part) for part in parts if len(part.rows)]
+    parts = [by_row(part) for part in parts if len(part.rows)]
     pending = [(0, len(base))]
     while pending:
         start, end = pending.pop()
@@ -54,7 +54,7 @@ def spread(base: pl.DataFrame, names: Sequence[str], parts: Sequence[Cells]) -> 
         yield base[start:end].hstack([columns[index] for index in sorted(columns)])
 
 
-def _by_row(cells: Cells) -> Cells:
+def by_row(cells: Cells) -> Cells:
     if (cells.rows[1:] >= cells.rows[:-1]).all():
         return cells
     order = cells.rows.argsort(kind="stable")

@@ -8,6 +8,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from stream_detector.core.errors import UserError
+from stream_detector.core.packed import is_slot, packed_names
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
@@ -73,6 +74,12 @@ class Table:
     def plain_numbers(self) -> Collection[str]:
         return self._numbers.plain
 
+    @property
+    def takes_packed(self) -> bool:
+        """Whether rare attributes may come in slots: once the roles are known, and if they are those of sensors."""
+        roles = self._roles
+        return bool(roles and roles.entity and not roles.metric and roles.feed(self._origin.settings) == SENSORS)
+
     def records(self, block: LineBlock, table: pl.DataFrame) -> Iterator[Records]:
         """Make records of line numbers and columns that are String or Float64."""
         if table.is_empty():
@@ -87,7 +94,7 @@ class Table:
         self._daily = daily_file(table, self._origin) if is_first else self._daily
         table = self._daily.dated(table) if self._daily else table
         roles = self._roles = self._roles or self._begin(table)
-        self._seen.update(names := table.columns)
+        self._seen.update(names := table.columns, packed_names(table))
         if len(self._seen) > MAX_NAMES:
             raise UserError(f"more than {MAX_NAMES:,} columns in all")
         absent = [name for name in roles.columns if name not in names]
@@ -157,7 +164,9 @@ class Table:
 
     def _note(self, batches: list[Records], table: pl.DataFrame, plan: Plan, is_first: bool) -> None:
         roles, known = plan.roles, len(self._attributes)
-        self._attributes.update((each.name, None) for records in batches for each in records.attributes)
+        self._attributes.update(
+            (each.name, None) for records in batches for each in records.attributes if not is_slot(each.name)
+        )
         if not is_first:
             # In a file of many shapes or metrics, new attributes are the rule.
             if (late := list(self._attributes)[known:]) and known <= 10 * _LISTED:

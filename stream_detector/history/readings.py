@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from stream_detector.core.arrays import Bools, Floats
+from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.core.packed import slots_of
 from stream_detector.core.records import Attribute
 from stream_detector.feeds.presentation import Presentation
 from stream_detector.feeds.readings import BOUNDARY, COORDINATES, SCORE, Readings
@@ -63,9 +64,8 @@ def add_readings(database: sqlite3.Connection, readings: Readings, published: in
     present = np.isfinite(curves[:, :, 0])
     if flagged_only:
         present &= records.select(pl.max("label").over("entity") >= BOUNDARY).to_numpy()
-    record, attribute = np.nonzero(present)
-    values = np.empty(len(record), _VALUE)
-    values["attribute"] = np.array([_number_of(database, each) for each in (SCORE, *readings.attributes)])[attribute]
+    values = np.empty(present.sum(), _VALUE)
+    values["attribute"] = _numbers(database, readings).T[present]
     values["curves"], values["marked"] = curves[present], readings.marks().T[present]
     counts, data = present.sum(axis=1), values.tobytes()
     ends = (np.cumsum(counts[counts > 0]) * _VALUE.itemsize).tolist()
@@ -132,7 +132,23 @@ def _attributes(database: sqlite3.Connection) -> dict[int, Attribute]:
     return {number: msgspec.json.decode(json, type=Attribute) for number, json in rows}
 
 
+def _numbers(database: sqlite3.Connection, readings: Readings) -> Ints:
+    """Give the number of the attribute of each record's score and readings."""
+    attributes, records = (SCORE, *readings.attributes), readings.records
+    slots = {slot.value: records[slot.name] for slot in slots_of(records)}
+    numbers = np.empty((len(attributes), len(records)), np.int64)
+    for row, attribute in zip(numbers, attributes, strict=True):
+        if (names := slots.get(attribute.name)) is None:
+            row[:] = _number_of(database, attribute)
+        else:
+            known = {name: _number_of(database, Attribute(name)) for name in names.drop_nulls().unique()}
+            row[:] = names.replace_strict(known, default=0, return_dtype=pl.Int64).to_numpy()
+    return numbers
+
+
 def _number_of(database: sqlite3.Connection, attribute: Attribute) -> int:
     json = msgspec.json.encode(attribute)
-    database.execute("INSERT OR IGNORE INTO attributes VALUES (NULL, ?)", [json])
-    return int(database.execute("SELECT id FROM attributes WHERE json = ?", [json]).fetchone()[0])
+    found = database.execute("SELECT id FROM attributes WHERE json = ?", [json]).fetchone()
+    return int(
+        found[0] if found else database.execute("INSERT INTO attributes VALUES (NULL, ?)", [json]).lastrowid or 0
+    )

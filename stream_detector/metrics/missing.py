@@ -6,6 +6,7 @@ another type of device, nor a long table's other metrics, nor a stray message's 
 
 import functools
 from collections import Counter
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from stream_detector.core.entities import entities
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import OTHER, NameLimit
 from stream_detector.core.metrics.samples import Counters
+from stream_detector.core.packed import is_slot, slots_of
 from stream_detector.core.records import Records, own_name
 
 MOST_ATTRIBUTES = 100
@@ -47,12 +49,13 @@ class MissingValues:
         groups = pl.DataFrame({"entity": entities(records.table).hash(), "shape": of_record})
         known, missing = self._shapes, Counter[str]()
         complete = [_Shapes(frozenset([shape])) for shape in shapes]
-        for entity, index, count in groups.group_by(groups.columns, maintain_order=True).len().iter_rows():
+        counted = groups.group_by(groups.columns, maintain_order=True).len()
+        for entity, index, count in zip(*(column.to_list() for column in counted), strict=True):
             if (before := known.get(entity, _NEW)) != complete[index]:
                 known[entity], lacking = _after(before, shapes[index], count > 1)
                 for name in lacking:
                     missing[name] += count
-                if len(self._named) < MOST_ATTRIBUTES:
+                if len(self._named) < MOST_ATTRIBUTES and known[entity].usual != before.usual:
                     self._begin_series(known[entity])
         for name, count in missing.items():
             self._counters.add(catalogue.MISSING, count, self._names.label(name))
@@ -65,16 +68,19 @@ class MissingValues:
 
 def _shapes_of(records: Records) -> tuple[list[_Shape], pl.Series]:
     """Give a batch's distinct shapes, and the index of each record's."""
-    table = records.table
+    table, slots = records.table, slots_of(records.table)
     gaps = dict(zip(table.columns, table.null_count().row(0), strict=True))
-    full = frozenset(own_name(each.name) for each in records.attributes if not gaps[each.name])
-    if not (partial := [each.name for each in records.attributes if 0 < gaps[each.name] < len(table)]):
+    names = [each.name for each in records.attributes if not is_slot(each.name)]
+    full = frozenset(own_name(name) for name in names if not gaps[name])
+    partial = [name for name in names if 0 < gaps[name] < len(table)]
+    if not (partial or slots):
         return [full], pl.zeros(len(table), pl.Int64, eager=True)
-    present = table[partial].select(pl.all().is_not_null()).to_numpy(order="c")
-    packed = np.packbits(present, axis=1)
-    _, firsts, indices = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
-    shapes = [full.union(own_name(partial[each]) for each in np.flatnonzero(present[row])) for row in firsts]
-    return shapes, pl.Series(indices)
+    had = [pl.when(pl.col(slot.value).is_not_null()).then(slot.name) for slot in slots]
+    marks = table.select(pl.selectors.by_name(partial).is_not_null(), *had)
+    _, firsts, indices = np.unique(marks.hash_rows().to_numpy(), return_index=True, return_inverse=True)
+    own = [own_name(name) for name in partial]
+    rows = marks[firsts].iter_rows()
+    return [full.union(compress(own, row), filter(None, row[len(own) :])) for row in rows], pl.Series(indices)
 
 
 @functools.lru_cache(2**14)

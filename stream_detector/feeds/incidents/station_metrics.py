@@ -1,7 +1,7 @@
 """Each station's state, coordinates and latest readings, as series."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from stream_detector.core.entities import entities
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import CardinalityLimit, label
 from stream_detector.core.metrics.samples import Metric, Sample
+from stream_detector.core.packed import slots_of
 from stream_detector.feeds.base import Judgement
 from stream_detector.feeds.incidents.tracker import TrackerState
 
@@ -129,8 +130,9 @@ class StationSeries:
                 station.numbers[metric] = values.item(row)
         for _, station in listed:
             station.warming = catalogue.STATION_SCORE not in station.numbers
-        for attribute, reading in _readings(batches):
+        for names_by_row, reading in _readings(batches):
             for name, station, row in latest(reading[0]):
+                attribute = names_by_row(row)
                 if self._reading_limit.admit((name, attribute), urgent=troubles.get(name, _WELL) >= _WARNING):
                     station.readings[attribute] = reading[:, row].tolist()
 
@@ -145,8 +147,21 @@ def _column(batches: deque[Judgement], name: str) -> Floats:
     )
 
 
-def _readings(batches: deque[Judgement]) -> Iterator[tuple[str, Floats]]:
-    """Yield each attribute's values, usual lows and usual highs, as three rows."""
+def _readings(batches: deque[Judgement]) -> Iterator[tuple[Callable[[int], str], Floats]]:
+    """Yield each attribute's values, usual lows and usual highs as three rows, after what names it in a given row."""
+    slots = {slot.value: slot.name for slot in slots_of(batches[-1].records.table)}
     for name in list(batches[-1].usual_ranges())[:_MOST_ATTRIBUTES]:
         ranges = [batch.usual_ranges().get(name, np.full((2, len(batch.records)), np.nan)) for batch in batches]
-        yield label(name), np.vstack([_column(batches, name), np.concatenate(ranges, axis=1)])
+        yield (
+            _namer(batches, name, slots.get(name)),
+            np.vstack([_column(batches, name), np.concatenate(ranges, axis=1)]),
+        )
+
+
+def _namer(batches: deque[Judgement], column: str, slot: str | None) -> Callable[[int], str]:
+    if slot is None:
+        shown = label(column)
+        return lambda _: shown
+    tables = (batch.records.table for batch in batches)
+    names = pl.concat(each.get_column(slot, default=pl.Series(dtype=pl.String).clear(len(each))) for each in tables)
+    return lambda row: label(names[row])

@@ -1,6 +1,5 @@
 """Opens, updates and closes the incidents of one shard, record by record."""
 
-import functools
 import hashlib
 import math
 from collections import defaultdict
@@ -19,6 +18,7 @@ from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, 
 from stream_detector.alerts.mutes import Mutes, Subject
 from stream_detector.core.arrays import Ints, Structured
 from stream_detector.core.entities import NAMELESS, EntityIndex, entities, microseconds
+from stream_detector.core.packed import value_finder
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Judgement
 from stream_detector.feeds.incidents.fault import Fault
@@ -116,11 +116,10 @@ class IncidentTracker(Alerter):
         notices = _by_record(hear(self._watch(), Arrivals(slots, first, times, records.live), ages))
         newcomers = dict(zip(np.flatnonzero(first).tolist(), entities(table).filter(first), strict=True))
         outliers, stoppages = _outliers(labels, judgement.faults), _by_record(judgement.stoppages)
-        numeric = set(records.numeric_attributes())
-        column = functools.cache(lambda name: table[name].to_numpy() if name in numeric else times * math.nan)
+        find_value = value_finder(records)
 
         def value_of(name: str) -> float:
-            return float(column(name).item(index))
+            return find_value(name, index)
 
         for index in _records_to_visit(slots, {*notices, *newcomers, *outliers, *stoppages}, self._unsettled):
             age, slot = ages.item(index), slots.item(index)

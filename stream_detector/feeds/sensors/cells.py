@@ -11,6 +11,7 @@ import polars as pl
 
 from stream_detector.core.arrays import Floats, Ints, Ints32, Structured
 from stream_detector.core.kernels import kernel
+from stream_detector.core.packed import is_slot, packed_cells, slots_of
 from stream_detector.core.records import LATITUDE, LONGITUDE, Attribute, Records
 from stream_detector.core.state import Fields
 from stream_detector.feeds.sensors.physics import quantity_of
@@ -49,7 +50,7 @@ class ByRecord(NamedTuple):
 
 def cells_of(records: Records) -> tuple[list[Attribute], Cells]:
     """Give the attributes that have values, in the order of their names, and those values."""
-    attributes = sorted(records.attributes, key=lambda each: each.name)
+    attributes = sorted((each for each in records.attributes if not is_slot(each.name)), key=lambda each: each.name)
     table = records.table[[each.name for each in attributes]]
     for index, kind in enumerate(table.dtypes):
         if kind == pl.String:
@@ -59,12 +60,26 @@ def cells_of(records: Records) -> tuple[list[Attribute], Cells]:
     filled = ~np.isnan(dense)
     counts, rows = filled.sum(axis=1), np.broadcast_to(np.arange(len(records), dtype=np.int32), dense.shape)
     starts = np.cumsum([0, *counts[counts > 0]])
-    return list(compress(attributes, counts)), Cells(dense[filled], rows[filled], starts)
+    found = list(compress(attributes, counts)), Cells(dense[filled], rows[filled], starts)
+    return _with_packed(*found, records.table) if slots_of(records.table) else found
+
+
+def _with_packed(attributes: list[Attribute], cells: Cells, table: pl.DataFrame) -> tuple[list[Attribute], Cells]:
+    packed, known = packed_cells(table), {each.name: each for each in attributes}
+    indices = {name: index for index, name in enumerate(sorted({*known, *packed.names}))}
+    own, others = (np.array([indices[name] for name in names], np.int64) for names in (known, packed.names))
+    columns = np.append(own.repeat(np.diff(cells.column_starts)), others[packed.columns])
+    rows = np.append(cells.records, packed.rows).astype(np.int32)
+    _, order = np.unique(columns * len(table) + rows, return_index=True)
+    starts = columns[order].searchsorted(np.arange(len(indices) + 1))
+    merged = Cells(np.append(cells.values, packed.values)[order], rows[order], starts)
+    return [known.get(name) or Attribute(name) for name in indices], merged
 
 
 def describe_columns(attributes: list[Attribute], schema: pl.Schema) -> Structured:
     """Give a `COLUMN` for each attribute, all but its number."""
-    return np.array([_column(each, schema[each.name] == pl.String) for each in attributes], COLUMN.dtype)
+    texts = {name for name, kind in schema.items() if kind == pl.String}
+    return np.array([_column(each, each.name in texts) for each in attributes], COLUMN.dtype)
 
 
 def positions(table: pl.DataFrame) -> Floats:

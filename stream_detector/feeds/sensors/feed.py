@@ -25,7 +25,7 @@ from stream_detector.settings.detector import DetectorSettings
 class SensorFeed(Feed):
     contents = "records that name a sensor"
     evidence_type = Findings
-    scores_text = True
+    scores_text = takes_packed = True
     metrics = SensorMetrics
     presentation = Presentation(
         draws_scores=False,  # A sensor's fault always shows in one of its readings.

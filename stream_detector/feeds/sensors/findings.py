@@ -9,6 +9,7 @@ from msgspec import Struct
 from stream_detector.alerts.faults import Cause, FaultKind, Stoppage
 from stream_detector.alerts.incident import Severity
 from stream_detector.core.arrays import Floats, Ints, Ints32, Structured
+from stream_detector.core.packed import packed_cells, packed_names, slots_of
 from stream_detector.core.records import Records
 from stream_detector.core.state import Fields
 
@@ -58,7 +59,17 @@ class Findings(Struct):
         for name, (start, end) in zip(self.names, pairwise(self.column_starts.tolist()), strict=True):
             if name in ranges:
                 ranges[name][:, self.records[start:end]] = self.lows[start:end], self.highs[start:end]
-        return ranges
+        return ranges | self._packed_ranges(records) if slots_of(records.table) else ranges
+
+    def _packed_ranges(self, records: Records) -> dict[str, Floats]:
+        packed, count, slots = packed_cells(records.table), len(records), slots_of(records.table)
+        indices = {name: index for index, name in enumerate(self.names)}
+        columns = np.array([indices.get(name, -1) for name in packed.names], np.int64)[packed.columns]
+        places = np.arange(len(self.names)).repeat(np.diff(self.column_starts)) * count + self.records
+        cells = places.searchsorted(columns * count + packed.rows)
+        ranges = np.full((len(slots), 2, count), np.nan)
+        ranges[packed.slots, :, packed.rows] = np.column_stack([self.lows[cells], self.highs[cells]])
+        return {slot.value: rows for slot, rows in zip(slots, ranges, strict=True)}
 
     def describes(self, records: Records) -> bool:
         """Say whether every shape and index suits the records."""
@@ -78,6 +89,6 @@ class Findings(Struct):
             and self.lows.shape == self.highs.shape == cells
             and faults.ndim == len(cells) == 1
             and self.column_starts.shape == (len(self.names) + 1,)
-            and {each.name for each in records.attributes}.issuperset(self.names)
+            and {*(each.name for each in records.attributes), *packed_names(records.table)}.issuperset(self.names)
             and all(not array.size or (array.min() >= least and array.max() < end) for array, least, end in indices)
         )

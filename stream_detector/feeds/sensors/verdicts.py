@@ -7,6 +7,7 @@ import polars as pl
 
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.arrays import Bools, Floats, Structured
+from stream_detector.core.packed import packed_values
 from stream_detector.core.records import Records, own_name
 from stream_detector.feeds.sensors.findings import Findings
 from stream_detector.feeds.sensors.model.basics import USUAL
@@ -61,9 +62,10 @@ def sensor_faults(records: Records, findings: Findings, flagged: Bools, false_al
     shared = found["kind"] == FaultKind.RELATION.value  # Either of two attributes may be to blame.
     order = np.lexsort((-exceedance, -found["z_score"].clip(USUAL), shared, found["record"]))
     found, names = found[order], pl.Series([*map(own_name, findings.names), None], dtype=pl.String)
-    value, text = np.full(len(found), np.nan), pl.Series(dtype=pl.String).clear(len(found))
-    for column in np.unique(found["column"]):
-        rows = np.flatnonzero(found["column"] == column)
+    features, text = names.gather(found["column"].copy()), pl.Series(dtype=pl.String).clear(len(found))
+    value = packed_values(records.table, found["record"].astype(np.int64), features)
+    for column in np.unique(found["column"][unpacked := np.isnan(value)]):
+        rows = np.flatnonzero(unpacked & (found["column"] == column))
         cells = records.table[findings.names[column]].gather(found["record"][rows])
         if cells.dtype == pl.String:
             text.scatter(rows, cells)
@@ -72,7 +74,7 @@ def sensor_faults(records: Records, findings: Findings, flagged: Bools, false_al
     return pl.DataFrame(
         {
             "record": found["record"].astype(np.int64),
-            "feature": names.gather(found["column"].copy()),
+            "feature": features,
             "partner": names.gather(found["partner"].copy()),
             "value": value,
             "text": text,
