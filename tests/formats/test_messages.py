@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.wire import to_messages
+from stream_detector.core.packed import is_slot
 from stream_detector.core.records import Reject, own_name
 from stream_detector.core.stage import Labels, Lane, Messages, Output, Topic
 from stream_detector.feeds.flows import FLOWS
@@ -178,7 +179,7 @@ def test_a_mixed_fleet_and_one_wide_record_make_small_batches_in_order(as_file):
     lines = lines_of([*fleet, {"device": 3000, "spectrum": list(range(1100))}, *plain])
     batches = list(read_bytes("", b"\n".join(lines), ReadSettings(), lambda _: None)) if as_file else poll(lines)
     assert max(records.table.width * len(records) for records in batches) <= 1.1 * 2**20
-    assert batches[-1].table.columns == ["entity", "temp"]
+    assert [name for name in batches[-1].table.columns if not is_slot(name)] == ["entity", "temp"]
     sums = pl.concat(records.table.select("entity", sum=pl.sum_horizontal(pl.col(pl.Float64))) for records in batches)
     expected = [4 * n + 6 for n in range(3000)] + [sum(range(1100))] + [1] * 5999
     assert sums.rows() == [(str(n), total) for n, total in enumerate(expected)]
