@@ -20,8 +20,12 @@ STATIONS = Path("../shared/data/noaa/isd-lite")
 PEER_SCRIPT = [sys.executable, "-m", "benchmarks.peers"]
 
 
+def tries(count: int) -> int:
+    return max(3, 100_000 // count)
+
+
 def rate_of_many(values, **settings) -> float:
-    return len(values) / best_seconds(lambda: FNROF(**settings).score_learn_many(values))
+    return len(values) / best_seconds(lambda: FNROF(**settings).score_learn_many(values), tries(len(values)))
 
 
 def rate_of_one_by_one(model, rows) -> float:
@@ -34,10 +38,10 @@ def library(_: Path) -> None:
     forest = peers.isolation_forest(every=4096)
     cases = [(1_000_000, 10, shape) for shape in ("gaussian", "mixed", "drifting")]
     cases += [(1_000_000, 3, "mixed"), (1_000_000, 40, "mixed"), (100_000, 12, "mixed")]
-    cases += [(10_000, 10, "mixed"), (2_000, 10, "mixed")]
+    cases += [(10_000, 10, "mixed"), (2_500, 10, "mixed")]
     for count, width, shape in cases:
         values = records(count, width, shape)
-        theirs = len(values[:200_000]) / best_seconds(partial(forest, values[:200_000]))
+        theirs = len(values[:200_000]) / best_seconds(partial(forest, values[:200_000]), tries(count))
         comparison(
             f"`score_learn_many`, {count:,} × {width}, {shape}", rate_of_many(values), "Isolation Forest", theirs
         )

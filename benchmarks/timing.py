@@ -33,11 +33,12 @@ def records(count: int, width: int, shape: str = "mixed") -> np.ndarray:
 
 
 def best_seconds(work: Callable[[], object], tries: int = 3) -> float:
+    """Give the least CPU time, which other programs disturb less than they do the clock."""
     times = []
     for _ in range(tries):
-        began = time.perf_counter()
+        began = time.process_time()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return min(times)
 
 

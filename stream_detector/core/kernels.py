@@ -49,8 +49,13 @@ def fused_kernel(function: _Function) -> _Function:
     return _compiled(function, fastmath={"contract"})
 
 
+def summing_kernel(function: _Function) -> _Function:
+    """Compile a function that may do both. Only for sums within one record, whose order no batch's end can change."""
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
 def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:
-    options = {"no_cfunc_wrapper": True, "pipeline_class": _OuterCompiler}
+    options = {"no_cfunc_wrapper": True, "forceinline": True, "pipeline_class": _OuterCompiler}
     dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(function)
     if function.__closure__ is None:  # A closure is compiled into the kernel that calls it, and cached there.
         with suppress(RuntimeError):  # No folder can be written, so every run compiles.

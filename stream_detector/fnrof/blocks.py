@@ -15,6 +15,7 @@ from stream_detector.core.kernels import kernel
 
 BFloat16s = NDArray[np.uint16]  # One row an attribute of the baseline, and one column a record.
 _MISSING = 0x7FC0  # NaN as bfloat16.
+_MOST_RECORDS, _MOST_VALUES = 4096, 2**20
 _SPARSE_SHARE = 1 / 8  # A value takes five times the bytes with its index.
 
 
@@ -27,8 +28,8 @@ class Packed(Struct, frozen=True):
 
     @classmethod
     def of(cls, scaled: Floats32) -> Self:
-        present = scaled == scaled
-        if np.count_nonzero(present) >= scaled.size * _SPARSE_SHARE:
+        fewest, first = scaled.size * _SPARSE_SHARE, scaled[: len(scaled) // 4 + 1]  # These rows usually settle it.
+        if np.count_nonzero(first == first) >= fewest or np.count_nonzero(present := scaled == scaled) >= fewest:
             return cls(scaled.shape, to_bfloat16(scaled), None)
         return cls(scaled.shape, to_bfloat16(scaled[present][None]), np.flatnonzero(present))
 
@@ -60,6 +61,11 @@ class Block(Struct, frozen=True):
 
     def __len__(self) -> int:
         return len(self.counted)
+
+
+def block_length(attributes: int) -> int:
+    """Give the most records to work on at a time, so that they stay in the cache."""
+    return min(_MOST_RECORDS, _MOST_VALUES // attributes)
 
 
 @kernel

@@ -105,16 +105,25 @@ def compress(scaled: Floats32) -> Floats32:
     return result
 
 
+def located(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[Cells, Floats32]:
+    (subsets, grids), records = layout.cells_a_spread.shape, scaled.shape[1]
+    cells, distance = np.empty((subsets, grids, records), np.uint16), np.empty((subsets, records), np.float32)
+    locate(scaled, layout, whitening, cells, 0, distance)
+    return cells, distance
+
+
 @kernel
-def locate(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[Cells, Floats32]:
-    """Give each record's cells, and its distance in each subset, which is negative where a value is missing.
+def locate(
+    scaled: Floats32, layout: GridLayout, whitening: Floats32, cells: Cells, slot: int, distance: Floats32
+) -> None:
+    """Fill in each record's cells from a slot on, and its distance in each subset, negative where a value is missing.
 
     Such a record cannot be whitened, so it is located unwhitened, with the missing value at the centre.
+    Distances are left out where there is no room for them.
     Loops over SIZE unroll, and the loops over records around them vectorise.
     """
     size, members, compressed, cells_a_spread, shifts, multipliers, table_size = layout
     (subsets, grids), records = cells_a_spread.shape, scaled.shape[1]
-    cells, distance = np.empty((subsets, grids, records), np.uint16), np.empty((subsets, records), np.float32)
     drawn_in, mask = compress(scaled), np.uint32(table_size - 1)
     given, axes = np.empty((SIZE, min(records, _TILE)), np.float32), np.zeros((SIZE, min(records, _TILE)), np.float32)
     for first in range(0, records, _TILE):
@@ -125,7 +134,7 @@ def locate(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[C
                 for i in range(count):
                     given[j, i] = drawn_in[member, start + i] if draws_in else scaled[member, start + i]
             _whiten(given, whitening, subset, size, count, axes)
-            for i in range(count):
+            for i in range(count if distance.size else np.uint64(0)):
                 squares = check = np.float32(0)
                 for j in range(SIZE):
                     squares, check = squares + axes[j, i] * axes[j, i], check + given[j, i]
@@ -138,8 +147,7 @@ def locate(scaled: Floats32, layout: GridLayout, whitening: Floats32) -> tuple[C
                     for j in range(SIZE):
                         interval = np.int32(np.floor(axes[j, i] * step + shifts[subset, grid, j]))
                         mixed = np.uint32(mixed + np.uint32(interval) * multipliers[subset, grid, j])
-                    cells[subset, grid, start + i] = (mixed >> np.uint32(16)) & mask
-    return cells, distance
+                    cells[subset, grid, np.uint64(slot) + start + i] = (mixed >> np.uint32(16)) & mask
 
 
 @inner_kernel

@@ -26,9 +26,8 @@ class Counter:
 
     def __init__(self, settings: DetectorSettings, share: Share) -> None:
         self._settings, self._share = settings, share
-        self.values: BFloat16s = np.zeros(
-            (0, settings.window), np.uint16
-        )  # A ring, with the slots of the preprocessor's.
+        # A ring, with the slots of the preprocessor's.
+        self.values: BFloat16s = np.zeros((0, settings.window), np.uint16)
         self.counted = np.zeros(settings.window, np.bool_)
         self.grids: HashedGrids | PaperGrids | None = None
 
@@ -53,7 +52,7 @@ class Counter:
         attributes, filled = refit.values.shape
         grids, values = self._grids_for(attributes), refit.values.unpacked()
         self.values[:, :filled], self.counted[:filled] = values, refit.counted
-        grids.refit(from_bfloat16(values), refit)
+        grids.refit(values, refit)
 
     def snapshot(self) -> CounterState:
         return CounterState(self.values, self.counted, self.grids.fit if self.grids else None)
@@ -61,7 +60,7 @@ class Counter:
     def restore(self, state: CounterState) -> None:
         fit: Any = state.fit  # Of whichever scoring the settings name.
         if fit:
-            self._grids_for(len(state.values)).restore(from_bfloat16(state.values), state.counted, fit)
+            self._grids_for(len(state.values)).restore(state.values, state.counted, fit)
         self.values, self.counted = state.values, state.counted
 
     def _fit_alone(self) -> None:

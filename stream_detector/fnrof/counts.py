@@ -37,15 +37,15 @@ class Tables(NamedTuple):
 
 
 @kernel
-def recount(counts: Counts, ring: Cells, cells: Cells, counted: Bools) -> None:
+def recount(counts: Counts, ring: Cells, counted: Bools) -> None:
     """Count a whole window anew, given the cells of its filled slots."""
-    for subset in range(cells.shape[0]):
-        for grid in range(cells.shape[1]):
-            table, old, new = counts[subset, grid], ring[subset, grid], cells[subset, grid]
-            table[:] = 0
-            for record in range(len(new)):
-                table[new[record]] += counted[record]
-                old[record] = new[record]
+    for subset in range(len(counts)):
+        for grid in range(counts.shape[1]):
+            table, cells = counts[subset, grid], ring[subset, grid]
+            for cell in range(len(table)):
+                table[cell] = 0
+            for record in range(len(counted)):
+                table[cells[record]] += counted[record]
 
 
 @kernel

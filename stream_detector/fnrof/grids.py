@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
 from stream_detector.core.kernels import inner_kernel, kernel
-from stream_detector.fnrof.blocks import Refit
-from stream_detector.fnrof.cells import GridLayout, fit_whitening, locate
+from stream_detector.fnrof.blocks import BFloat16s, Refit, block_length, from_bfloat16
+from stream_detector.fnrof.cells import GridLayout, fit_whitening, locate, located
 from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
 from stream_detector.fnrof.schedule import STALE_GROWTH
 from stream_detector.fnrof.subsets import Share, even_subsets
@@ -39,7 +39,7 @@ class HashedGrids:
         self.total = 0
         self._recent = np.full((len(self._subsets), _RECENT), np.nan, np.float32)
 
-    def refit(self, window: Floats32, refit: Refit) -> None:
+    def refit(self, window: BFloat16s, refit: Refit) -> None:
         # Calibrated on what records found on arriving: in hindsight, a drifting feed's cells look far fuller.
         probability = refit.probability
         floors = -math.log(probability * _DOUBTED_SLIVER), -math.log(probability * _EMPTY_SLIVER)
@@ -49,20 +49,24 @@ class HashedGrids:
         lines = exceedance_lines(self._recent[:, :filled] + growth, probability, _LEAST_EXCESS, floors)
         # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
         lines[refit.coarse[self.layout.members].any(axis=1)] = np.nan
-        whitening = fit_whitening(self.layout, window.take(refit.core, axis=1))
+        whitening = fit_whitening(self.layout, from_bfloat16(window.take(refit.core, axis=1)))
         self.restore(window, refit.counted, HashedFit(whitening, lines, self._recent))
 
-    def restore(self, window: Floats32, counted: Bools, fit: HashedFit) -> None:
+    def restore(self, window: BFloat16s, counted: Bools, fit: HashedFit) -> None:
         self.fit, self._recent, self.total = fit, fit.recent, int(counted.sum())
-        recount(*self.tables, locate(window, self.layout, fit.whitening)[0], counted)
+        length, no_distances = block_length(len(window)), np.empty((0, 0), np.float32)
+        for slot in range(0, len(counted), length):
+            scaled = from_bfloat16(window[:, slot : slot + length].copy())
+            locate(scaled, self.layout, fit.whitening, self.tables.cells, slot, no_distances)
+        recount(*self.tables, counted)
 
     def score(self, scaled: Floats32) -> Scores:
-        cells, distance = locate(scaled, self.layout, self.fit.whitening)
+        cells, distance = located(scaled, self.layout, self.fit.whitening)
         found, totals = look_up(self.tables.counts, cells), np.full(scaled.shape[1], self.total)
         return Scores(len(self._subsets), *score_cells(found, distance, totals, self.fit.lines)[:2])
 
     def score_learn(self, scaled: Floats32, slot: int, added: Bools, evicted: Bools) -> Scores:
-        cells, distance = locate(scaled, self.layout, self.fit.whitening)
+        cells, distance = located(scaled, self.layout, self.fit.whitening)
         totals = running_totals(self.total, added, evicted)
         self.total = int(totals[-1])
         found = slide(*self.tables, slot, cells, added, evicted)

@@ -33,6 +33,8 @@ def named_columns(table: Any) -> tuple[tuple[str, ...], Floats]:
 
 
 def _number(name: Hashable, value: Any) -> float:
+    if type(value) is float:  # The usual case, and far quicker to tell than any number.
+        return value
     if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
         return float(value)
     if value is None or type(value).__name__ == "NAType":  # By its name, so that pandas need not be there.

@@ -32,10 +32,10 @@ class OneByOne:
         assert isinstance(counter.grids, HashedGrids)
         baseline, fit, window = state.fit.baseline, counter.grids.fit, state.window
         self.names, self._detector, self._grids = baseline.names, detector, counter.grids
-        self.room = self._first_room = state.next_chance - window.seen
+        self._room = self._first_room = state.next_chance - window.seen
         self._inbox = bytearray(8 * (len(self.names) + 1))  # Whether to learn the last record, then the next one.
         self._post = struct.Struct(f"{len(self.names) + 1}d").pack_into
-        self._learn_last = False
+        self._learn_last, self.width = False, len(self.names)
         self._steps = _steps(
             np.frombuffer(self._inbox),
             (baseline.scales.centre, baseline.scales.gain, baseline.scales.limit),
@@ -59,14 +59,15 @@ class OneByOne:
         self._learn_last = False
         return next(self._steps)
 
-    def learn_last(self) -> None:
-        """Learn the record that was scored last, which must have had a value."""
+    def learn_last(self) -> int:
+        """Learn the record that was scored last, which must have had a value. Give how many more there is room for."""
         self._learn_last = True
-        self.room -= 1
+        self._room -= 1
+        return self._room
 
     def close(self) -> None:
         self.score([np.nan] * len(self.names))
-        self._detector.preprocessor.state.window.seen += self._first_room - self.room
+        self._detector.preprocessor.state.window.seen += self._first_room - self._room
         self._grids.total = int(self._detector.counter.counted.sum())
 
 
@@ -83,18 +84,20 @@ def _steps(
 ) -> Iterator[float]:
     layout, whitening, lines, recent = grids
     window_values, counter_values, window_counted, counter_counted, marks = windows
-    record, first, total = inbox[1:].reshape(1, -1), np.zeros(1, np.int64), np.zeros(1, np.int64)
+    record, total = inbox[1:].reshape(1, -1), np.zeros(1, np.int64)
     columns = np.arange(record.shape[1])
+    cells, lengths = np.empty((*tables.cells.shape[:2], 1), np.uint16), np.empty((len(lines), 1), np.float32)
     for was_counted in counter_counted:
         total[0] += was_counted
     while True:
-        values = transposed(record, first, columns)
+        # Made anew, so that the compiler sees that there is one record, and drops the loops over records.
+        values = transposed(record, np.zeros(1, np.int64), columns)
         scaled = scale_values(values, *scales)
         exceedance, culprit, distance = score_views(scaled, views)
         mark = hold(exceedance, culprit, last_exceedance.copy(), marks[slot - 1])
         added = countable(mark, distance, views.far)
         bits16 = to_bfloat16(scaled)
-        cells, lengths = locate(from_bfloat16(bits16), layout, whitening)
+        locate(from_bfloat16(bits16), layout, whitening, cells, np.int64(0), lengths)
         surprise, grid_exceedance, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
         score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), exceedance[0], grid_exceedance[0], added[0])
         yield score if with_values(record)[0] else np.nan

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
 from stream_detector.core.kernels import kernel
-from stream_detector.fnrof.blocks import Refit
+from stream_detector.fnrof.blocks import BFloat16s, Refit, from_bfloat16
 from stream_detector.fnrof.counts import UNIT, Cells, Counts, Scores, Tables, recount, slide
 from stream_detector.fnrof.subsets import Share, chained_subsets
 from stream_detector.fnrof.tails import CALM
@@ -35,8 +35,9 @@ class PaperGrids:
             steps = neighbour_steps(len(subset.attributes), _SIDE)
             self._neighbours[row, : len(steps)] = steps
 
-    def refit(self, window: Floats32, refit: Refit) -> None:
-        extent = np.nan_to_num(np.stack([np.fmin.reduce(window, 1), np.fmax.reduce(window, 1)], 1, dtype=np.float64))
+    def refit(self, window: BFloat16s, refit: Refit) -> None:
+        scaled = from_bfloat16(window)
+        extent = np.nan_to_num(np.stack([np.fmin.reduce(scaled, 1), np.fmax.reduce(scaled, 1)], 1, dtype=np.float64))
         self.restore(window, refit.counted, PaperFit(extent, np.zeros((len(self._subsets), self._grids, 2))))
         for subset, grid in np.ndindex(self.fit.bounds.shape[:2]):
             counts = self.tables.counts[subset, grid]
@@ -45,9 +46,10 @@ class PaperGrids:
             ]
             self.fit.bounds[subset, grid] = min(ratios), max(ratios)
 
-    def restore(self, window: Floats32, counted: Bools, fit: PaperFit) -> None:
+    def restore(self, window: BFloat16s, counted: Bools, fit: PaperFit) -> None:
         self.fit = fit
-        recount(*self.tables, self._locate(window), counted)
+        self.tables.cells[:, :, : len(counted)] = self._locate(from_bfloat16(window))
+        recount(*self.tables, counted)
 
     def score(self, scaled: Floats32) -> Scores:
         nothing = np.zeros(0, np.bool_)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
 from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.baseline import Baseline, core_of, distances, fit_baseline
-from stream_detector.fnrof.blocks import Block, Packed, Refit
+from stream_detector.fnrof.blocks import Block, Packed, Refit, block_length
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
 from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_flooded
 from stream_detector.fnrof.schedule import WARM_UP, WindowSummary, next_chance
@@ -20,7 +20,6 @@ from stream_detector.fnrof.window import Window, in_name_order, indices_of, spre
 from stream_detector.settings.detector import DetectorSettings
 
 MOST_ATTRIBUTES = 2048  # In one window. Later ones find room as earlier ones leave it.
-_BLOCK, _BLOCK_VALUES = 4096, 2**20  # The most records at a time, and values, so that they stay in the cache.
 
 
 class ViewScores(Struct, frozen=True):
@@ -71,7 +70,7 @@ class Preprocessor:
         while len(rows):
             refit = self.refit_if_due(floods=floods)
             room = min(state.next_chance - window.seen, window.size - window.slot)
-            length = min(room, _BLOCK, _BLOCK_VALUES // max(len(names), len(window.names)))
+            length = min(room, block_length(max(len(names), len(window.names))))
             here, rows = rows[:length], rows[length:]
             if unknown := set(names).difference(window.names):
                 self._admit(records, here, names, tuple(unknown))

@@ -94,11 +94,14 @@ def _best(explained: Floats) -> tuple[Ints, Floats]:
 
 def _explained_by_lines(centred: Floats, scaled: Floats32, counts: Ints) -> Floats:
     """Give squared correlations, each over the records that have both values."""
+    if len(centred) > _MOST_CURVED:  # This product grows with the square too, and is twice as quick in 32 bits.
+        centred = centred.astype(np.float32)
     products, enough = centred @ centred.T, counts >= FEWEST_VALUES
     shared = centred**2 @ ~np.isnan(scaled.T) if counts.min() < scaled.shape[1] else products.diagonal()[:, None]
     scaling = enough[:, None] / np.sqrt(shared + 1e-6)
-    explained: Floats = np.square(products * scaling * scaling.T)
-    return explained
+    explained: Floats = products * scaling
+    explained *= scaling.T
+    return np.square(explained, out=explained)
 
 
 @kernel

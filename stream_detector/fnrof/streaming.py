@@ -14,6 +14,7 @@ from stream_detector.core.codec import decode, encode
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.inputs import named_columns, named_numbers
 from stream_detector.fnrof.one_by_one import OneByOne
+from stream_detector.fnrof.schedule import WARM_UP
 from stream_detector.settings.detector import DetectorSettings, checked
 
 _DEFAULTS = DetectorSettings()
@@ -72,24 +73,38 @@ class FNROF(AnomalyDetector):
         self._one_by_one: OneByOne | None = None
         self._in_order: Callable[[Mapping[Any, Any]], tuple[Any, ...]] = tuple
         self._scored: tuple[Any, ...] | None = None  # The values that the scorer scored last, until learned.
+        self._waiting: list[Floats] = []
+        self._waiting_names: tuple[str, ...] = ()
 
     def score_one(self, x: Mapping[Hashable, Any]) -> float:
-        if not self._one_by_one:
-            self._start_one_by_one(x)
-        score = self._step(self._one_by_one, x) if self._one_by_one else math.nan
-        if not self._one_by_one:
-            score = float(self._detector.score(*_one_row(x)).score[0])
+        if scorer := self._one_by_one or self._start_one_by_one(x):
+            try:
+                values = self._in_order(x) if len(x) == scorer.width else ()
+                score = scorer.score(values)
+            except (KeyError, struct.error):  # It has other features, or values that are not plain numbers.
+                values, score = self._score_unusual(scorer, x)
+            if score == score:
+                self._scored = values
+                return score
+            self._scored = None
+            if self._one_by_one:
+                return 0.0
+        row = _one_row(x)
+        score = float(self._detector.score(*row).score[0]) if self._detector.preprocessor.baseline else 0.0
         return score if score == score else 0.0
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
-        if not self._was_just_scored(x):
+        try:
+            is_scored = self._scored and len(x) == len(self._scored) and self._in_order(x) == self._scored
+        except (KeyError, TypeError):  # The missing value of pandas cannot be compared.
+            is_scored = False
+        if not is_scored:
             self.score_one(x)
-        if not self._one_by_one:
-            self._detector.score_learn(*_one_row(x))
+        if not (scorer := self._one_by_one):
+            self._learn_later(*_one_row(x))
         elif self._scored:
-            self._one_by_one.learn_last()
             self._scored = None
-            if not self._one_by_one.room:
+            if not scorer.learn_last():
                 self._stop_one_by_one()
 
     def score_learn_many(self, X: Any) -> Floats:
@@ -99,40 +114,43 @@ class FNROF(AnomalyDetector):
         """
         names, records = named_columns(X)
         self._stop_one_by_one()
+        self._learn_waiting()
         scores = np.zeros(len(records))
         for rows, merged in self._detector.scored_blocks(names, records):
             scores[rows] = merged.score
         return scores
 
-    def _start_one_by_one(self, x: Mapping[Hashable, Any]) -> None:
+    def _start_one_by_one(self, x: Mapping[Hashable, Any]) -> OneByOne | None:
         self._detector.refit_if_due()
         if OneByOne.suits(self._detector):
             self._one_by_one = OneByOne(self._detector)
             keys = {str(key): key for key in x}
             wanted = [keys.get(name, name) for name in self._one_by_one.names]
             self._in_order = operator.itemgetter(*wanted) if len(wanted) > 1 else lambda x: (x[wanted[0]],)
+        return self._one_by_one
 
-    def _step(self, scorer: OneByOne, x: Mapping[Hashable, Any]) -> float:
+    def _score_unusual(self, scorer: OneByOne, x: Mapping[Hashable, Any]) -> tuple[tuple[float, ...], float]:
         """Score by the scorer, or stop it where the record has a feature that the detector has yet to take in."""
-        self._scored = None
-        try:
-            values = self._in_order(x) if len(x) == len(scorer.names) else ()
-            score = scorer.score(values)
-        except (KeyError, struct.error):  # It has other features, or values that are not plain numbers.
-            named = named_numbers(x)
-            values = tuple(named.pop(name, math.nan) for name in scorer.names)
-            if any(map(math.isfinite, named.values())):
-                self._stop_one_by_one()
-                return math.nan
-            score = scorer.score(values)
-        self._scored = values if score == score else None
-        return score
+        self._scored, named = None, named_numbers(x)
+        values = tuple(named.pop(name, math.nan) for name in scorer.names)
+        if any(map(math.isfinite, named.values())):
+            self._stop_one_by_one()
+            return values, math.nan
+        return values, scorer.score(values)
 
-    def _was_just_scored(self, x: Mapping[Hashable, Any]) -> bool:
-        try:
-            return self._scored is not None and len(x) == len(self._scored) and self._in_order(x) == self._scored
-        except (KeyError, TypeError):  # The missing value of pandas cannot be compared.
-            return False
+    def _learn_later(self, names: tuple[str, ...], row: Floats) -> None:
+        """Learn a record. Those of the warm-up wait to be learned together, since nothing is scored until its end."""
+        if names != self._waiting_names:
+            self._learn_waiting()
+        self._waiting_names = names
+        self._waiting.append(row)
+        if self._detector.preprocessor.state.window.seen + len(self._waiting) >= WARM_UP:
+            self._learn_waiting()
+
+    def _learn_waiting(self) -> None:
+        if self._waiting:
+            self._detector.score_learn(self._waiting_names, np.concatenate(self._waiting))
+            self._waiting.clear()
 
     def _stop_one_by_one(self) -> None:
         if self._one_by_one:
@@ -141,6 +159,7 @@ class FNROF(AnomalyDetector):
 
     def __getstate__(self) -> dict[str, Any]:
         self._stop_one_by_one()
+        self._learn_waiting()
         return {"parameters": self._get_params(), "detector": encode(self._detector.snapshot())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -80,7 +80,9 @@ class Window(Struct):
 
     def latest(self, count: int) -> Ints:
         """Give the slots of the latest records, oldest first."""
-        return self._slots_ago(np.arange(count, 0, -1))
+        slots = np.arange(self.slot - count, self.slot)
+        slots[: max(count - self.slot, 0)] += self.size
+        return slots
 
     def spread(self, count: int) -> Ints:
         """Give some of the filled slots, picked evenly."""
