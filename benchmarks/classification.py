@@ -1,6 +1,7 @@
 """GA-SVM with default settings on public intrusion data, beside scikit-learn: `python -m benchmarks.classification`."""
 
 import resource
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import COMMAND, best_seconds, comparison, comparison_heading, run
 from stream_detector.core import codec
 from stream_detector.formats import read_files
 from stream_detector.gasvm.encoding import encode
@@ -66,22 +68,34 @@ def speed(data: Path, seed: int) -> None:
     logs, weights = minmax_scale(np.log1p(numbers)), dict(enumerate(np.sqrt(sizes.mean() / sizes)))
     tuned, classifier = SVC(C=1000, gamma=0.1, class_weight=weights), _train(rows[learnt], seed)
     tuned.fit(logs[learnt], classes[learnt])
-    classifier.classify(flows := rows[held])
-    ours = len(held) / _timed(lambda: classifier.classify(flows))[0]
-    theirs = len(held[:5000]) / _timed(lambda: tuned.predict(logs[held[:5000]]))[0]
-    print(f"Prediction: {ours:,.0f} flows/s, and the tuned SVC {theirs:,.0f}: {ours / theirs:.0f} times")
     trees = RandomForestClassifier(random_state=seed).fit(numbers[learnt], classes[learnt])
-    theirs = len(held) / _timed(lambda: trees.predict(numbers[held]))[0]
-    print(f"A default forest: {theirs:,.0f} flows/s: {ours / theirs:.1f} times")
+    comparison_heading()
+    flows, for_trees = rows[held], numbers[held]
+    for size in (len(held), 2000):
+        starts = range(0, len(held), size)
+        ours = best_seconds(lambda: [classifier.classify(flows[at : at + size]) for at in starts])  # noqa: B023
+        theirs = best_seconds(lambda: [trees.predict(for_trees[at : at + size]) for at in starts])  # noqa: B023
+        comparison(f"Prediction, {size:,} flows at a time", len(held) / ours, "A default forest", len(held) / theirs)
+    theirs = 5000 / _timed(lambda: tuned.predict(logs[held[:5000]]))[0]
+    comparison("The same", len(held) / ours, "A tuned `SVC`", theirs)
 
     rng, features = np.random.default_rng(seed), rows[learnt].drop(CLASS)
     encodings, importance = learn_metric(features, classes[learnt], rng)
     sample = TrainingRows(encode(encodings, features), classes[learnt], np.ones(len(learnt)), len(sizes))
     fitness = SampledFitness(sample, importance, hardness(fit_svm(sample, importance, rng), sample), rng)
-    ours = _timed(lambda: [fitness(importance >= 0) for _ in range(10)])[0] / 10
+    ours = _timed(lambda: [fitness(np.arange(len(importance)) != left) for left in range(10)])[0] / 10
     warnings.filterwarnings("ignore", "The least populated class")
     theirs = _timed(lambda: cross_val_score(SVC(), scale(numbers[learnt[:10_000]]), classes[learnt[:10_000]], cv=3))[0]
     print(f"Fitness: {ours:.3f} s, and 3 folds of SVC on 10,000 rows {theirs:.2f} s: 1/{theirs / ours:.0f}")
+
+
+def command(data: Path, seed: int) -> None:
+    """Time `train` as a user runs it, on every core."""
+    with tempfile.TemporaryDirectory() as folder:
+        training = *COMMAND, "train", "-o", Path(folder, "model"), "--search-seed", seed
+        run(*training, data / KDD_TEST, "--generations", 1)  # So that nothing is left to compile.
+        seconds, megabytes = run(*training, data / KDD_TRAIN)
+    print(f"`train` on KDDTrain+: {seconds:.1f} s and {megabytes / 1024:.1f} GB")
 
 
 def _against_forest(title: str, rows: pl.DataFrame, seed: int, floors: tuple[int, ...]) -> None:
@@ -126,7 +140,7 @@ def _timed(work: Callable[[], object]) -> tuple[float, object]:
     return time.process_time() - began, result
 
 
-PARTS = {part.__name__: part for part in (official, pooled, forest, speed)}
+PARTS = {part.__name__: part for part in (official, pooled, forest, speed, command)}
 
 
 @click.command(help=__doc__)

@@ -18,3 +18,12 @@ Row = Any  # One element of such an array, whose fields a kernel reads and write
 def as_floats(values: Any) -> Floats:
     """Convert to the one memory layout that kernels are compiled for. Any other would be compiled anew."""
     return np.require(values, np.float64, ["C", "W"])
+
+
+def aligned_zeros(rows: int, columns: int) -> Floats32:
+    """Make a table whose rows each begin a cache line, which vectors load fastest. It may have more columns."""
+    line = 16
+    columns += -columns % line
+    memory = np.zeros(rows * columns + line, np.float32)
+    first = -memory.ctypes.data // memory.itemsize % line
+    return memory[first : first + rows * columns].reshape(rows, columns)

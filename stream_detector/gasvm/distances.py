@@ -1,122 +1,142 @@
-"""The Laplacian kernel and nearest neighbours, over features that each count for 1 at most.
+"""Distances from rows to landmarks, over features that each count for 1 at most.
 
-`landmarks` has one row a feature. Every row of `values` takes the same steps, so no result depends on its batch.
+The cost grows only with a row's unusual values. Most of a flow's numbers are at one end of their range, such as 0.
+Measured from that end, |a - b| is a + b - 2 min(a, b), so such a number adds b alone, and the sum of those is worked
+out once for all rows. Every row takes the same steps, so no result depends on its batch.
 """
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_detector.core.arrays import Floats32
-from stream_detector.core.kernels import fitting_kernel, fused_kernel, kernel
+from stream_detector.core.arrays import Floats32, Ints, aligned_zeros
+from stream_detector.core.kernels import inner_kernel, kernel
 
-_TILE = 256  # Landmarks that stay in the processor's first cache while the rows pass.
-_FIRST_TILE = 64
-_ONE = np.float32(1)
-_LOG2_E, _ROUNDER = np.float32(1 / np.log(2)), np.float32(1.5 * 2**23)
-_FARTHEST = np.float32(60)
-# The Taylor series of 2**x, which within a half of 0 is as exact as 32 bits are.
-_C1, _C2, _C3, _C4, _C5, _C6 = np.cumprod(np.log(2) / np.arange(1, 7)).astype(np.float32)
+_TILE, _FIRST_TILE = 256, 64  # Landmarks that are searched at a time.
+_ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
+_ROUNDING = np.float32(1e-9)  # What an encoding may be off by at the end of a range.
+_MOST_CODES = 256
+_AT_ONCE = 4  # Terms. More than one spare most of the stores.
 
 
-@kernel
-def similarities(values: Floats32, landmarks: Floats32, widths: Floats32) -> Floats32:
-    """Give the kernel between each row and each landmark."""
-    result = np.empty((len(values), landmarks.shape[1]), np.float32)
-    for start in range(0, landmarks.shape[1], _TILE):
-        tile = _tile(landmarks, start, _TILE)
-        for row in range(len(values)):
-            totals = result[row][start : start + _TILE]
-            _distances(values[row], tile, widths, totals)
-            _decay(totals)
-    return result
+class Landmarks(NamedTuple):
+    """Tables have one column a landmark. A feature runs from 0 to 1, or holds the codes of a text, or is neither."""
+
+    values: Floats32  # One row a feature.
+    widths: Floats32
+    origins: Floats32  # The usual end of each feature that runs from 0 to 1, and NaN for any other.
+    far: Floats32  # Each feature's part of the distance from its origin, or from an unknown text,
+    totals: Floats32  # and the sum of the parts.
+    nearer: Floats32  # The most that a number or a text can take off that distance. The first row is all 0.
+    starts: Ints  # Where each feature's rows begin in `nearer`, and where the last one's end.
+
+    @classmethod
+    def of(cls, values: Floats32, widths: Floats32) -> Self:
+        low, high = values.min(axis=1), values.max(axis=1)
+        is_unit = (low >= -_ROUNDING) & (high <= 1)
+        is_text = ~is_unit & (low >= -1) & (high < _MOST_CODES) & (values == values.round()).all(axis=1)
+        origins = np.where(is_unit, 2 * (values == 1).sum(axis=1) > values.shape[1], np.nan).astype(np.float32)
+        far = widths[:, None] * np.where(is_unit[:, None], np.abs(values - origins[:, None]), is_text[:, None])
+        starts = np.cumsum([1, *np.where(is_text, high + 2, is_unit).astype(np.int64)])
+        nearer = aligned_zeros(starts[-1], values.shape[1])
+        nearer[starts[:-1][is_unit], : values.shape[1]] = 2 * far[is_unit]
+        for text in np.flatnonzero(is_text):
+            nearer[starts[text] + 1 + values[text].astype(np.int64), np.arange(values.shape[1])] = widths[text]
+        return cls(values, widths, origins, far, far.sum(axis=0, dtype=np.float64).astype(np.float32), nearer, starts)
 
 
-@kernel
-def nearest_distances(values: Floats32, landmarks: Floats32, widths: Floats32, enough: Floats32) -> Floats32:
+class Terms(NamedTuple):
+    """Scratch for what sets one row apart from the origins."""
+
+    rows: Ints  # Of `Landmarks.nearer`,
+    amounts: Floats32  # and the most that the row takes of each.
+    others: Ints  # The features that must be measured in full.
+
+    @classmethod
+    def of(cls, landmarks: Landmarks) -> Self:
+        size = len(landmarks.widths) + _AT_ONCE
+        return cls(np.zeros(size, np.int64), np.zeros(size, np.float32), np.zeros(size, np.int64))
+
+
+def nearest_distances(rows: Floats32, landmarks: Landmarks, enough: Floats32) -> Floats32:
     """Give each row's distance to its nearest landmark, or to any that is near `enough` for that row."""
-    nearest, scratch, start = np.full(len(values), np.inf, np.float32), np.empty(_TILE, np.float32), 0
-    while start < landmarks.shape[1]:
-        tile = _tile(landmarks, start, _TILE if start else _FIRST_TILE)
-        totals, start = scratch[: tile.shape[1]], start + tile.shape[1]
-        for row in range(len(values)):
-            if nearest[row] > enough[row]:
-                _distances(values[row], tile, widths, totals)
-                nearest[row] = min(nearest[row], _least(totals))
+    return _nearest(rows, landmarks, Terms.of(landmarks), enough)
+
+
+@inner_kernel
+def find_terms(row: Floats32, landmarks: Landmarks, terms: Terms) -> tuple[int, int, np.float32]:
+    """Fill in a row's terms. Give how many there are, how many other features, and its distance from the origins."""
+    count, others, own = 0, 0, _ZERO
+    for feature in range(len(row)):
+        value, width, start = row[feature], landmarks.widths[feature], landmarks.starts[feature]
+        offset, codes = abs(value - landmarks.origins[feature]), landmarks.starts[feature + 1] - start
+        if offset == offset and -_ROUNDING <= value <= 1:
+            terms.rows[count], terms.amounts[count] = start, _TWO * width * offset
+            count, own = count + (offset > _ROUNDING), own + width * offset
+        elif offset != offset and -1 <= value < codes - 1 and value == int(value):
+            terms.rows[count], terms.amounts[count], count = start + 1 + int(value), width, count + 1
+        else:
+            terms.others[others], others = feature, others + 1
+    for spare in range(count, count + _AT_ONCE):
+        terms.rows[spare] = 0
+    return count, others, own
+
+
+@inner_kernel
+def measure(
+    row: Floats32, landmarks: Landmarks, terms: Terms, found: tuple[int, int, np.float32], first: int, result: Floats32
+) -> None:
+    """Measure from a row to the landmarks from the first on. A distance may be off by a millionth, and under 0."""
+    (count, others, own), nearer, start = found, landmarks.nearer, np.uint64(first)
+    marks = range(np.uint64(len(result)))
+    for mark in marks:
+        result[mark] = landmarks.totals[start + mark] + own
+    for at in range(0, count, _AT_ONCE):
+        a, b, c, d = terms.rows[at], terms.rows[at + 1], terms.rows[at + 2], terms.rows[at + 3]
+        w, x, y, z = terms.amounts[at], terms.amounts[at + 1], terms.amounts[at + 2], terms.amounts[at + 3]
+        for mark in marks:
+            shared = lesser(nearer[a, start + mark], w) + lesser(nearer[b, start + mark], x)
+            result[mark] -= shared + (lesser(nearer[c, start + mark], y) + lesser(nearer[d, start + mark], z))
+    for at in range(others):
+        feature = terms.others[at]
+        value, width = row[feature], landmarks.widths[feature]
+        for mark in marks:
+            gap = lesser(abs(value - landmarks.values[feature, start + mark]), _ONE)
+            result[mark] += width * gap - landmarks.far[feature, start + mark]
+
+
+@inner_kernel
+def lesser(one: np.float32, other: np.float32) -> np.float32:
+    """Give the lesser of two numbers. Unlike `min`, this is one instruction."""
+    return one if one < other else other
+
+
+@kernel
+def _nearest(rows: Floats32, landmarks: Landmarks, terms: Terms, enough: Floats32) -> Floats32:
+    nearest, scratch, total = np.empty(len(rows), np.float32), np.empty(_TILE, np.float32), len(landmarks.totals)
+    bits = scratch.view(np.int32)  # Distances' bits are in the same order, and integers vectorise.
+    for index in range(len(rows)):
+        row, first, best, distance = rows[index], 0, np.int32(2**31 - 1), np.float32(np.inf)
+        found = find_terms(row, landmarks, terms)
+        while first < total and distance > enough[index]:
+            size, least = min(_TILE if first else _FIRST_TILE, total - first), best
+            measure(row, landmarks, terms, found, first, scratch[:size])
+            for mark in range(np.uint64(size)):
+                least = min(least, bits[mark])
+            if least < best:
+                best, mark = least, 0
+                while bits[mark] != least:
+                    mark += 1
+                distance = lesser(distance, _exact_distance(row, landmarks, first + mark))
+            first += size
+        nearest[index] = distance
     return nearest
 
 
-@fitting_kernel
-def weighted_sums(kernels: Floats32, weights: Floats32) -> Floats32:
-    """Multiply each row of `kernels`, of which there are a multiple of 4, by each row of `weights`.
-
-    BLAS would sum in an order that depends on the batch.
-    """
-    sums = np.empty((len(kernels), len(weights)), np.float32)
-    for row in range(0, len(kernels), 4):
-        first, second, third, fourth = kernels[row], kernels[row + 1], kernels[row + 2], kernels[row + 3]
-        for column in range(len(weights)):
-            a = b = c = d = np.float32(0)
-            factors = weights[column]
-            for index in range(len(factors)):
-                factor = factors[index]
-                a += first[index] * factor
-                b += second[index] * factor
-                c += third[index] * factor
-                d += fourth[index] * factor
-            sums[row, column], sums[row + 1, column], sums[row + 2, column], sums[row + 3, column] = a, b, c, d
-    return sums
-
-
-@fused_kernel
-def _distances(row: Floats32, tile: Floats32, widths: Floats32, totals: Floats32) -> None:
-    """Measure from a row to some landmarks. Four features at a time spare three quarters of the stores."""
-    for mark in range(len(totals)):
-        totals[mark] = 0
-    fours = len(widths) // 4 * 4
-    for at in range(0, fours, 4):
-        a, b, c, d = row[at], row[at + 1], row[at + 2], row[at + 3]
-        a_width, b_width, c_width, d_width = widths[at], widths[at + 1], widths[at + 2], widths[at + 3]
-        for mark in range(len(totals)):
-            total = totals[mark] + a_width * _gap(a, tile[at, mark]) + b_width * _gap(b, tile[at + 1, mark])
-            totals[mark] = total + c_width * _gap(c, tile[at + 2, mark]) + d_width * _gap(d, tile[at + 3, mark])
-    for at in range(fours, len(widths)):
-        value, width = row[at], widths[at]
-        for mark in range(len(totals)):
-            totals[mark] += width * _gap(value, tile[at, mark])
-
-
-@kernel
-def _tile(landmarks: Floats32, start: int, size: int) -> Floats32:
-    """Copy some columns. numba's own copy of a slice does not vectorise."""
-    tile = np.empty((len(landmarks), min(size, landmarks.shape[1] - start)), np.float32)
-    for feature in range(len(tile)):
-        marks = landmarks[feature][start:]
-        for mark in range(tile.shape[1]):
-            tile[feature, mark] = marks[mark]
-    return tile
-
-
-@kernel
-def _gap(one: np.float32, other: np.float32) -> np.float32:
-    gap = abs(one - other)
-    return gap if gap < _ONE else _ONE
-
-
-@fused_kernel
-def _decay(distances: Floats32) -> None:
-    """Replace each distance by exp(-distance). Unlike the library's function, this vectorises."""
-    for mark in range(len(distances)):
-        power = -_LOG2_E * (distances[mark] if distances[mark] < _FARTHEST else _FARTHEST)
-        rounded = power + _ROUNDER  # Its last bits are now the nearest whole number,
-        x = power - (rounded - _ROUNDER)
-        scale = np.int32((np.float32(rounded).view(np.int32) + 127) << 23).view(np.float32)  # and this is 2 to that.
-        distances[mark] = scale * (_ONE + x * (_C1 + x * (_C2 + x * (_C3 + x * (_C4 + x * (_C5 + x * _C6))))))
-
-
-@kernel
-def _least(distances: Floats32) -> np.float32:
-    """Find the least of some distances. Their bits are in the same order, and integers vectorise."""
-    bits = distances.view(np.int32)
-    least = bits[0]
-    for mark in range(len(bits)):
-        least = min(least, bits[mark])
-    return np.int32(least).view(np.float32)
+@inner_kernel
+def _exact_distance(row: Floats32, landmarks: Landmarks, mark: int) -> np.float32:
+    """Measure to one landmark. A copy of it must be at just 0, since many are, and distances are ranked."""
+    total = _ZERO
+    for feature in range(len(row)):
+        total += landmarks.widths[feature] * lesser(abs(row[feature] - landmarks.values[feature, mark]), _ONE)
+    return total

@@ -1,14 +1,15 @@
 """What a feature mask is worth: the macro F-measure of an SVM that sees only those features."""
 
 import numpy as np
-from scipy.special import softmax
 
 from stream_detector.core.arrays import Bools, Floats, Floats32
-from stream_detector.gasvm.distances import similarities
+from stream_detector.gasvm.cholesky import inverse_root
+from stream_detector.gasvm.distances import Landmarks
 from stream_detector.gasvm.sample import TrainingRows, draw_rows
-from stream_detector.gasvm.solver import inverse_root, kernel_widths, spreads
+from stream_detector.gasvm.similarity import similarities, weighted_sums
+from stream_detector.gasvm.solver import kernel_widths, spreads
 
-_FIT_ROWS, _TEST_ROWS = 1_000, 4_000
+_FIT_ROWS, _TEST_ROWS = 768, 3_000
 _RIDGE = 0.05
 _SHARPNESS = 6.0  # Of the softmax that shares out a vote.
 _EASY_APPEAL = 0.1  # Beside 1 for a row on the wrong side of a border.
@@ -41,22 +42,29 @@ class SampledFitness:
         self._targets = sample[fitted].signs() + 1
         # Under the root, no one false alarm that stands for a hundred can decide a mask's fate.
         self._weights = np.sqrt(self._rows.weights / np.concatenate([np.ones(len(fitted)), chances]))
+        self._known: dict[bytes, float] = {}
 
     def __call__(self, mask: Bools) -> float:
+        if (key := mask.tobytes()) not in self._known:
+            self._known[key] = self._fit_and_test(mask)
+        return self._known[key]
+
+    def _fit_and_test(self, mask: Bools) -> float:
         values, fitted = self._rows.masked(mask).values, len(self._targets)
         widths = kernel_widths(self._importance[mask], self._spread[mask])
-        kernel = similarities(values, np.ascontiguousarray(values[:fitted].T), widths)
-        root = inverse_root(kernel[:fitted], _RIDGE)
+        landmarks = Landmarks.of(np.ascontiguousarray(values[:fitted].T), widths)
+        root = inverse_root(similarities(values[:fitted], landmarks), _RIDGE)
         duals = root.T @ (root @ self._targets)
         left_out = self._targets - duals / np.einsum("ij,ij->j", root, root)[:, None]
         judged = np.arange(0 if self._leaves_out else fitted, len(values))
-        scores = np.vstack([left_out, kernel[fitted:] @ duals])[judged]
+        scores = np.vstack([left_out, weighted_sums(values[fitted:], landmarks, duals)])[judged]
         return soft_macro_f(soft_votes(scores), self._rows[judged], self._weights[judged])
 
 
 def soft_votes(scores: Floats | Floats32) -> Floats:
     """Share each row's vote among the classes that come close. A near miss then counts, which steadies the measure."""
-    return np.asarray(softmax(_SHARPNESS * scores, axis=1), np.float64)
+    votes = np.exp(_SHARPNESS * (scores.T - scores.T.copy().max(axis=0)), order="C")  # Short rows are slow to reduce.
+    return np.asarray((votes / votes.sum(axis=0)).T, np.float64)
 
 
 def soft_macro_f(votes: Floats, rows: TrainingRows, weights: Floats) -> float:

@@ -1,12 +1,13 @@
 """The genetic search over feature masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats
 
 Fitness = Callable[[Bools], float]
+Mapper = Callable[[Fitness, Iterable[Bools]], Iterable[float]]
 
 _ELITES = 2
 _TOURNAMENT = 3
@@ -22,9 +23,12 @@ class GeneticSearch:
     that of all features on the same sample, averaged over the samples that it has met.
     """
 
-    def __init__(self, promise: Floats, population: int, rng: np.random.Generator) -> None:
-        """Draw the first generation. A feature with more `promise` is in more masks; one with none is never kept."""
-        self._rng = rng
+    def __init__(self, promise: Floats, population: int, rng: np.random.Generator, spread: Mapper = map) -> None:
+        """Draw the first generation. A feature with more `promise` is in more masks; one with none is never kept.
+
+        `spread` applies a fitness to several masks, perhaps at once.
+        """
+        self._rng, self._spread = rng, spread
         self._promise, self.most_kept = promise, round(_MOST_KEPT * len(promise))
         self._gains: dict[bytes, list[float]] = {}
         chances = 0.5 + 0.45 * promise / (promise.max() or 1)
@@ -52,9 +56,10 @@ class GeneticSearch:
         return self._viable(ranked.argsort()[None] < size).ravel()
 
     def _rank(self, masks: Bools, fitness: Fitness) -> Bools:
-        baseline = fitness(np.ones(masks.shape[1], np.bool_))
-        for mask in np.unique(masks, axis=0):  # Twins share one evaluation.
-            self._gains.setdefault(mask.tobytes(), []).append(fitness(mask) - baseline)
+        distinct = np.unique(masks, axis=0)  # Twins share one evaluation.
+        baseline, *fitnesses = self._spread(fitness, [np.ones(masks.shape[1], np.bool_), *distinct])
+        for mask, found in zip(distinct, fitnesses, strict=True):
+            self._gains.setdefault(mask.tobytes(), []).append(found - baseline)
         return np.array(sorted(masks, key=self._merit, reverse=True))
 
     def _merit(self, mask: Bools) -> float:

@@ -9,6 +9,7 @@ import polars as pl
 from sklearn.ensemble import RandomForestClassifier
 
 from stream_detector.core.arrays import Floats, Ints
+from stream_detector.gasvm.cores import core_count
 from stream_detector.gasvm.encoding import Feature, Number, commonest_values, signed_log
 from stream_detector.gasvm.sample import draw_rows
 
@@ -34,7 +35,9 @@ def learn_metric(table: pl.DataFrame, classes: Ints, rng: np.random.Generator) -
 
 def _splits(raw: Floats, classes: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Floats]:
     """Give the column, threshold and fall in impurity of every split in the forest."""
-    forest = RandomForestClassifier(_TREES, max_features=0.2, random_state=int(rng.integers(2**31)))
+    forest = RandomForestClassifier(
+        _TREES, max_features=0.2, n_jobs=core_count(), random_state=int(rng.integers(2**31))
+    )
     forest.fit(raw, classes, sample_weight=np.bincount(classes)[classes] ** -0.9)
     splits = []
     for tree in (estimator.tree_ for estimator in forest.estimators_):

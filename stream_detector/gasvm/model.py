@@ -93,11 +93,11 @@ class Classifier:
         names, scores[:, benign] = pl.Series(model.classes), -np.inf
         return pl.DataFrame(
             {
-                "predicted": names.gather(chosen),
-                "verdict": _VERDICTS.gather(np.where(harmless, novel, 2)),
+                "predicted": names[chosen],
+                "verdict": _VERDICTS[np.where(harmless, novel, 2)],
                 "confidence": confidence.round(4),
                 "unfamiliar": novel | (reaches > 1),
-                "likeliest_attack": names.gather(scores.argmax(axis=1)),
+                "likeliest_attack": names[scores.argmax(axis=1)],
             }
         )
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stream_detector.core.arrays import Bools, Floats, Floats32
 from stream_detector.fnrof.frozen import FrozenFNROF, FrozenState
-from stream_detector.gasvm.distances import nearest_distances
+from stream_detector.gasvm.distances import Landmarks, nearest_distances
 from stream_detector.gasvm.encoding import MISSING, Feature, Number, Text, commonest_values, encode, signed_log
 from stream_detector.gasvm.sample import draw_rows
 from stream_detector.settings.detector import DetectorSettings
@@ -57,7 +57,7 @@ class Novelty:
         self._profile, self._fnrof, self._familiarity = profile, FrozenFNROF(profile.fnrof), familiarity
         # A search stops at the first example that is near enough, so the first few should be of every sort.
         self._examples, self._attacks = (
-            np.ascontiguousarray(np.random.default_rng(0).permutation(examples, axis=1))
+            _prepared(np.random.default_rng(0).permutation(examples, axis=1))
             for examples in (profile.examples, familiarity.attacks if familiarity else profile.examples)
         )
 
@@ -105,7 +105,7 @@ def learn_familiarity(
     examples = _examples(rng.permutation(encode(profile.features, attacks))[:_MOST_ATTACKS], rng)
     values = encode(profile.features, held_out)
     reaches = [
-        float(np.quantile(_distances(values[kind][:_MOST_ATTACKS], known), _FAMILIAR_SHARE))
+        float(np.quantile(_distances(values[kind][:_MOST_ATTACKS], _prepared(known)), _FAMILIAR_SHARE))
         for kind, known in ((harmless, profile.examples), (~harmless, examples))
         if kind.any()
     ]
@@ -146,15 +146,18 @@ def _examples(values: Floats32, rng: np.random.Generator) -> Floats32:
     distances, examples = np.ones(len(values)), []
     for _ in range(_EXAMPLE_ROUNDS):
         examples.append(values[draw_rows(_EXAMPLES_A_ROUND, distances**2 + 1e-12, rng)[0]])
-        distances = np.minimum(distances, _distances(values, examples[-1].T.copy()))
+        distances = np.minimum(distances, _distances(values, _prepared(examples[-1].T)))
     return np.unique(np.concatenate(examples), axis=0).T.copy()
 
 
-def _distances(values: Floats32, examples: Floats32, enough: Floats | float = 0.0) -> Floats32:
+def _prepared(examples: Floats32) -> Landmarks:
+    return Landmarks.of(np.ascontiguousarray(examples), np.full(len(examples), 4 / len(examples), np.float32))
+
+
+def _distances(values: Floats32, examples: Landmarks, enough: Floats | float = 0.0) -> Floats32:
     """Measure from each flow to its nearest example, or to any that is near enough, on a scale that ends at 1."""
-    widths = np.full(len(examples), 4 / len(examples), np.float32)
     limits = np.full(len(values), -np.log1p(-np.minimum(enough, 0.99)), np.float32)
-    return np.asarray(1 - np.exp(-nearest_distances(values, examples, widths, limits)))
+    return np.asarray(1 - np.exp(-nearest_distances(values, examples, limits)))
 
 
 def _by_rarity(features: Sequence[Feature], values: Floats32) -> Floats:

@@ -3,13 +3,15 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
-from scipy.stats.contingency import chi2_contingency, crosstab
+from scipy.stats.contingency import chi2_contingency
 
 from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.gasvm import holdout
+from stream_detector.gasvm.cores import one_task_a_core
 from stream_detector.gasvm.encoding import Feature, encode
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
@@ -60,16 +62,22 @@ def select_and_fit(
     training = ~held_out
     held_out = held_out if held_out.any() else training  # No class has a row to spare.
 
-    def encoded(columns: pl.DataFrame, fitted_on: Bools) -> tuple[list[Feature], Floats, TrainingRows]:
+    def encoded(mask: Bools, fitted_on: Bools, rng: np.random.Generator) -> tuple[list[Feature], Floats, TrainingRows]:
+        columns = table[:, np.flatnonzero(mask)]
         features, importance = learn_metric(columns.filter(fitted_on), classes[fitted_on], rng)
         return features, importance, TrainingRows(encode(features, columns), classes, weights, int(classes.max()) + 1)
 
+    def final_fit(mask: Bools) -> tuple[tuple[Feature, ...], Svm]:
+        rng = np.random.default_rng([settings.search_seed, 1])  # Its own, since it runs beside other work.
+        features, importance, sample = encoded(mask, np.ones(len(classes), np.bool_), rng)
+        return tuple(features), fit_svm(sample, importance, rng)
+
     progress("Fitting all features", 0)
-    _, importance, sample = encoded(table, training)
+    everything = np.ones(table.width, np.bool_)
+    _, importance, sample = encoded(everything, training, rng)
     training_rows, holdout_rows = sample[training], sample[held_out]
     unmasked = fit_svm(training_rows, importance, rng)
     unmasked_scores = unmasked.scores(holdout_rows.values)
-    mask, scores = np.ones(table.width, np.bool_), unmasked_scores
     hard = functools.cache(lambda: hardness(unmasked, training_rows))
 
     def fitness() -> SampledFitness:
@@ -79,21 +87,19 @@ def select_and_fit(
                 return SampledFitness(training_rows, importance, hard(), rng, apart)
         return SampledFitness(training_rows, importance, hard(), rng)
 
-    for finalist, slack in (
-        _search(training_rows, fitness, importance, settings, rng, progress) if settings.generations else ()
-    ):
-        progress(f"Testing a mask of {finalist.sum()} features", 0.8)
-        rival = fit_svm(training_rows.masked(finalist), importance[finalist], rng).scores(
-            holdout_rows.masked(finalist).values
-        )
-        if _is_no_worse(rival, unmasked_scores, holdout_rows, slack, rng):
-            mask, scores = finalist, rival
-            break
+    def held_out_scores(mask: Bools) -> Floats:
+        return fit_svm(training_rows.masked(mask), importance[mask], rng).scores(holdout_rows.masked(mask).values)
+
+    finalists = _search(training_rows, fitness, importance, settings, rng, progress) if settings.generations else []
+    with one_task_a_core() as pool:
+        for mask, slack in takewhile(lambda finalist: not finalist[0].all(), finalists):
+            progress(f"Testing a mask of {mask.sum()} features", 0.8)
+            test, final = pool.submit(held_out_scores, mask), pool.submit(final_fit, mask)  # Most masks pass.
+            if _is_no_worse(scores := test.result(), unmasked_scores, holdout_rows, slack, rng):
+                progress("Fitting every row", 0.9)
+                return Selection(mask, *final.result(), training, held_out, scores, unmasked_scores)
     progress("Fitting every row", 0.9)
-    features, importance, sample = encoded(table[:, np.flatnonzero(mask)], np.ones(len(classes), np.bool_))
-    return Selection(
-        mask, tuple(features), fit_svm(sample, importance, rng), training, held_out, scores, unmasked_scores
-    )
+    return Selection(everything, *final_fit(everything), training, held_out, unmasked_scores, unmasked_scores)
 
 
 def _search(
@@ -109,13 +115,14 @@ def _search(
     Features that are redundant here may not be on another network, so the consensus takes in as many as a mask may
     have, unless a lean one is plainly fitter.
     """
-    search = GeneticSearch(importance, settings.population, rng)
-    for generation in range(settings.generations):
-        done = 0.1 + 0.65 * generation / settings.generations
-        progress(f"Generation {generation + 1} of {settings.generations}", done)
-        search.advance(fitness())
-    judges = [fitness() for _ in range(max(settings.generations // 4, 1))]
-    best = search.play_off(judges)
+    with one_task_a_core() as pool:
+        search = GeneticSearch(importance, settings.population, rng, pool.map)
+        for generation in range(settings.generations):
+            done = 0.1 + 0.65 * generation / settings.generations
+            progress(f"Generation {generation + 1} of {settings.generations}", done)
+            search.advance(fitness())
+        judges = [fitness() for _ in range(max(settings.generations // 4, 1))]
+        best = search.play_off(judges)
     lean, full = (search.consensus(best, size) for size in (int(best[0].sum()), search.most_kept))
     full &= lean | _tells_alone(sample)
     pays = (lean != full).any() and np.mean([judge(lean) - judge(full) for judge in judges]) > _WORTH_DROPPING
@@ -127,8 +134,10 @@ def _tells_alone(sample: TrainingRows) -> Bools:
     """Say of each feature whether it goes with the class, by a chi-squared test. Noise does not."""
     chances = []
     for column in sample.values.T:
-        bins = np.unique((column * _BINS).round(), return_inverse=True)[1]
-        counts = crosstab(bins, sample.classes).count
+        bins = (column * _BINS).round().astype(np.int64)
+        cells = (bins - bins.min()) * sample.class_count + sample.classes
+        counts = np.bincount(cells, minlength=(np.ptp(bins) + 1) * sample.class_count).reshape(-1, sample.class_count)
+        counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
         chances.append(chi2_contingency(counts).pvalue)
     return np.array(chances) < _CHANCE
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.linalg import blas, cholesky, lapack
+from scipy.linalg import blas
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import kernel
-from stream_detector.gasvm.distances import similarities
+from stream_detector.gasvm.cholesky import inverse_root
+from stream_detector.gasvm.distances import Landmarks
 from stream_detector.gasvm.sample import TrainingRows
+from stream_detector.gasvm.similarity import similarities
 from stream_detector.gasvm.svm import OFFSET, Svm
 
 # These were tuned by cross-validation within the training part of NSL-KDD, CIC-IDS2017 and UNSW-NB15.
@@ -54,34 +56,24 @@ def kernel_widths(importance: Floats, spread: Floats) -> Floats32:
     return (importance * _MEAN_DISTANCE / (importance @ spread or 1)).astype(np.float32)
 
 
-def inverse_root(gram: Floats32, ridge: float | Floats) -> Floats32:
-    """Give the lower triangle R for which R'R is the inverse of the kernel matrix plus a ridge.
-
-    Overwrites the matrix.
-    """
-    gram[np.diag_indices_from(gram)] += ridge
-    root = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    return np.asarray(lapack.strtri(root, lower=True, overwrite_c=True)[0])
-
-
 def _solve(rows: TrainingRows, marks: TrainingRows, widths: Floats32, rounds: int, rng: np.random.Generator) -> Svm:
     distinct = np.unique(marks.values, axis=0)
-    landmarks = np.ascontiguousarray(distinct.T)
-    whiten = inverse_root(similarities(distinct, landmarks, widths), _RIDGE)
-    points = blas.strmm(1, whiten, similarities(rows.values, landmarks, widths).T, lower=True, overwrite_b=True).T
+    landmarks = Landmarks.of(np.ascontiguousarray(distinct.T), widths)
+    whiten = inverse_root(similarities(distinct, landmarks), _RIDGE)
+    points = blas.strmm(1, whiten, similarities(rows.values, landmarks).T, lower=True, overwrite_b=True).T
     signs = rows.signs()
     slack = 1 / (2 * _COST * rows.weights * rows.rarity() ** 0.5)
     duals = np.zeros(signs.shape)
     planes = np.zeros((rows.class_count, len(distinct)), np.float32)
     settled = []
     for turn in range(rounds):
-        active = (signs * (points @ planes.T + OFFSET) < _NEAR_MARGIN) | (duals > 0)
+        active = (signs * ((points @ planes.T if turn else 0) + OFFSET) < _NEAR_MARGIN) | (duals > 0)
         for _ in range(_SWEEPS if turn else 1):
             _sweep(points, signs, slack, rng.permutation(np.flatnonzero(active.any(axis=1))), active, duals, planes)
             if turn >= rounds // 2:
                 settled.append(planes.copy())
     # Each step jolts the planes towards its row, so the mean of the late ones is nearer the optimum than the last.
-    return Svm(landmarks, widths, np.ascontiguousarray((np.mean(settled, axis=0) @ whiten).T))
+    return Svm(landmarks.values, widths, np.ascontiguousarray((np.mean(settled, axis=0) @ whiten).T))
 
 
 @kernel

@@ -12,7 +12,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
-from stream_detector.gasvm.distances import nearest_distances
+from stream_detector.gasvm.distances import Landmarks, nearest_distances
 from stream_detector.gasvm.model import Classifier
 from stream_detector.gasvm.report import confusions, evaluate, t_test
 from stream_detector.gasvm.reservoir import CLASS, ORDER, PRIORITY, Reservoir
@@ -161,5 +161,5 @@ def test_the_kernel_and_the_scores_agree_with_numpy():
     values = svm.landmarks.T[::7] + np.random.default_rng(0).normal(0, 0.3, len(svm.widths)).astype(np.float32)
     distances = np.einsum("rfl,f->rl", np.abs(values[:, :, None] - svm.landmarks).clip(max=1), svm.widths.astype(float))
     assert svm.scores(values) == pytest.approx(np.exp(-distances) @ svm.coefficients - 1, abs=1e-4)
-    nearest = nearest_distances(values, svm.landmarks, svm.widths, np.zeros(len(values), np.float32))
+    nearest = nearest_distances(values, Landmarks.of(svm.landmarks, svm.widths), np.zeros(len(values), np.float32))
     assert nearest == pytest.approx(distances.min(axis=1), rel=1e-5)

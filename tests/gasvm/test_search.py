@@ -3,11 +3,13 @@ import polars as pl
 import pytest
 from sklearn.svm import LinearSVC
 
-from stream_detector.gasvm.distances import similarities
+from stream_detector.gasvm.distances import Landmarks, nearest_distances
+from stream_detector.gasvm.encoding import MISSING, Number, signed_log
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
 from stream_detector.gasvm.sample import TrainingRows, draw_rows
 from stream_detector.gasvm.selection import select_and_fit
+from stream_detector.gasvm.similarity import similarities, weighted_sums
 from stream_detector.gasvm.solver import fit_svm
 from stream_detector.settings.training import TrainingSettings
 
@@ -61,24 +63,32 @@ def test_only_features_that_matter_are_dropped(needed, kept):
 def test_the_solver_agrees_with_liblinear():
     sample, fresh = rings(300), rings(500, seed=1)
     svm = fit_svm(sample, np.ones(2), np.random.default_rng(0))
-    root = np.linalg.cholesky(similarities(svm.landmarks.T.copy(), svm.landmarks, svm.widths).astype(float))
+    root = np.linalg.cholesky(
+        similarities(svm.landmarks.T.copy(), Landmarks.of(svm.landmarks, svm.widths)).astype(float)
+    )
 
     def points(rows):
-        return np.linalg.solve(root, similarities(rows.values, svm.landmarks, svm.widths).T).T
+        return np.linalg.solve(root, similarities(rows.values, Landmarks.of(svm.landmarks, svm.widths)).T).T
 
     peer = LinearSVC(C=8, max_iter=10_000).fit(points(sample), sample.classes, sample.rarity() ** 0.5)
     assert np.corrcoef(peer.decision_function(points(fresh)), svm.scores(fresh.values)[:, 1])[0, 1] > 0.99
 
 
-def test_the_fitness_is_that_of_leaving_each_row_out():
+def test_the_fitness_is_that_of_leaving_each_row_out(monkeypatch):
     sample, rng = rings(40), np.random.default_rng(0)
     fitness = SampledFitness(sample, np.ones(2), np.ones(40), rng)
     widths = np.full(2, 2 / fitness._spread.sum(), np.float32)
-    kernel, targets, scores = similarities(sample.values, sample.values.T.copy(), widths), sample.signs() + 1, []
+    kernel, targets, scores = (
+        similarities(sample.values, Landmarks.of(sample.values.T.copy(), widths)),
+        sample.signs() + 1,
+        [],
+    )
     for row in range(40):
         rest = np.arange(40) != row
         scores.append(kernel[row, rest] @ np.linalg.solve(kernel[rest][:, rest] + 0.05 * np.eye(39), targets[rest]))
     expected = soft_macro_f(soft_votes(np.array(scores)), sample, sample.weights)
+    assert fitness(np.ones(2, np.bool_)) == pytest.approx(expected, abs=1e-4)
+    monkeypatch.delattr("stream_detector.gasvm.fitness.inverse_root")  # The same mask is not fitted again.
     assert fitness(np.ones(2, np.bool_)) == pytest.approx(expected, abs=1e-4)
 
 
@@ -97,3 +107,42 @@ def test_redundant_features_stay_and_no_mask_is_fitted_twice():
     )
     assert fit.mask.sum() == 6
     assert [step for step in steps if step.startswith("Testing")] == ["Testing a mask of 6 features"]
+
+
+@pytest.mark.parametrize("marks", [1, 37, 700])
+def test_distances_are_those_of_their_definition(marks):
+    rng = np.random.default_rng(marks)
+
+    def flows(count, wild):
+        mostly_zero = rng.random((count, 9)) * (rng.random((count, 9)) < 0.4)
+        columns = [
+            mostly_zero,
+            1 - mostly_zero[:, :2],
+            rng.integers(-1, 6, (count, 2)),
+            rng.integers(2, size=(count, 1)),
+        ]
+        values = np.hstack([*columns, rng.normal(size=(count, 1))])
+        odd = rng.choice([-1, -0.25, 0.5, 1.5, 3, 9, 1e6], values.shape)
+        return np.where(rng.random(values.shape) < wild, odd, values).astype(np.float32)
+
+    known, widths = flows(marks, 0), rng.random(15).astype(np.float32) / 2
+    rows, landmarks = (
+        np.vstack([flows(50, 0.1)[rng.integers(50, size=70)], known[-1:]]),
+        Landmarks.of(known.T.copy(), widths),
+    )
+    distances = np.abs(rows[:, None] - known).clip(max=1) @ widths.astype(float)
+    assert similarities(rows, landmarks) == pytest.approx(np.exp(-distances), rel=1e-5)
+    nearest = nearest_distances(rows, landmarks, np.zeros(len(rows), np.float32))
+    assert nearest == pytest.approx(distances.min(axis=1), rel=1e-5, abs=0)
+    coefficients = rng.normal(size=(marks, 5)).astype(np.float32)
+    sums = weighted_sums(rows, landmarks, coefficients)
+    assert sums == pytest.approx(np.exp(-distances) @ coefficients, abs=1e-4)
+    assert (sums == np.vstack([weighted_sums(row[None], landmarks, coefficients) for row in rows])).all()
+
+
+@pytest.mark.parametrize("knots", [[2.0], [MISSING, 0, 0.5, 3, 7], [-2, 1]])
+def test_a_number_is_encoded_along_its_curve(knots):
+    rng = np.random.default_rng(0)
+    numbers = rng.choice([0, -0.0, np.nan, np.inf, np.e**3 - 1, *rng.normal(0, 5, 5000) ** 3], 20_000)
+    column, curve = pl.Series([None, 0, *numbers], dtype=pl.Float64), (np.array(knots, float), rng.random(len(knots)))
+    assert Number("size", *curve).encode(column) == pytest.approx(np.interp(signed_log(column), *curve), rel=1e-12)
