@@ -26,7 +26,7 @@ def label_table(
             pl.int_range(first_row, first_row + len(records), eager=True).alias("row"),
             *(column.alias(_own_name(column.name, ours, records)) for column in records.table),
             *(pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()),
-            _LABELS.gather(verdicts.label),
+            _LABELS[verdicts.label],
             pl.Series("cluster", verdicts.cluster).set(pl.Series(verdicts.cluster < 0), None),
             reasons.alias("reason"),
             *(pl.Series(name, values, nan_to_null=True) for name, values in usual.items()),

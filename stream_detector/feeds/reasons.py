@@ -5,6 +5,7 @@ import polars as pl
 
 from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.core.arrays import Floats
+from stream_detector.core.columns import nulls
 from stream_detector.core.records import Records, own_name
 
 # The columns of a table of faults, for expressions.
@@ -46,7 +47,7 @@ def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, judged: bool =
 
 def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:
     """Join the reasons of each record's faults. A record with none has null."""
-    none = pl.Series(dtype=pl.String).clear(count)
+    none = nulls(count)
     if faults is None:
         return none
     more = pl.when(pl.len() > _MOST_NAMED).then(pl.format(_MORE, pl.len() - _MOST_NAMED)).otherwise(pl.lit(""))

@@ -48,6 +48,6 @@ def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, row
     usual[related] = np.sort(given / scales.gain[predicted] + scales.centre[predicted])
     features = pl.Series([*baseline.names, None], dtype=pl.String)
     values = records[column, indices_of(baseline.names, names)[attribute]]
-    partners = features.gather(np.where(related, partner[attribute], len(baseline.names)))
-    columns = rows[column], features.gather(attribute), values, *usual.T, exceedance, partners
-    return pl.DataFrame(dict(zip(FAULTS, columns, strict=True)), FAULTS)
+    partners = features[np.where(related, partner[attribute], len(baseline.names))]
+    columns = rows[column], features[attribute], values, *usual.T, exceedance, partners
+    return pl.DataFrame(dict(zip(FAULTS, columns, strict=True)))

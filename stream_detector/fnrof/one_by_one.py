@@ -97,7 +97,7 @@ def _steps(
         mark = hold(exceedance, culprit, last_exceedance.copy(), marks[slot - 1])
         added = countable(mark, distance, views.far)
         bits16 = to_bfloat16(scaled)
-        locate(from_bfloat16(bits16), layout, whitening, cells, np.int64(0), lengths)
+        locate(from_bfloat16(bits16), layout, whitening, cells, 0, lengths)
         surprise, grid_exceedance, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
         score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), exceedance[0], grid_exceedance[0], added[0])
         yield score if with_values(record)[0] else np.nan

@@ -8,6 +8,7 @@ import polars as pl
 from stream_detector.alerts.intrusion import Finding, FlowVerdict, IntrusionAlert, Severity
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.alerts.story import Sighting
+from stream_detector.core.columns import indices, nulls
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Judgement
 from stream_detector.feeds.flows.alert_groups import AlertGroups
@@ -22,6 +23,9 @@ _FAR = 4.0
 # It must be large as well: where most flows are look-ups, any document from a file server is far out. Not tuned.
 _LARGE = pl.sum_horizontal("source_bytes", "destination_bytes") >= 100e6
 _SIZES = ("source_bytes", "source_packets", "destination_bytes", "destination_packets")
+_NOTABLE = (pl.col("attribute").is_in(_SIZES) & _LARGE & (pl.col(DIRECTION).cast(pl.String) != "inbound")).fill_null(
+    False
+)
 
 
 class FlowAlerter(AlertGroups, Alerter):
@@ -30,7 +34,10 @@ class FlowAlerter(AlertGroups, Alerter):
 
     def process(self, first_row: int, judgement: Judgement) -> list[IntrusionAlert]:
         parts = [part for part in (_outliers(judgement), judgement.details) if part is not None]
-        flagged = pl.concat(parts, how="diagonal_relaxed").sort("row") if parts else pl.DataFrame()
+        flagged = parts[0] if parts else pl.DataFrame()
+        if len(parts) > 1:
+            flagged = pl.concat(parts, how="diagonal_relaxed")
+            flagged = flagged[indices(flagged["row"].to_numpy().argsort(kind="stable"))]
         return self.raise_alerts(judgement.records, flagged, functools.partial(_describe, judgement))
 
 
@@ -48,15 +55,15 @@ def _outliers(judgement: Judgement) -> pl.DataFrame | None:
         is_outlier[judgement.details["row"].to_numpy()] = False
     if not len(rows := np.flatnonzero(is_outlier)):
         return None
-    attributes, exceedance = pl.Series(dtype=pl.String).clear(len(table)), verdicts.exceedance[rows]
+    attributes, exceedance, at = nulls(len(table)), verdicts.exceedance[rows], indices(rows)
     if faults is not None:
-        worst = faults.filter(pl.col("record").is_first_distinct())
-        attributes.scatter(worst["record"], worst["feature"])
+        blamed, worst = np.unique(faults["record"].to_numpy(), return_index=True)
+        attributes.scatter(indices(blamed), faults["feature"][indices(worst)])
     # Where no behaviour can be named, outliers are all that an analyst has.
     grave = np.full(len(rows), BEHAVIOUR not in table)
-    if {DIRECTION, *_SIZES} <= set(table.columns):
-        notable = table[rows].select(_LARGE & (pl.col(DIRECTION).cast(pl.String) != "inbound")).to_series()
-        grave |= (exceedance >= _FAR) & (attributes.gather(rows).is_in(_SIZES) & notable).fill_null(False).to_numpy()
+    if (exceedance >= _FAR).any() and {DIRECTION, *_SIZES} <= set(table.columns):
+        flows = pl.DataFrame([attributes[at].alias("attribute"), *(table[name][at] for name in (DIRECTION, *_SIZES))])
+        grave |= (exceedance >= _FAR) & flows.select(_NOTABLE).to_series().to_numpy()
     if PART in table:  # The whole flow is judged when its other half comes.
         grave &= table[rows].select(IS_COUNTED).to_series().to_numpy()
     return pl.DataFrame(
@@ -64,9 +71,9 @@ def _outliers(judgement: Judgement) -> pl.DataFrame | None:
             "row": rows,
             "name": _OUTLIER.name,
             "severity": np.where(grave, Severity.MEDIUM.value, Severity.LOW.value),
-            "reason": judgement.reasons.gather(rows).fill_null("unlike recent traffic"),
+            "reason": judgement.reasons[at].fill_null("unlike recent traffic"),
             "amount": exceedance,
             "weight": exceedance,
-            "attribute": attributes.gather(rows),
+            "attribute": attributes[at],
         }
     )

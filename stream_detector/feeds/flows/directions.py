@@ -13,13 +13,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Bools, Floats, Ints, Structured
+from stream_detector.core.columns import indices, whole_numbers
 from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import ENTITY
 from stream_detector.core.state import Fields
 from stream_detector.feeds.flows.episodes import DAY, Table, TableSpec, count_members, join, with_member
 from stream_detector.feeds.flows.keys import FlowKeys
 from stream_detector.feeds.flows.record import LOCAL_COLUMNS
-from stream_detector.feeds.flows.window_sums import joint_keys
+from stream_detector.feeds.flows.window_sums import distinct_keys, joint_keys
 
 Words = NDArray[np.uint64]  # One row an address: the two halves of its 128 bits. IPv4 is mapped into IPv6.
 
@@ -96,15 +97,15 @@ class Directions:
         self._given, self._inside = bool(home_networks), Ranges([*_ON_LINK, *(home_networks or _PRIVATE)])
 
     def route(self, table: pl.DataFrame, keys: FlowKeys, networks: Table) -> Route:
-        _, firsts, index = np.unique(np.concatenate([keys.source, keys.host]), return_index=True, return_inverse=True)
-        addresses = _words(map(_packed, pl.concat([table[ENTITY], table["destination"]]).gather(firsts).to_list()))
+        firsts, index = distinct_keys(np.concatenate([keys.source, keys.host]))
+        addresses = _words(map(_packed, table[ENTITY].clone().append(table["destination"])[indices(firsts)].to_list()))
         is_group = _GROUPS.hold(addresses)
         ends = _ends(addresses, is_group | self._inside.hold(addresses)).take(index).reshape(2, -1)
         sources, destinations = ends
         if not self._given:
             for side, column in zip(ends, LOCAL_COLUMNS, strict=True):
                 if column in table:
-                    side["local"] = table[column].cast(pl.Boolean).fill_null(False).to_numpy()
+                    side["local"] = whole_numbers(table[column].cast(pl.Boolean))
             _learn(sources, destinations, keys.times / 1e6, networks)
         direction = 2 * sources["inside"].astype(np.int64) + destinations["inside"]
         if not self._given:

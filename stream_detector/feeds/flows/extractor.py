@@ -56,7 +56,7 @@ class FlowExtractor(Extractor):
         self._baselines = DirectionBaselines(detector, {})
 
     def extract(self, records: Records) -> Extraction:
-        records, directions, findings = self._history.observe(records)
+        records, directions, findings, text_keys = self._history.observe(records)
         if self._upgrade is Upgrade.REPLAYING:
             return self._replay(records)
         # No baseline sees a flow that is known for an attack, so none can come to take attacks for normal.
@@ -66,7 +66,7 @@ class FlowExtractor(Extractor):
             unnamed &= records.table[PART].cast(pl.String).ne_missing(Part.REPEAT.value).to_numpy()
         chosen = {name: unnamed & (directions == direction) for name, direction in OWN_BASELINE.items()}
         main = unnamed & ~np.logical_or.reduce(list(chosen.values()))
-        features = self._encoder.encode(records, {"": main} | chosen)
+        features = self._encoder.encode(records, {"": main} | chosen, text_keys)
         by_direction = self._baselines.score_learn(features, chosen)
         if self._upgrade is Upgrade.DONE:
             main = unnamed

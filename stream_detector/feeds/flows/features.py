@@ -10,15 +10,18 @@ import polars as pl
 from msgspec import Struct, field
 
 from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.core.columns import is_present, numbers, whole_numbers
 from stream_detector.core.kernels import kernel
 from stream_detector.core.records import Records
+from stream_detector.feeds.flows.keys import is_among, keys_of
 from stream_detector.feeds.flows.record import BEHAVIOUR, DIRECTION
 from stream_detector.feeds.flows.services import WEB_PORTS
-from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
+from stream_detector.feeds.flows.window_sums import joint_key, text_keys
 
 _SLOTS = 4096
 _HALF_LIFE = 16_384  # Of the counts that rarity is taken from, in flows.
-_BELL = np.array([NormalDist().inv_cdf((step + 0.5) / 1024) for step in range(1024)])
+_STEPS = 1024
+_BELL = np.array([NormalDist().inv_cdf((step + 0.5) / _STEPS) for step in range(_STEPS)])
 
 
 class _Logarithmic(NamedTuple):
@@ -28,7 +31,8 @@ class _Logarithmic(NamedTuple):
     knee: float
 
     def apply(self, values: Floats) -> Floats:
-        features: Floats = np.sign(values) * (np.log(np.abs(values) + self.knee) - math.log(self.knee))
+        features, rows = np.zeros(len(values)), np.flatnonzero(values != 0)  # Many measures are nearly always 0.
+        features[rows] = np.sign(some := values[rows]) * (np.log(np.abs(some) + self.knee) - math.log(self.knee))
         return features
 
     def undo(self, features: Floats) -> Floats:
@@ -45,7 +49,9 @@ class _Doubling(NamedTuple):
     blur: float
 
     def apply(self, values: Floats) -> Floats:
-        return np.asarray(np.exp2(np.log2(values.clip(1, _GREATEST)).round()))
+        # The nearest power of two, in logarithms, is the one below root 2 times as much: that number less its mantissa.
+        bits = (values.clip(1, _GREATEST) * math.sqrt(2)).view(np.int64) & (-1 << 52)
+        return np.where(np.isnan(values), np.nan, bits.view(np.float64))
 
     def undo(self, features: Floats) -> Floats:
         return features.round()
@@ -102,20 +108,18 @@ class FlowEncoder:
     def __init__(self) -> None:
         self._state = FlowEncoderState()
 
-    def encode(self, records: Records, baselines: Mapping[str, Bools]) -> FlowFeatures:
-        """Encode a batch. `baselines` says which flows each is to judge, and the main one's name is empty."""
-        names, features = [], []
-        rows = np.arange(self._state.seen, self._state.seen + len(records))
-        browsing = _browsing(records.table)
-        self._state.seen += len(records)
-        keys = text_keys(pl.Series([attribute.name for attribute in records.attributes], dtype=pl.String))
-        for attribute, key in zip(records.attributes, keys, strict=True):
-            column = records.table[attribute.name]
-            if column.name == DIRECTION:
-                continue
+    def encode(self, records: Records, baselines: Mapping[str, Bools], hashed: Mapping[str, Ints] = {}) -> FlowFeatures:
+        """Encode a batch. `baselines` says which flows each is to judge, and the main one's name is empty.
+
+        `hashed` has the `text_keys` of any columns whose keys are at hand.
+        """
+        table, names, blurs, columns = records.table, list[str](), list[float](), list[Floats]()
+        browsing = _browsing(table)
+        for column in (table[each.name] for each in records.attributes if each.name != DIRECTION):
             if column.dtype == pl.String:
-                values, blur = self._rarities(column, baselines), _TEXT_BLUR
-                if BEHAVIOUR in records.table:
+                keys = hashed[column.name] if column.name in hashed else text_keys(column)
+                values, blur = self._rarities(column, keys, baselines), _TEXT_BLUR
+                if BEHAVIOUR in table:
                     values -= values.clip(*_EVERYDAY) - _EVERYDAY[0]
             elif column.name in _SCALES or not column.name.endswith(_UNSCORED):
                 scale = scale_of(column.name)
@@ -124,13 +128,17 @@ class FlowEncoder:
                     values[browsing] = np.nan
             else:
                 continue
-            names.append(attribute.name)
-            noise = joint_keys(joint_keys(rows, key), key)  # After one round, attributes would differ by a constant.
-            features.append(values + blur * _BELL[noise & (len(_BELL) - 1)])
-        return FlowFeatures(tuple(names), np.array(features).reshape(len(names), len(records)).T.copy())
+            names.append(column.name)
+            blurs.append(blur)
+            columns.append(values)
+        features = np.empty((len(table), len(names)))
+        keys, plain = np.array(keys_of(tuple(names)), np.int64), np.array(columns).reshape(features.T.shape)
+        _blur(plain, keys, np.outer(blurs, _BELL), self._state.seen, features)
+        self._state.seen += len(table)
+        return FlowFeatures(tuple(names), features)
 
-    def _rarities(self, column: pl.Series, baselines: Mapping[str, Bools]) -> Floats:
-        rarities, keys, present = np.full(len(column), np.nan), text_keys(column), column.is_not_null().to_numpy()
+    def _rarities(self, column: pl.Series, keys: Ints, baselines: Mapping[str, Bools]) -> Floats:
+        rarities, present = np.full(len(column), np.nan), is_present(column)
         for baseline, judged in baselines.items():
             if (name := f"{baseline} {column.name}".lstrip()) not in self._state.counts:
                 self._state.counts[name] = np.zeros(_SLOTS + 1)
@@ -148,8 +156,17 @@ def _browsing(table: pl.DataFrame) -> Bools | None:
     """Mark the outbound flows that a web server answered."""
     if BEHAVIOUR not in table:
         return None
-    web = table["destination_port"].is_in(WEB_PORTS) & (table["destination_packets"] > 1)
-    return (web & (table[DIRECTION] == "outbound")).fill_null(False).to_numpy()
+    is_web = is_among(numbers(table["destination_port"]), WEB_PORTS) & (numbers(table["destination_packets"]) > 1)
+    return is_web & (whole_numbers(table[DIRECTION] == "outbound") > 0)
+
+
+@kernel
+def _blur(plain: Floats, keys: Ints, noises: Floats, first_row: int, features: Floats) -> None:
+    """Add noise to a table with one row a feature, and transpose it."""
+    for row in range(len(features)):
+        for feature, key in enumerate(keys):
+            draw = joint_key(joint_key(first_row + row, key), key)  # After one round, they would differ by a constant.
+            features[row, feature] = plain[feature, row] + noises[feature, draw & (_STEPS - 1)]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """All that is known of a flow from the flows before it: its direction, its traffic windows and its behaviours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from stream_detector.alerts.intrusion import Severity
 from stream_detector.core.arrays import Floats, Ints, Structured
+from stream_detector.core.columns import indices
 from stream_detector.core.records import Attribute, Records
 from stream_detector.feeds.flows import FLOWS
 from stream_detector.feeds.flows.behaviours import BEHAVIOURS
@@ -47,6 +48,7 @@ class Enriched(NamedTuple):
     records: Records
     directions: Ints
     findings: Findings
+    text_keys: Mapping[str, Ints] = {}  # Of some columns.
 
 
 class HistoryState(Struct, frozen=True):
@@ -74,27 +76,24 @@ class FlowHistory:
         table = complete(records, self._pairing, tables["answers"]).table
         keys = FlowKeys(table)
         route = self._directions.route(table, keys, tables["networks"])
-        flows, whole, rows = behaviour_flows(table, keys, route), table, None
+        flows, texts, rows = behaviour_flows(keys, route), keys.texts, None
         if PART in table:
             rows = np.flatnonzero(table.select(IS_COUNTED).to_series())
-            flows, keys = flows[rows], FlowKeys(whole := table[rows])
+            flows, keys = flows[rows], FlowKeys(table[rows])
         add_history(flows, tables["channels"], tables["destinations"])
         measures, findings = self._watch(flows)
-        added = {Attribute(name): values for name, values in self._windows.measure(whole, keys).items()} | measures
+        added = {Attribute(name): values for name, values in self._windows.measure(keys).items()} | measures
         added |= {Attribute("destination_users"): flows["users"], Attribute("service_pairs"): flows["pairs"]}
-        columns = [pl.Series(each.name, values.astype(np.float64, copy=False)) for each, values in added.items()]
+        columns = [pl.Series(each.name, np.ascontiguousarray(values, np.float64)) for each, values in added.items()]
         if rows is not None:
             columns = [column.clear(len(table)).scatter(rows, column) for column in columns]
             findings = Findings(rows[findings.rows], findings.found)
         names = np.zeros(len(table), np.int64)
         names[findings.rows] = 1 + findings.found["behaviour"]
-        table = table.drop(LOCAL_COLUMNS, strict=False).with_columns(
-            *columns,
-            DIRECTION_NAMES.gather(route.direction),
-            _NAMES.gather(names),
-        )
-        attributes = (*records.attributes, *added, Attribute(DIRECTION))
-        return Enriched(replace(records, table=table, attributes=attributes), route.direction, findings)
+        columns += DIRECTION_NAMES[indices(route.direction)], _NAMES[indices(names)]
+        by_name = {column.name: column for column in (*table, *columns) if column.name not in LOCAL_COLUMNS}
+        table, attributes = pl.DataFrame(list(by_name.values())), (*records.attributes, *added, Attribute(DIRECTION))
+        return Enriched(replace(records, table=table, attributes=attributes), route.direction, findings, texts)
 
     def snapshot(self) -> HistoryState:
         tables = {name: store(table) for name, table in self._tables.items()}

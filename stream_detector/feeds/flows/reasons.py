@@ -3,14 +3,27 @@
 import numpy as np
 import polars as pl
 
+from stream_detector.core.columns import indices, nulls, numbers
 from stream_detector.core.records import ENTITY, Records
 from stream_detector.feeds.flows.behaviours import BEHAVIOURS
-from stream_detector.feeds.flows.behaviours.base import UNTOLD
+from stream_detector.feeds.flows.behaviours.base import FINDING, UNTOLD
 from stream_detector.feeds.flows.features import scale_of
 from stream_detector.feeds.flows.history import Findings
 from stream_detector.feeds.reasons import reasons
 
-_IN_SENTENCES = (ENTITY, "destination", "destination_port", "protocol", "service")
+
+def _spelt(number: pl.Expr) -> pl.Expr:
+    return (number.round(3) + 0.0).cast(pl.String).str.strip_suffix(".0")
+
+
+_NAMES = pl.Series([behaviour.rule.name for behaviour in BEHAVIOURS])
+_SENTENCES = [pl.format("{} {}", ENTITY, each.sentence).fill_null(each.rule.name) for each in BEHAVIOURS]
+_HOSTS = pl.format("{} to {}: ", ENTITY, "destination").fill_null("")
+_USUAL = (_spelt(pl.col(end).round_sig_figs(2)) for end in ("low", "high"))
+_CLAUSE = pl.coalesce(
+    pl.format("{} {} is unusual", "feature", "text"),
+    pl.format("{} {}, usually {} to {}", "feature", _spelt(pl.col("value")), *_USUAL),
+) + (" given " + pl.col("partner")).fill_null("")
 
 
 def behaviour_sentences(table: pl.DataFrame, findings: Findings) -> pl.DataFrame | None:
@@ -18,45 +31,48 @@ def behaviour_sentences(table: pl.DataFrame, findings: Findings) -> pl.DataFrame
     rows, found = findings.rows, findings.found
     if not len(rows):
         return None
-    numbers = {name: found[name].copy() for name in found.dtype.names or () if name != "untold"}
-    flows = table[rows, _IN_SENTENCES].hstack(pl.DataFrame(numbers))
-    names, sentences = (pl.Series(dtype=pl.String).clear(len(rows)) for _ in range(2))
-    for index in np.unique(numbers["behaviour"]):
-        behaviour, some = BEHAVIOURS[index], np.flatnonzero(numbers["behaviour"] == index)
-        said = flows[some].lazy().select(pl.format("{} {}", ENTITY, behaviour.sentence).fill_null(behaviour.rule.name))
-        sentences.scatter(some, said.collect(engine="in-memory").to_series())
-        names.scatter(some, behaviour.rule.name)
+    sentences, behaviours = nulls(len(rows)), found["behaviour"].copy()
+    for index in np.flatnonzero(np.bincount(behaviours)):
+        some, sentence = np.flatnonzero(behaviours == index), _SENTENCES[index]
+        at, needed = indices(rows[some]), dict.fromkeys(sentence.meta.root_names())
+        flows = pl.DataFrame(
+            {name: found[name][some] if name in FINDING.defaults else table[name][at] for name in needed}
+        )
+        sentences.scatter(indices(some), flows.lazy().select(sentence).collect(engine="in-memory").to_series())
     untold = dict(zip(UNTOLD, found["untold"].T.copy(), strict=True))
-    told = {"row": rows, "name": names, "severity": flows["severity"], "reason": sentences, "amount": flows["amount"]}
-    counts = {"flows": untold.pop("flows").astype(np.int64), "since": (numbers["first"] * 1e6).round().astype(np.int64)}
+    told = {"row": rows, "name": _NAMES[indices(behaviours)], "reason": sentences}
+    told |= {name: found[name].copy() for name in ("severity", "amount")}
+    counts = {"flows": untold.pop("flows").astype(np.int64), "since": (found["first"] * 1e6).round().astype(np.int64)}
     return pl.DataFrame(told | counts | untold)
 
 
-def flow_reasons(records: Records, faults: pl.DataFrame | None, named: pl.DataFrame | None = None) -> pl.Series:
+def flow_reasons(records: Records, faults: pl.DataFrame | None) -> pl.Series:
     """Give each flow's reason, or null. Values are the flow's own, not the features made of them."""
-    table, said = records.table, reasons(len(records), None)
-    if faults is not None and len(faults):
-        by_feature = faults.with_row_index("rank").partition_by("feature")
-        clauses = pl.concat(_clauses(some, table[some["feature"][0]].gather(some["record"])) for some in by_feature)
-        said = reasons(len(records), clauses.sort("rank"))
-        if ENTITY in table and "destination" in table:
-            rows = said.is_not_null().arg_true()
-            hosts = table[rows, (ENTITY, "destination")].select(pl.format("{} to {}: ", ENTITY, "destination"))
-            said = said.scatter(rows, hosts.to_series().fill_null("") + said.gather(rows))
-    return said if named is None else said.scatter(named["row"], named["reason"])
+    table = records.table
+    if faults is None or faults.is_empty():
+        return nulls(len(table))
+    said = reasons(len(table), _clauses(table, faults))
+    if ENTITY in table and "destination" in table:
+        rows = indices(np.unique(faults["record"].to_numpy()))
+        flows = pl.DataFrame([table[ENTITY][rows], table["destination"][rows], said[rows].alias("said")])
+        said.scatter(rows, flows.select(_HOSTS + pl.col("said")).to_series())
+    return said
 
 
-def _clauses(faults: pl.DataFrame, values: pl.Series) -> pl.DataFrame:
-    """Describe the faults of one attribute."""
-    if values.dtype == pl.String:
-        clause = pl.format("{} {} is unusual", "feature", values)
-    else:
-        low, high = (pl.lit(scale_of(values.name).undo(faults[end].to_numpy())) for end in ("low", "high"))
-        # The blur reaches below zero where no value does.
-        ends = (end.clip(pl.lit(values).clip(upper_bound=0)).round_sig_figs(2) for end in (low, high))
-        clause = pl.format("{} {}, usually {} to {}", "feature", *map(_spelt, (pl.lit(values), *ends)))
-    return faults.select("rank", "record", reason=clause + (" given " + pl.col("partner")).fill_null(""))
-
-
-def _spelt(number: pl.Expr) -> pl.Expr:
-    return (number.round(3) + 0.0).cast(pl.String).str.strip_suffix(".0")
+def _clauses(table: pl.DataFrame, faults: pl.DataFrame) -> pl.DataFrame:
+    """Describe each fault."""
+    records, features = faults["record"].to_numpy(), faults["feature"].to_numpy()
+    texts, values, usual = (
+        nulls(len(faults)),
+        np.full(len(faults), np.nan),
+        np.array([numbers(faults[end]) for end in ("low", "high")]),
+    )
+    for name in set(features):
+        some, column = np.flatnonzero(features == name), table[name]
+        if column.dtype == pl.String:
+            texts.scatter(indices(some), column[indices(records[some])])
+        else:
+            values[some], usual[:, some] = numbers(column)[records[some]], scale_of(name).undo(usual[:, some])
+    low, high = np.maximum(usual, np.fmin(values, 0))  # The blur reaches below zero where no value does.
+    own = pl.DataFrame({"text": texts, "value": pl.Series(values, nan_to_null=True), "low": low, "high": high})
+    return own.hstack([faults[name] for name in ("record", "feature", "partner")]).select("record", reason=_CLAUSE)

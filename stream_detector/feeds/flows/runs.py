@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from stream_detector.alerts.story import Run, Sighting
-from stream_detector.core.arrays import Ints
-from stream_detector.feeds.flows.rules import Rule
-from stream_detector.feeds.flows.window_sums import joint_keys
+from stream_detector.core.arrays import Bools, Ints
+from stream_detector.core.columns import indices, is_present, whole_numbers
+from stream_detector.feeds.flows.rules import GroupBy, Rule
+from stream_detector.feeds.flows.window_sums import distinct_keys, joint_keys
 
 _SHORTEST = 3  # Fewer flows are as quick one by one.
 _SUMMED = ("flows", "sent", "received", "sent_packets", "received_packets")
@@ -47,9 +48,10 @@ class FlaggedFlows(dict[int, Sighting]):
             blocks[block].others.append(index)
         return blocks
 
-    def _fetch(self, indices: Ints) -> None:
-        rows = zip(*(column.to_list() for column in self._table[indices]), strict=True)
-        self.update(zip(indices.tolist(), map(Sighting._make, rows), strict=True))
+    def _fetch(self, some: Ints) -> None:
+        at = indices(some)
+        rows = zip(*(column[at].to_list() for column in self._table), strict=True)
+        self.update(zip(some.tolist(), map(Sighting._make, rows), strict=True))
 
     def _sum_up(self, members: Ints, sizes: Ints) -> list[Run]:
         table, starts = self._table, sizes.cumsum() - sizes
@@ -59,8 +61,8 @@ class FlaggedFlows(dict[int, Sighting]):
             return list(function.reduceat(table[name].to_numpy()[members], starts).tolist())
 
         def times(name: str, function: np.ufunc) -> list[int | None]:
-            found = function.reduceat(table[name].fill_null(0).to_numpy()[members], starts)
-            return list(np.where(table[name].is_null().to_numpy()[members[starts]], None, found).tolist())  # type: ignore[call-overload]
+            found = function.reduceat(whole_numbers(table[name])[members], starts)
+            return list(np.where(is_present(table[name])[members[starts]], found, None).tolist())  # type: ignore[call-overload]
 
         def greatest(name: str, function: np.ufunc, otherwise: int) -> Ints:
             values = table[name].to_numpy()[members]
@@ -79,18 +81,20 @@ class FlaggedFlows(dict[int, Sighting]):
             times("since", np.maximum),
             times("end", np.minimum),
             *(reduced(name, np.add) for name in _SUMMED),
-            *(map(table[name][members].to_list().__getitem__, spans) for name in ("source", "destination", "port")),
+            *(
+                map(table[name][indices(members)].to_list().__getitem__, spans)
+                for name in ("source", "destination", "port")
+            ),
         )
         return list(map(Run._make, zip(*columns, strict=True)))
 
 
 def _keys(table: pl.DataFrame, rule_of: Callable[[str], Rule]) -> Ints:
     """Hash each flow's own `GroupKey`. These hashes are not stored, so polars' will do."""
-    names = table["name"].unique()
-    keys = table["name"].hash().to_numpy().view(np.int64)
-    of_rule = {rule_of(name).group_by: np.zeros(len(table), np.bool_) for name in names}
-    for name, key in zip(names, names.hash().to_numpy().view(np.int64), strict=True):
-        of_rule[rule_of(name).group_by] |= keys == key
+    keys, of_rule = table["name"].hash().to_numpy().view(np.int64), dict[GroupBy, Bools]()
+    for row in distinct_keys(keys)[0].tolist():
+        group_by = rule_of(table["name"][row]).group_by
+        of_rule[group_by] = of_rule.get(group_by, False) | (keys == keys[row])
     for field in ("source", "destination", "attribute"):
         if chosen := [flows for group_by, flows in of_rule.items() if field in group_by.value]:
             keys = joint_keys(keys, table[field].hash().to_numpy().view(np.int64) * np.logical_or.reduce(chosen))
@@ -103,9 +107,9 @@ def _runs_in(table: pl.DataFrame, keys: Ints) -> tuple[Ints, Ints]:
     keys = keys[order]
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     sizes = np.diff(starts, append=len(order))
-    is_timed = table["since"].is_not_null() & table["end"].is_not_null()
-    sorts = (2 * table["severity"].to_numpy() + is_timed.to_numpy())[order]
+    is_timed = is_present(table["since"]) & is_present(table["end"])
+    sorts = (2 * table["severity"].to_numpy() + is_timed)[order]
     is_run = (sizes >= _SHORTEST) & (np.minimum.reduceat(sorts, starts) == np.maximum.reduceat(sorts, starts))
     # With no destination, a flow's own key may be that of a crowd, which flows of other keys join in between.
-    is_run &= not (table["source"].is_not_null() & table["destination"].is_null()).any()
+    is_run &= not (is_present(table["source"]) & ~is_present(table["destination"])).any()
     return order[is_run.repeat(sizes)], sizes[is_run]

@@ -3,42 +3,39 @@
 import functools
 import math
 
+import numpy as np
 import polars as pl
 
 from stream_detector.alerts.mutes import Mutes, Subject
 from stream_detector.alerts.story import Sighting
+from stream_detector.core.arrays import Floats
+from stream_detector.core.columns import indices, nulls, numbers, whole_numbers
 from stream_detector.core.records import ENTITY, TIME
+from stream_detector.feeds.flows.keys import IS_ICMP
 from stream_detector.feeds.flows.record import DIRECTION
 
 _LONGEST = 30 * 86_400e6  # Microseconds. A longer duration is a wrong one.
 _LATEST = 253_370_764_800 * 10**6  # The year 9999.
 _TEXTS = {"source": ENTITY, **{name: name for name in ("destination", "service", "protocol", "flow_id", DIRECTION)}}
-_NUMBERS = ("destination_port", "source_bytes", "destination_bytes", "source_packets", "destination_packets")
-_HAS_PORTS = ~pl.col("protocol").str.ends_with("icmp").fill_null(False) & pl.col("destination_port").is_between(
-    0, 65_535
-)
-_SIZES = Sighting._fields[-4:]
-_LARGEST = 2.0**45  # Sizes are whole and no greater, so that the total of a run is exact.
-# For the fields of a sighting that the flagged flows do not bring.
-_DEFAULTS = {
-    "attribute": pl.lit(None, pl.String),
-    "port": pl.when(_HAS_PORTS).then("destination_port").cast(pl.Int64),
-    "weight": pl.col("source_bytes").fill_null(0),
-    "since": pl.col("start"),
-    "flows": pl.lit(1, pl.Int64),
-    **{name: pl.col(column).fill_null(0) for name, column in zip(_SIZES, _NUMBERS[1:], strict=True)},
+_SIZES = {
+    "sent": "source_bytes",
+    "received": "destination_bytes",
+    "sent_packets": "source_packets",
+    "received_packets": "destination_packets",
 }
+_LARGEST = 2.0**45  # Sizes are whole and no greater, so that the total of a run is exact.
+_HAS_PORTS = ~IS_ICMP.fill_null(False) & pl.col("port").is_between(0, 65_535)
+_PORT = pl.when(_HAS_PORTS).then("port").cast(pl.Int64)
 
 
 def flow_ends(table: pl.DataFrame) -> pl.Series:
     """Give the time of each flow's last packet, in microseconds. That is about when the probe logged it."""
     if TIME not in table:
-        return pl.Series("end", dtype=pl.Int64).clear(len(table))
-    ends = table[TIME].to_physical()
-    if "duration" in table:
-        seconds = table["duration"].cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-        ends += pl.Series((seconds.clip(0, _LONGEST / 1e6) * 1e6).astype("int64"))
-    return ends.alias("end") if (ends < _LATEST).all() else ends.clip(upper_bound=_LATEST).alias("end")
+        return nulls(len(table), pl.Int64)
+    starts = table[TIME].to_physical()
+    seconds = np.fmax(numbers(table["duration"]), 0) if "duration" in table else np.zeros(len(table))
+    lengths = (np.minimum(seconds, _LONGEST / 1e6) * 1e6).astype(np.int64)
+    return starts + pl.Series(np.minimum(lengths, _LATEST - whole_numbers(starts)))
 
 
 def sightings(table: pl.DataFrame, ends: pl.Series, flagged: pl.DataFrame) -> pl.DataFrame:
@@ -48,21 +45,27 @@ def sightings(table: pl.DataFrame, ends: pl.Series, flagged: pl.DataFrame) -> pl
     """
     if flagged.is_empty():
         return flagged
+    rows = indices(flagged["row"].to_numpy())
 
-    def column(name: str, kind: type[pl.DataType], alias: str) -> pl.Series:
-        if name not in table:
-            return pl.Series(alias, dtype=kind).clear(len(flagged))
-        return table[name].gather(flagged["row"]).cast(kind, strict=False).alias(alias)
+    def column(name: str, kind: type[pl.DataType]) -> pl.Series:
+        return table[name][rows].cast(kind, strict=False) if name in table else nulls(len(rows), kind)
 
-    flows = flagged.hstack(
-        [
-            *(column(name, pl.String, alias) for alias, name in _TEXTS.items()),
-            *(column(name, pl.Float64, name) for name in _NUMBERS),
-            column(TIME, pl.Int64, "start"),
-            ends.gather(flagged["row"]),
-        ]
+    def given(name: str, default: Floats) -> Floats:
+        return np.where(np.isnan(own := numbers(flagged[name])), default, own) if name in flagged else default
+
+    flows = (
+        {"attribute": nulls(len(rows))}
+        | flagged.to_dict()
+        | {name: column(own, pl.String) for name, own in _TEXTS.items()}
     )
-    return flows.select(_filled(name, name in flagged) for name in Sighting._fields)
+    flows |= {name: column(name, pl.Float64) for name in _SIZES.values()}
+    ports = pl.DataFrame({"protocol": flows["protocol"], "port": column("destination_port", pl.Float64)})
+    flows |= {"port": ports.select(_PORT).to_series(), "start": column(TIME, pl.Int64), "end": ends[rows]}
+    flows["since"] = flagged["since"].fill_null(flows["start"]) if "since" in flagged else flows["start"]
+    sizes = {name: np.fmax(numbers(flows[own]), 0) for name, own in _SIZES.items()}
+    amounts = {name: given(name, size).clip(0, _LARGEST).round() for name, size in sizes.items()}
+    amounts |= {"weight": given("weight", sizes["sent"]), "flows": given("flows", np.ones(len(rows))).astype(np.int64)}
+    return pl.DataFrame({name: amounts[name] if name in amounts else flows[name] for name in Sighting._fields})
 
 
 def unmuted(flows: pl.DataFrame, mutes: Mutes) -> pl.DataFrame:
@@ -76,11 +79,3 @@ def unmuted(flows: pl.DataFrame, mutes: Mutes) -> pl.DataFrame:
         for names, start in zip(subjects, flows["start"].to_list(), strict=True)
     ]
     return flows.filter(~pl.Series(muted))
-
-
-@functools.cache
-def _filled(name: str, is_given: bool) -> pl.Expr:
-    if name not in _DEFAULTS:
-        return pl.col(name)
-    value = pl.coalesce(name, _DEFAULTS[name]) if is_given else _DEFAULTS[name]
-    return (value.clip(0, _LARGEST).round() if name in _SIZES else value).alias(name)

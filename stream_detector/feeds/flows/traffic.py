@@ -1,11 +1,10 @@
 """Traffic windows: what else was going on around each flow."""
 
 import numpy as np
-import polars as pl
 from msgspec import Struct, field
 
 from stream_detector.core.arrays import Floats, Ints
-from stream_detector.feeds.flows.keys import FlowKeys, integers
+from stream_detector.feeds.flows.keys import FlowKeys
 from stream_detector.feeds.flows.window_sums import (
     TICKS,
     Cells,
@@ -13,20 +12,11 @@ from stream_detector.feeds.flows.window_sums import (
     joint_keys,
     sum_latest,
     sum_nearby,
-    text_keys,
 )
 
 LAST_FLOWS = 100
 _SECOND = 1_000_000
 _SPANS = {"2s": 2 * _SECOND, "1m": 60 * _SECOND}
-
-_IS_TCP = pl.col("protocol") == "tcp"
-_MARKS = (
-    pl.repeat(True, pl.len()).alias("flow"),
-    (_IS_TCP & pl.col("state").is_in(["S0", "S1", "S2", "S3", "SH"])).alias("syn_error"),
-    (_IS_TCP & pl.col("state").is_in(["REJ", "RSTO", "RSTOS0", "RSTR"])).alias("reject"),
-)
-_FAILED = pl.col("state").is_in(["S0", "REJ", "RSTOS0", "SH"]) | (pl.col("destination_packets") == 0)
 
 
 class TrafficState(Struct):
@@ -44,20 +34,22 @@ class TrafficWindows:
 
     def __init__(self, state: TrafficState) -> None:
         self._state = state
+        self._ticks: dict[str, Ints] = {}  # Of the batch at hand.
 
-    def measure(self, table: pl.DataFrame, keys: FlowKeys) -> dict[str, Floats | Ints]:
-        marks = integers(table, *_MARKS)
-        return (
-            self._last_two_seconds(keys, marks) | self._last_hundred(keys, marks) | self._attacker_counts(keys, table)
-        )
+    def measure(self, flows: FlowKeys) -> dict[str, Floats | Ints]:
+        marks, tcp = np.ones((len(flows.times), 3), np.int64), flows.has("protocol", "tcp")
+        marks[:, 1] = tcp & flows.has("state", "S0", "S1", "S2", "S3", "SH")  # A SYN error,
+        marks[:, 2] = tcp & flows.has("state", "REJ", "RSTO", "RSTOS0", "RSTR")  # and a reject.
+        self._ticks = {span: flows.times // (length // TICKS) for span, length in _SPANS.items()}
+        return self._last_two_seconds(flows, marks) | self._last_hundred(flows, marks) | self._attacker_counts(flows)
 
     def snapshot(self) -> TrafficState:
         return self._state
 
     def _last_two_seconds(self, flows: FlowKeys, marks: Ints) -> dict[str, Floats | Ints]:
-        host = self._within("2s", "host", flows, flows.host, marks)
-        service = self._within("2s", "service", flows, flows.service, marks)
-        (both,) = self._within("2s", "target", flows, flows.target, _ones(flows))
+        host = self._within("2s", "host", flows.host, marks)
+        service = self._within("2s", "service", flows.service, marks)
+        (both,) = self._within("2s", "target", flows.target, _ones(flows))
         return _shares("2s", host, service, both)
 
     def _last_hundred(self, flows: FlowKeys, marks: Ints) -> dict[str, Floats | Ints]:
@@ -67,15 +59,16 @@ class TrafficWindows:
         (same_port,) = self._among_last("host_source_port", joint_keys(flows.host, flows.source_port), _ones(flows))
         return _shares("100", host, service, both) | {"host_same_source_port_share_100": same_port / host[0]}
 
-    def _attacker_counts(self, flows: FlowKeys, table: pl.DataFrame) -> dict[str, Floats | Ints]:
+    def _attacker_counts(self, flows: FlowKeys) -> dict[str, Floats | Ints]:
         """Count what singles out an attacker, whom the paper's windows cannot tell from its victim's other clients."""
-        outcome = joint_keys(flows.protocol, text_keys(table["state"]))
-        (burst,) = self._within("2s", "attempt", flows, flows.channel, _ones(flows))
-        (repeats,) = self._within("1m", "attempt", flows, flows.channel, _ones(flows))
+        outcome = joint_keys(flows.protocol, flows.texts["state"])
+        failed = flows.has("state", "S0", "REJ", "RSTOS0", "SH") | (flows.number("destination_packets") == 0)
+        (burst,) = self._within("2s", "attempt", flows.channel, _ones(flows))
+        (repeats,) = self._within("1m", "attempt", flows.channel, _ones(flows))
         first = (repeats == 1).astype(np.int64)[:, None]
-        (ports,) = self._within("1m", "pair", flows, flows.pair, first)
-        (failures,) = self._within("1m", "source", flows, flows.source, first * integers(table, _FAILED))
-        (alike,) = self._within("2s", "outcome", flows, joint_keys(flows.host, outcome), _ones(flows))
+        (ports,) = self._within("1m", "pair", flows.pair, first)
+        (failures,) = self._within("1m", "source", flows.source, first * failed[:, None])
+        (alike,) = self._within("2s", "outcome", joint_keys(flows.host, outcome), _ones(flows))
         return {
             "repeats_2s": burst,
             "repeats_1m": repeats,
@@ -84,17 +77,17 @@ class TrafficWindows:
             "like_flows_to_host_2s": alike,  # From any source, since a flood's may be forged.
         }
 
-    def _within(self, span: str, name: str, flows: FlowKeys, keys: Ints, marks: Ints) -> Ints:
+    def _within(self, span: str, name: str, keys: Ints, marks: Ints) -> Ints:
         window = f"{name}_{span}"
         if window not in self._state.timed:
             self._state.timed[window] = empty_cells(marks.shape[1])
-        return sum_nearby(self._state.timed[window], keys, flows.times // (_SPANS[span] // TICKS), marks).T
+        return sum_nearby(self._state.timed[window], keys, self._ticks[span], marks).T
 
     def _among_last(self, name: str, keys: Ints, marks: Ints) -> Ints:
-        rows = np.column_stack([keys, marks])
-        rows = np.concatenate([self._state.latest.get(name, rows[:0]), rows])
-        self._state.latest[name] = rows[1 - LAST_FLOWS :].copy()
-        return sum_latest(rows[:, 0].copy(), rows[:, 1:].copy(), LAST_FLOWS)[len(rows) - len(keys) :].T
+        count, earlier = len(keys), self._state.latest.get(name, np.zeros((0, 1 + marks.shape[1]), np.int64))
+        keys, marks = np.concatenate([earlier[:, 0], keys]), np.concatenate([earlier[:, 1:], marks])
+        self._state.latest[name] = np.column_stack([keys[1 - LAST_FLOWS :], marks[1 - LAST_FLOWS :]])
+        return sum_latest(keys, marks, LAST_FLOWS)[len(keys) - count :].T
 
 
 def _ones(flows: FlowKeys) -> Ints:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.alerts.intrusion import Severity
+from stream_detector.core.columns import indices
 from stream_detector.core.records import Records
 from stream_detector.feeds.base import Judgement, Ranges
 from stream_detector.feeds.flows.behaviours import BEHAVIOURS
@@ -33,13 +34,14 @@ def judge_flows(records: Records, evidence: FlowEvidence, scored: ScoredBatch) -
 
     findings, named = evidence.findings, behaviour_sentences(records.table, evidence.findings)
     decisive = findings.found["decisive"]
-    rows, found = findings.rows[decisive], findings.found[decisive]
-    gravity = found["severity"] / Severity.MEDIUM.value
+    rows, found = findings.rows[decisive], findings.found
+    gravity = found["severity"][decisive] / Severity.MEDIUM.value
     merged.surprise[rows], merged.exceedance[rows] = 0, _NAMED_EXCEEDANCE * gravity
     merged.score[rows] = 1 if scored.settings.scoring == "paper" else _NAMED_SCORE * gravity
-    reasons = flow_reasons(records, blamed, None if named is None else named.filter(decisive))
-    if len(rows):
-        measures = pl.DataFrame({"record": rows, "feature": _MEASURES.gather(found["behaviour"])})
+    reasons = flow_reasons(records, blamed)
+    if named is not None and len(rows):
+        reasons.scatter(indices(rows), named["reason"][indices(np.flatnonzero(decisive))])
+        measures = pl.DataFrame({"record": rows, "feature": _MEASURES[indices(found["behaviour"][decisive])]})
         blamed = measures if blamed is None else pl.concat([blamed, measures], how="diagonal")
     usual_ranges = functools.cache(lambda: _usual_ranges(records, evidence, scored))
     return Judgement(records, approximate(merged, scored.settings.scoring), reasons, blamed, usual_ranges, named)

@@ -1,9 +1,8 @@
 """A batch of flows as the behaviours see them. What is said here of ports is the services' public convention."""
 
 import numpy as np
-import polars as pl
 
-from stream_detector.core.arrays import Structured
+from stream_detector.core.arrays import Bools, Structured
 from stream_detector.core.kernels import kernel
 from stream_detector.core.state import Fields
 from stream_detector.feeds.flows.directions import Direction, Route
@@ -17,7 +16,7 @@ from stream_detector.feeds.flows.episodes import (
     join,
     with_member,
 )
-from stream_detector.feeds.flows.keys import IS_ICMP, FlowKeys
+from stream_detector.feeds.flows.keys import FlowKeys, is_among
 from stream_detector.feeds.flows.services import WEB_PORTS
 from stream_detector.feeds.flows.window_sums import joint_keys
 
@@ -27,50 +26,19 @@ RECENT_SECONDS = 10.0
 SHARED = 3  # Inside hosts. A destination that so many use is part of this network's life.
 _USUAL_PAIRS = 8  # Pairs of hosts. A service that so many have used is not rare.
 
-_PORT, _SOURCE_PORT, _STATE = pl.col("destination_port"), pl.col("source_port"), pl.col("state")
-_SENT, _PACKETS, _REPLIES = pl.col("source_bytes"), pl.col("source_packets"), pl.col("destination_packets")
-_TCP, _UDP = pl.col("protocol") == "tcp", pl.col("protocol") == "udp"
 _HEADERS = 100  # Bytes of a packet with no payload, at most.
-
-_UNANSWERED = _STATE.is_in(["S0", "REJ", "RSTOS0", "SH"]) | ((_REPLIES == 0) & (_STATE != "SF"))
-_IS_BARE = ((_PACKETS <= 12) & (_SENT <= _HEADERS * _PACKETS)).fill_null(True)
-_IS_HALF_OPEN = (_STATE == "RSTO") & (_PACKETS <= 3) & (_REPLIES <= 2)  # As a SYN scan leaves an open port.
-# A late reply from a server, whose request the probe has forgotten or never saw.
-_IS_REPLY = (_SOURCE_PORT < 1024) & (_PORT >= 1024) & ~(_TCP & _STATE.is_in(["S0", "REJ", "RSTO"]))
-_IS_TRACEROUTE = _UDP & _PORT.is_between(33_434, 33_689)
-_IS_PING = IS_ICMP & _SOURCE_PORT.is_in([8, 13, 17, 128])
-_PROBE = (
-    (_TCP & _IS_BARE & (_UNANSWERED | _IS_HALF_OPEN) | _UDP & _UNANSWERED & (_PACKETS <= 12).fill_null(True))
-    & ~(_IS_REPLY | _IS_TRACEROUTE).fill_null(False)
-) | (_IS_PING & _UNANSWERED)
 # Names, addresses, time, logs and NAT keep-alives; then encrypted DNS, mail checks and phones' push services.
-_UPKEEP = (_UDP & _PORT.is_in([53, 67, 68, 123, 137, 138, 161, 162, 500, 514, 547, 1900, 3478, 4500, 19_302])) | (
-    _TCP & _PORT.is_in([853, 110, 143, 993, 995, 5223, 5228])
-)
-
+_UDP_UPKEEP = (53, 67, 68, 123, 137, 138, 161, 162, 500, 514, 547, 1900, 3478, 4500, 19_302)
+_TCP_UPKEEP = (853, 110, 143, 993, 995, 5223, 5228)
 _NUMBERS = {
-    "source_port": _SOURCE_PORT,
-    "duration": pl.col("duration"),
-    "sent": _SENT,
-    "received": pl.col("destination_bytes"),
-    "sent_packets": _PACKETS,
-    "received_packets": _REPLIES,
+    "source_port": "source_port",
+    "duration": "duration",
+    "sent": "source_bytes",
+    "received": "destination_bytes",
+    "sent_packets": "source_packets",
+    "received_packets": "destination_packets",
 }
-_FLAGS = {
-    "tcp": _TCP,
-    "icmp": IS_ICMP,
-    "unanswered": _UNANSWERED,  # Or refused.
-    "probe": _PROBE,  # An attempt that carried nothing, or got nothing.
-    "refused": _TCP & _STATE.is_in(["S0", "REJ"]),  # By the probe's word, whatever its sizes.
-    "upkeep": _UPKEEP,
-    "web": _PORT.is_in(WEB_PORTS),
-    "shell": pl.col("service").is_in(["ssh", "telnet", "rdp", "rfb", "ftp"]),  # Where people log in,
-    "login": pl.col("service").is_in(["smb", "smtp", "pop3", "imap", "ldap", "mssql", "mysql", "postgresql"]),
-}
-_COLUMNS = [
-    *(number.cast(pl.Float64).fill_null(0).clip(0, 1e15).alias(name) for name, number in _NUMBERS.items()),
-    *(flag.fill_null(False).alias(name) for name, flag in _FLAGS.items()),
-]
+_FLAGS = ("tcp", "icmp", "unanswered", "probe", "refused", "upkeep", "web", "shell", "login")
 FLOW = Fields(
     **dict.fromkeys(("source", "host", "subnet", "service", "pair", "channel", "source_service", "host_protocol"), 0),
     **dict.fromkeys(("time", *_NUMBERS), 0.0),
@@ -84,11 +52,13 @@ FLOW = Fields(
 )
 
 
-def behaviour_flows(table: pl.DataFrame, keys: FlowKeys, route: Route) -> Structured:
+def behaviour_flows(keys: FlowKeys, route: Route) -> Structured:
     """Describe each flow by itself. `add_history` then fills in the rest."""
-    flows, direction = np.zeros(len(table), FLOW.dtype), route.direction
-    for column in table.lazy().select(_COLUMNS).collect(engine="in-memory"):
-        flows[column.name] = column.to_numpy()
+    flows, direction = np.zeros(len(keys.times), FLOW.dtype), route.direction
+    for name, column in _NUMBERS.items():
+        flows[name] = np.minimum(np.fmax(keys.number(column), 0), 1e15)
+    for name, flags in _flags(keys).items():
+        flows[name] = flags
     for name in ("source", "host", "service", "pair", "channel"):
         flows[name] = getattr(keys, name)
     flows["source_service"] = joint_keys(keys.source, keys.service)
@@ -98,6 +68,33 @@ def behaviour_flows(table: pl.DataFrame, keys: FlowKeys, route: Route) -> Struct
     flows["from_inside"] = flows["internal"] | (direction == Direction.OUTBOUND.value)
     flows["leaves"] = (direction == Direction.OUTBOUND.value) | (direction == Direction.UNKNOWN.value)
     return flows
+
+
+def _flags(flows: FlowKeys) -> dict[str, Bools]:
+    """Say what sort each flow is. A missing number is NaN, of which no comparison holds."""
+    port, source_port = flows.number("destination_port"), flows.number("source_port")
+    sent, packets, replies = map(flows.number, ("source_bytes", "source_packets", "destination_packets"))
+    tcp, udp, refused = flows.has("protocol", "tcp"), flows.has("protocol", "udp"), flows.has("state", "S0", "REJ")
+    unanswered = refused | flows.has("state", "RSTOS0", "SH") | (replies == 0) & flows.has_other("state", "SF")
+    is_short = ~(packets > 12)
+    is_bare = is_short & ~(sent > _HEADERS * packets)
+    is_half_open = flows.has("state", "RSTO") & (packets <= 3) & (replies <= 2)  # As a SYN scan leaves an open port.
+    # A late reply from a server, whose request the probe has forgotten or never saw.
+    is_reply = (source_port < 1024) & (port >= 1024) & (udp | flows.has_other("state", "S0", "REJ", "RSTO"))
+    is_traceroute = udp & (port >= 33_434) & (port <= 33_689)
+    is_ping = flows.icmp & is_among(source_port, (8, 13, 17, 128))
+    is_attempt = tcp & is_bare & (unanswered | is_half_open) | udp & unanswered & is_short
+    return {
+        "tcp": tcp,
+        "icmp": flows.icmp,
+        "unanswered": unanswered,  # Or refused.
+        "probe": is_attempt & ~(is_reply | is_traceroute) | is_ping & unanswered,  # It carried nothing, or got nothing.
+        "refused": tcp & refused,  # By the probe's word, whatever its sizes.
+        "upkeep": udp & is_among(port, _UDP_UPKEEP) | tcp & is_among(port, _TCP_UPKEEP),
+        "web": is_among(port, WEB_PORTS),
+        "shell": flows.has("service", "ssh", "telnet", "rdp", "rfb", "ftp"),  # Where people log in.
+        "login": flows.has("service", "smb", "smtp", "pop3", "imap", "ldap", "mssql", "mysql", "postgresql"),
+    }
 
 
 @kernel
