@@ -86,14 +86,23 @@ def split_fields(
     return fields.select(kept).collect().insert_column(0, lines[LINE])
 
 
-def split_tidy(block: LineBlock, names: Sequence[str], separator: str, numbers: Collection[str]) -> pl.DataFrame | None:
+def split_tidy(
+    block: LineBlock, names: Sequence[str], separator: str, numbers: Collection[str], unset: Sequence[str] = ()
+) -> pl.DataFrame | None:
     """Parse the numbers while splitting, which is three times as quick. None unless every line is plainly a record."""
     data = block.data
     if not numbers or separator == " " or not data.isascii() or b'"' in data or b"#" in data:
         return None
     schema = {name: pl.Float64 if name in numbers else pl.String for name in names}
     try:
-        table = pl.read_csv(b"\n" + data, has_header=False, skip_lines=1, separator=separator, schema=schema)
+        table = pl.read_csv(
+            b"\n" + data,
+            has_header=False,
+            skip_lines=1,
+            separator=separator,
+            schema=schema,
+            null_values=list(unset) or None,
+        )
     except pl.exceptions.PolarsError:
         return None
     # polars refuses a line with too many fields, so these counts show that none has too few, or is blank.

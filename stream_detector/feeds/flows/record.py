@@ -66,7 +66,8 @@ def counted(records: Records) -> Records:
 
 def flow_records(table: pl.DataFrame, benign_class: str | None = None) -> Records:
     """Make records of a table that has every column of `SCHEMA`. Its other columns are carried."""
-    table = table.select(*(pl.col(name).cast(kind) for name, kind in SCHEMA.items()), pl.exclude(*SCHEMA))
+    carried = [column for column in table if column.name not in SCHEMA]
+    table = pl.DataFrame([*(table[name].cast(kind) for name, kind in SCHEMA.items()), *carried])
     if CLASS not in table.columns:
         return Records(FLOWS, table, ATTRIBUTES)
     return Records(FLOWS, table, ATTRIBUTES, CLASS, benign_class)

@@ -11,7 +11,7 @@ from stream_detector.core.errors import UserError
 from stream_detector.core.records import ENTITY, TIME, Records
 from stream_detector.feeds.flows.record import CLASS, LOCAL_COLUMNS
 from stream_detector.formats.base import LINE, TEXT, Format, LineBlock, Origin
-from stream_detector.formats.delimited import sections, split_fields, split_header
+from stream_detector.formats.delimited import sections, split_fields, split_header, split_tidy
 from stream_detector.formats.flows.classes import benign_spelling, is_benign, known_class
 from stream_detector.formats.flows.connections import connection_records, with_times
 from stream_detector.formats.flows.envelopes import Entry, columns_of, decode_entries, has_entries
@@ -41,6 +41,8 @@ _USUAL_FIELDS = (
     *("orig_ip_bytes", "resp_pkts", "resp_ip_bytes", "tunnel_parents", "ip_proto"),
 )
 _SAMPLE_LINES = 20
+_UNSET = ("-", "(empty)")
+_PLAINLY_SECONDS = 1e9, 1.9e9  # The digits of other numbers may spell a date.
 
 
 class _ConnLog(Format):
@@ -48,7 +50,7 @@ class _ConnLog(Format):
 
     def _records(self, block: LineBlock, table: pl.DataFrame) -> Records:
         """Make records of columns that have Zeek's names."""
-        table = with_times(block, table.rename(_WORDS | _NUMBERS))
+        table = with_times(block, table.rename(_WORDS | _NUMBERS), is_unix=table["ts"].dtype == pl.Float64)
         said = [
             pl.col(name).cast(pl.String).is_in(_YES[1:]).alias(ours) for name, ours in _LOCAL.items() if name in table
         ]
@@ -81,6 +83,9 @@ class Zeek(_ConnLog):
         return _find_header(origin) is not None
 
     def read(self, block: LineBlock) -> Iterable[Records]:
+        if (table := self._tidy_rows(block)) is not None:
+            yield self._records(block, table)
+            return
         for header, body in sections(block.lines, block.lines.filter(pl.col(TEXT).str.contains(_HEADER))):
             if header:
                 self._adopt(header)
@@ -94,16 +99,26 @@ class Zeek(_ConnLog):
         self._fields = split_header(re.sub(r"\bid_(?=orig_|resp_)", "id.", header), self._separator)
         if missing := [name for name in _REQUIRED if name not in self._fields]:
             raise UserError(f"a Zeek log with no {missing[0]} field: flows are in conn.log")
+        self._kept = [name for name in self._fields if name in (*_WORDS, *_NUMBERS, *_LOCAL, *_LABELS)]
+
+    def _tidy_rows(self, block: LineBlock) -> pl.DataFrame | None:
+        """Read a block in one pass, if it is just as Zeek writes its rows."""
+        if self._spaced or self._titles or self._fields[0] != "ts" or not {*_WORDS, *_NUMBERS} <= set(self._kept):
+            return None
+        table = split_tidy(block, self._fields, self._separator, ("ts", *_NUMBERS), _UNSET)
+        if table is None or table["ts"].has_nulls() or not table["ts"].is_between(*_PLAINLY_SECONDS).all():
+            return None
+        return table[[LINE, *self._kept]]
 
     def _read_rows(self, block: LineBlock, lines: pl.DataFrame) -> Records:
         line = pl.col(TEXT)
         lines = lines.filter(line.str.contains(r"^[,;|\s]*[^,;|\s#]"), ~line.is_in(self._titles))
         if self._spaced:
             lines = lines.with_columns(line.str.replace_all("   ", self._separator, literal=True))
-        kept = [name for name in self._fields if name in (*_WORDS, *_NUMBERS, *_LOCAL, *_LABELS)]
+        kept = self._kept
         table = split_fields(block, lines, self._fields, self._separator, quoted=self._separator != "\t", keep=kept)
         table = table.with_columns(
-            *(pl.when(pl.col(name) != "-", pl.col(name) != "(empty)").then(name) for name in kept),
+            *(pl.when(pl.col(name) != word for word in _UNSET).then(name) for name in kept),
             *(pl.lit(None, pl.String).alias(name) for name in (*_WORDS, *_NUMBERS) if name not in kept),
         )
         return self._records(block, parse_numbers(block, table, list(_NUMBERS)))
@@ -152,6 +167,9 @@ class ZeekJson(_ConnLog):
         numbers, entries = decode_entries(block, _Connection, "conn_state", "a line of Zeek's conn.log")
         labels = _LABELS[:3] if any(entry.label for entry in entries) else ()
         kinds = dict.fromkeys((*_WORDS, *labels), pl.String) | dict.fromkeys(_NUMBERS, pl.Float64)
+        least, most = _PLAINLY_SECONDS
+        if all(type(time := entry.ts) is float and least <= time <= most for entry in entries):
+            kinds["ts"] = pl.Float64
         table = columns_of(entries, {name: (re.sub("[-.]", "_", name), kind) for name, kind in kinds.items()})
         local = (
             pl.Series(name, [each in _YES for each in map(attrgetter(name), entries)], pl.Boolean) for name in _LOCAL
