@@ -49,5 +49,5 @@ def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, row
     features = pl.Series([*baseline.names, None], dtype=pl.String)
     values = records[column, indices_of(baseline.names, names)[attribute]]
     partners = features[np.where(related, partner[attribute], len(baseline.names))]
-    columns = rows[column], features[attribute], values, *usual.T, exceedance, partners
+    columns = rows[column], features[attribute], values, *usual.T, exceedance.astype(np.float64), partners
     return pl.DataFrame(dict(zip(FAULTS, columns, strict=True)))

@@ -25,7 +25,7 @@ Progress = Callable[[str, float], None]  # What is being done, and the share of 
 
 _WORTH_DROPPING = 0.005  # The gain in fitness for which a lean mask is preferred.
 _BINS, _CHANCE = 8, 0.001
-_BOOTSTRAPS = 50
+_SHUFFLES = 50
 # Standard errors that a mask may lose. Rare classes make the measure noisy, so a lean mask is given little slack.
 _LEAN_SLACK, _FULL_SLACK = 0.5, 3.0
 _NEGLIGIBLE = 0.002  # A loss of F-measure that is no loss, however little noise there is.
@@ -145,11 +145,18 @@ def _tells_alone(sample: TrainingRows) -> Bools:
 def _is_no_worse(
     scores: Floats, unmasked_scores: Floats, rows: TrainingRows, slack: float, rng: np.random.Generator
 ) -> bool:
-    """Say whether a mask scores as well as all features, within the noise that a bootstrap of the rows shows."""
+    """Say whether a mask scores as well as all features, within the noise of swapping their answers at random.
+
+    A bootstrap would miss the noise of a class of two rows, which it always finds both right or both wrong.
+    """
     votes, unmasked_votes = soft_votes(scores), soft_votes(unmasked_scores)
+    difference = unmasked_votes - votes
 
-    def gain(weights: Floats) -> float:
-        return soft_macro_f(votes, rows, weights) - soft_macro_f(unmasked_votes, rows, weights)
+    def gain(swapped: Bools) -> float:
+        moved = difference * swapped[:, None]
+        return soft_macro_f(votes + moved, rows, rows.weights) - soft_macro_f(
+            unmasked_votes - moved, rows, rows.weights
+        )
 
-    noise = np.std([gain(rows.weights * rng.exponential(size=len(rows))) for _ in range(_BOOTSTRAPS)])
-    return bool(gain(rows.weights) >= -max(slack * float(noise), _NEGLIGIBLE))
+    noise = np.std([gain(rng.random(len(rows)) < 0.5) for _ in range(_SHUFFLES)])
+    return bool(gain(np.zeros(len(rows), np.bool_)) >= -max(slack * float(noise), _NEGLIGIBLE))

@@ -16,10 +16,10 @@ ANY_LINE = st.lists(st.sampled_from(ODD) | NUMBER, max_size=5).map(",".join)
 ODD_CELL = st.tuples(NUMBER, st.sampled_from(ODD)).map(lambda cells: "x," + ",".join(cells))
 
 
-def read(data):
+def read(data, head=HEAD):
     reports = []
-    reader = Reader(Origin("table", HEAD, ReadSettings(), reports.append))
-    reader.read(HEAD)
+    reader = Reader(Origin("table", head, ReadSettings(), reports.append))
+    reader.read(head)
     return [records.table.to_dicts() for records in reader.read(data, first_line=4)], reports
 
 
@@ -39,3 +39,23 @@ def test_the_short_cut_reads_what_the_long_way_reads(before, odd, after, ending)
     with mock.patch("stream_detector.formats.csv_table.split_tidy", return_value=None):
         expected = read(data)
     assert read(data) == expected
+
+
+ZEEK_HEAD = (
+    "#fields ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration conn_state local_orig history "
+    "orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
+)
+ZEEK_ROW = "1713484795.943239 C1 10.0.0.1 25320 10.0.0.2 443 tcp ssl,http 0.5 SF T ShA 3 180 2 120"
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 15), st.sampled_from([*ODD, "-", "(empty)", "2024010112", "70000", "a\tb", "a\nb", ZEEK_HEAD]))
+@example(0, "2024010112")
+@example(0, "-")
+@example(8, "(empty)")
+def test_the_short_cut_reads_a_zeek_log_as_the_long_way_does(field, odd):
+    cells, head = ZEEK_ROW.split(), f"{ZEEK_HEAD}\n{ZEEK_ROW}\n".replace(" ", "\t").encode()
+    data = "".join("\t".join(row) + "\n" for row in (cells, [*cells[:field], odd, *cells[field + 1 :]], cells)).encode()
+    with mock.patch("stream_detector.formats.flows.zeek.split_tidy", return_value=None):
+        expected = read(data, head)
+    assert read(data, head) == expected

@@ -8,7 +8,7 @@ from stream_detector.gasvm.encoding import MISSING, Number, signed_log
 from stream_detector.gasvm.fitness import SampledFitness, soft_macro_f, soft_votes
 from stream_detector.gasvm.genetic import GeneticSearch
 from stream_detector.gasvm.sample import TrainingRows, draw_rows
-from stream_detector.gasvm.selection import select_and_fit
+from stream_detector.gasvm.selection import _is_no_worse, select_and_fit
 from stream_detector.gasvm.similarity import similarities, weighted_sums
 from stream_detector.gasvm.solver import fit_svm
 from stream_detector.settings.training import TrainingSettings
@@ -146,3 +146,11 @@ def test_a_number_is_encoded_along_its_curve(knots):
     numbers = rng.choice([0, -0.0, np.nan, np.inf, np.e**3 - 1, *rng.normal(0, 5, 5000) ** 3], 20_000)
     column, curve = pl.Series([None, 0, *numbers], dtype=pl.Float64), (np.array(knots, float), rng.random(len(knots)))
     assert Number("size", *curve).encode(column) == pytest.approx(np.interp(signed_log(column), *curve), rel=1e-12)
+
+
+@pytest.mark.parametrize(("size", "no_worse"), [(2, True), (40, False)])
+def test_a_mask_fails_for_losing_a_class_only_if_that_has_rows_enough_to_tell(size, no_worse):
+    classes = np.repeat([0, 1, 2], [500, 500, size])
+    rows = TrainingRows(np.zeros((len(classes), 1), np.float32), classes, np.ones(len(classes)), 3)
+    right, without_the_last = (2 * np.eye(3)[each] - 1 for each in (classes, classes % 2))
+    assert _is_no_worse(without_the_last, right, rows, 3, np.random.default_rng(0)) == no_worse
