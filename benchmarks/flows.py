@@ -4,7 +4,6 @@ The captures' attacks are model-labelled, from their publishers' notes and label
 """
 
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ import click
 import polars as pl
 from msgspec.structs import replace
 
-from benchmarks.timing import COMMAND, comparison, comparison_heading, heading, row, run
+from benchmarks.timing import COMMAND, heading, row, run
 from consumers.specs import stage_specs
 from producers.simulated_traffic import simulate_traffic
 from stream_detector.bus.driver import Driver
@@ -37,6 +36,7 @@ from stream_detector.settings.training import TrainingSettings
 
 DESKTOP, OTHER_DESKTOP = (f"captures/normal-{number}.log.labeled.gz" for number in (42, 43))
 IOT, SERVER = "zeek-tsv/iot23_34-1_conn.log.labeled.gz", "captures/server-04-19.log.gz"
+OTHER_SERVER = "captures/server-04-20.log.gz"
 _TRIAGED = 47
 
 
@@ -58,7 +58,7 @@ CAPTURES = {
     DESKTOP: [],
     OTHER_DESKTOP: [],
     SERVER: [],
-    "captures/server-04-20.log.gz": [],
+    OTHER_SERVER: [],
     "argus/slips_test11.binetflow.gz": [Attack("port_scan", "14.1.11.113")],
     "argus/slips_test2.binetflow.gz": [],
     "zeek-json/slips_test9_conn.log.gz": [],
@@ -121,21 +121,28 @@ def simulated(data: Path) -> None:
 
 
 def speed(data: Path) -> None:
-    """Time whole processes on one core, by their CPU time."""
-    comparison_heading()
+    """Time whole processes. River's script is timed on the start of each log, and carried forward at its own rate."""
     days = [_read(data / name).table[list(SCHEMA)] for name in (SERVER, DESKTOP, OTHER_DESKTOP, IOT)]
     days = [day.with_columns(pl.col(TIME) - pl.col(TIME).min() + days[0][TIME].min()) for day in days]
     real = pl.concat(day.with_columns(pl.col(TIME) + pl.duration(days=number)) for number, day in enumerate(days * 15))
+    logs = {"one real day": _read(data / OTHER_SERVER).table, "real captures, repeated": real}
+    heading("`detect --incidents`", "Flows/s", "On one core", "`csv` and River", "Ratio", "On one core")
     with tempfile.TemporaryDirectory() as folder:
-        log, few, out = (Path(folder, name) for name in ("conn.log", "few.log", "out.csv"))
-        for name, table in {"real captures, repeated": real, "simulated": _simulated(1_000_000)}.items():
+        log, out = Path(folder, "conn.log"), Path(folder, "out.csv")
+        detect = *COMMAND, "detect", log, "-o", out, "--incidents", Path(folder, "alerts")
+
+        def river_seconds(table: pl.DataFrame) -> float:
             write_zeek(table, log)
-            write_zeek(table.head(100_000), few)
-            ours = _cpu_seconds(*COMMAND, "detect", log, "-o", out, "--incidents", Path(folder, "alerts"))
-            theirs = _cpu_seconds(sys.executable, "-m", "benchmarks.peers", "river-zeek", few, out)
-            comparison(
-                f"`detect --incidents`, {len(table):,} flows, {name}", len(table) / ours, "River", 100_000 / theirs
-            )
+            return run(sys.executable, "-m", "benchmarks.peers", "river-zeek", log, out).seconds
+
+        start = min(river_seconds(real.head(1)) for _ in range(2))
+        for name, table in (logs | {"simulated": _simulated(1_000_000)}).items():
+            some = table.head(200_000)
+            theirs = start + (river_seconds(some) - start) * len(table) / len(some)
+            write_zeek(table, log)
+            ours = [min(run(*detect, one_core=one).seconds for _ in range(2)) for one in (False, True)]
+            rates = (f"{len(table) / seconds:,.0f}" for seconds in (*ours, theirs))
+            row(f"{len(table):,} flows, {name}", *rates, *(f"{theirs / seconds:.1f}×" for seconds in ours))
 
 
 def outlier_shares(table: pl.DataFrame) -> pl.DataFrame:
@@ -176,12 +183,6 @@ def _detect(path: Path) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
 
 def _tells_of(alert: dict[str, Any], attack: Attack) -> bool:
     return alert["rule"]["name"] == attack.name and attack.host in alert["related"]["ip"]
-
-
-def _cpu_seconds(*command: object) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    run(*command, one_core=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 PARTS = {part.__name__: part for part in (captures, transfer, simulated, speed)}

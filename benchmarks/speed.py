@@ -10,7 +10,9 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
+from benchmarks.flows import write_zeek
 from benchmarks.timing import COMMAND, best_seconds, comparison, comparison_heading, heading, records, row, run
+from producers.simulated_traffic import simulate_traffic
 from stream_detector import FNROF
 from stream_detector.formats import read_files
 from stream_detector.settings.reading import ReadSettings
@@ -117,7 +119,16 @@ def commands(folder: Path) -> None:
         row(name, f"{seconds:.2f}", f"{megabytes:.0f}")
 
 
-PARTS = {part.__name__: part for part in (library, scaling, commands)}
+def first_run(folder: Path) -> None:
+    """Time `detect` with no kernel compiled yet, and again."""
+    heading("`detect`, 5,000 records", "First run, seconds", "Later runs")
+    write_zeek(pl.concat(batch.table for batch in simulate_traffic(5000, seed=1)), log := folder / "conn.log")
+    for name, path in {"A table": table_file(folder, 5000), "Flows": log}.items():
+        detect = "env", f"NUMBA_CACHE_DIR={folder / name}", *COMMAND, "detect", path, "-o", folder / "out.csv"
+        row(name, *(f"{run(*detect).seconds:.1f}" for _ in range(2)))
+
+
+PARTS = {part.__name__: part for part in (library, scaling, commands, first_run)}
 
 
 @click.command()

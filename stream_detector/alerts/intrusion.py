@@ -16,6 +16,7 @@ from stream_detector.core.stage import Alert
 _ECS_VERSION = "8.17.0"
 _PRODUCT = "stream-detector"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ZONELESS_EPOCH = EPOCH.replace(tzinfo=None)  # A time with a zone takes longer to spell.
 _PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ipv6-icmp": 58, "sctp": 132}
 _WITH_PORTS = ("icmp", "tcp", "udp", "ipv6-icmp", "sctp")
 _COMMUNITY = communityid.CommunityID()
@@ -82,7 +83,7 @@ class IntrusionAlert(Alert, frozen=True):
             "totals": story.totals,
             "distinct": story.distinct,
             "ports": story.ports,
-            "worst": worst and _worst(worst),
+            "worst": worst and _without_gaps(_worst(worst)),
         }
         message = (
             {"@timestamp": created, "message": ""}
@@ -93,7 +94,7 @@ class IntrusionAlert(Alert, frozen=True):
                 | event
                 | _without_gaps({"start": spelt(story.start), "end": spelt(story.end)}),
                 "related": {"ip": story.related},
-                "stream_detector": fields["stream_detector"] | _without_gaps(told),
+                "stream_detector": fields["stream_detector"] | {name: value for name, value in told.items() if value is not None},
             }
         )
         if not self.has_source:  # One of many, perhaps forged, is no address to block.
@@ -143,7 +144,9 @@ def first_flow_fields(flow: Flow, features: list[str], name: str, finding: Findi
 
 
 def spelt(microseconds: float | None) -> str | None:
-    return None if microseconds is None else _spelt(EPOCH + timedelta(microseconds=microseconds))
+    if microseconds is None:
+        return None
+    return (_ZONELESS_EPOCH + timedelta(0, 0, microseconds)).isoformat("T", "microseconds") + "Z"
 
 
 def _worst(flow: Sighting) -> dict[str, Any]:
