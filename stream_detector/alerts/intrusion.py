@@ -94,7 +94,8 @@ class IntrusionAlert(Alert, frozen=True):
                 | event
                 | _without_gaps({"start": spelt(story.start), "end": spelt(story.end)}),
                 "related": {"ip": story.related},
-                "stream_detector": fields["stream_detector"] | {name: value for name, value in told.items() if value is not None},
+                "stream_detector": fields["stream_detector"]
+                | {name: value for name, value in told.items() if value is not None},
             }
         )
         if not self.has_source:  # One of many, perhaps forged, is no address to block.
