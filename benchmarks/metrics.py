@@ -15,7 +15,6 @@ from typing import get_type_hints
 import click
 import polars as pl
 from msgspec.structs import replace
-from prometheus_client import generate_latest
 
 from benchmarks.timing import heading, records, row
 from producers.simulated_stations import SimulatedStations
@@ -30,7 +29,7 @@ from stream_detector.core.metrics.samples import MetricsReport
 from stream_detector.core.records import Attribute, Records
 from stream_detector.core.stage import Topic
 from stream_detector.feeds.table import TABLE
-from stream_detector.metrics.server import Families
+from stream_detector.metrics.exposition import exposition
 from stream_detector.metrics.stages import meter_of
 from stream_detector.settings.cluster import ClusterSettings
 
@@ -89,7 +88,7 @@ def measure(address: str, name: str, feed: Records) -> None:
     working, metering = time.process_time() - began, metering + sum(timer.seconds for timer in timers.values())
     began = time.thread_time()
     reports = [MetricsReport("p", stage, "w", True, list(timer.meter.samples())) for stage, timer in timers.items()]
-    generate_latest(Families(reports.copy))
+    exposition(reports)
     scrape = time.thread_time() - began
     for worker in workers:
         worker.stop()

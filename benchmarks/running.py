@@ -69,7 +69,7 @@ class Pipeline:
             group = {"group.id": f"{self.name}.{stage}", "isolation.level": "read_uncommitted"}
             with closing(confluent_kafka.Consumer(self._client | group)) as consumer:
                 ends = [consumer.get_watermark_offsets(lane)[1] for lane in lanes]
-                while any(max(at.offset, 0) < end for at, end in zip(consumer.committed(lanes), ends, strict=True)):
+                while not _has_committed(consumer, lanes, ends):
                     time.sleep(0.03)
 
     @contextmanager
@@ -95,6 +95,13 @@ class Pipeline:
 
     def bytes_written(self) -> int:
         return sum(log.stat().st_size for log in self.broker.folder.glob(f"*/*/{self.name}.*/*.log"))
+
+
+def _has_committed(consumer: confluent_kafka.Consumer, lanes: list[TopicPartition], ends: list[int]) -> bool:
+    try:
+        return all(max(at.offset, 0) >= end for at, end in zip(consumer.committed(lanes), ends, strict=True))
+    except confluent_kafka.KafkaException:
+        return False  # A new broker has no coordinator yet.
 
 
 @contextmanager

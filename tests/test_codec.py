@@ -81,7 +81,7 @@ def test_empty_and_chunked_tables_come_back(table):
 
 
 def repeated(values):
-    return pl.DataFrame({"a": pl.Series(values * 500, dtype=pl.Float64)})
+    return pl.DataFrame({"a": pl.Series(values * 2000, dtype=pl.Float64)})
 
 
 @given(

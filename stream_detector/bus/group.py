@@ -46,6 +46,11 @@ class Member:
             patches.request_rejoin(self._consumer)
         return {Partition(*native): messages for native, messages in fetched.items()}
 
+    @property
+    def is_fetching(self) -> bool:
+        """Whether a fetch is under way, as it is after a poll that gave what had been fetched before."""
+        return patches.is_fetching(self._consumer)
+
     def new_share(self) -> list[Task] | None:
         """Give this member's tasks, once after each rebalance. Their partitions are paused, and need a `seek`."""
         if not self._listener.assigned:

@@ -44,14 +44,16 @@ def _used_by(target: Any) -> set[str]:
 
 
 _require("kafka:KafkaConsumer", "_fetcher", "_coordinator", "_cluster")
-_require("kafka:KafkaProducer", "_sender", "_closed")
+_require("kafka:KafkaProducer", "_sender", "_closed", "_accumulator")
+_require("kafka.producer.record_accumulator:RecordAccumulator", "_tp_lock", "_batches")
+_require("kafka.producer.producer_batch:ProducerBatch", "try_append")
 _require("kafka.cluster:ClusterMetadata", "topic_id")
 _require("kafka.coordinator.consumer:ConsumerCoordinator", "request_rejoin", "_heartbeat_enabled")
 _require("kafka:KafkaAdminClient", "_manager", "_get_cluster_metadata")
 _require("kafka.producer.sender:Sender", "_client", "await_ready", "force_close")
 _compression = _require("kafka:codec", "lz4", "zstd", "snappy_decode")
 _decode_varint = _require("kafka.record.util:decode_varint")
-_Fetcher = _require("kafka.consumer.fetcher:Fetcher", "PartitionRecords", "config")
+_Fetcher = _require("kafka.consumer.fetcher:Fetcher", "PartitionRecords", "config", "_fetch_futures")
 _MemoryRecords = _require("kafka.record:MemoryRecords", "_buffer", "_next_slice", "_cache_next", "next_batch")
 _Record = _require("kafka.record.default_records:DefaultRecord")
 _RecordBatch = _require("kafka.record.default_records:DefaultRecordBatch", "_buffer", "_pos", "_read_msg")
@@ -94,6 +96,21 @@ def patch_producer(producer: Any) -> None:
     client.await_ready = functools.partial(_is_ready, client.await_ready)
 
 
+def add_to_batch(producer: Any, partition: Any, messages: Iterable[Any]) -> list[Any]:
+    """Add messages to the batch that a `send` has begun, while there is room, and give their futures.
+
+    `send` would check and look up the same things for each, which takes as long again.
+    """
+    accumulator, futures, now, stamp = producer._accumulator, [], time.monotonic(), round(time.time() * 1000)
+    with accumulator._tp_lock(partition):
+        batches = accumulator._batches[partition]
+        for each in messages if batches else ():
+            if (future := batches[-1].try_append(stamp, each.key, each.value, each.headers, now)) is None:
+                break
+            futures.append(future)
+    return futures
+
+
 def close_producer(producer: Any) -> None:
     """Close a producer at once, even with batches that it cannot send."""
     try:
@@ -105,6 +122,10 @@ def close_producer(producer: Any) -> None:
 
 def set_fetch_wait(consumer: Any, milliseconds: int) -> None:
     consumer._fetcher.config["fetch_max_wait_ms"] = milliseconds
+
+
+def is_fetching(consumer: Any) -> bool:
+    return any(not future.is_done for future in list(consumer._fetcher._fetch_futures))
 
 
 def request_rejoin(consumer: Any) -> None:

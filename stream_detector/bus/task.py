@@ -129,6 +129,10 @@ class TaskRun:
         moved = self._offsets() != self.checkpoint.offsets
         return not self.replaying and (moved or self._wants_snapshot or bool(self._outputs))
 
+    @property
+    def has_output(self) -> bool:
+        return bool(self._outputs)
+
     def advance(self) -> None:
         """Process all that can be."""
         self.interrupted = False

@@ -10,7 +10,7 @@ import msgspec
 from stream_detector.bus.client import Fetched, Partition
 from stream_detector.bus.layout import Layout
 from stream_detector.core import codec
-from stream_detector.core.packed import slots_of, unpacked_row
+from stream_detector.core.packed import holds_names, slots_of, unpacked_row
 from stream_detector.core.records import ENTITY, INPUT_SUFFIX, TIME, Reject, own_name
 from stream_detector.core.stage import Alert, Labels, Lane, Output, Routed, Topic
 
@@ -100,14 +100,14 @@ def _label_rows(labels: Labels, shard: int) -> Iterator[tuple[str, dict[str, Any
         while name in table.columns:
             name += INPUT_SUFFIX
         table = table.rename({"shard": name})
-    # The order of a batch's columns depends on the messages that shared it.
-    slots = slots_of(table)
-    for row in table[sorted(table.columns, key=_rank)].iter_rows(named=True):
+    # The order of a batch's columns, and which empty ones a record has, depend on the messages that shared it.
+    columns, slots = sorted(table.columns, key=_rank), slots_of(table)
+    names, always = list(map(own_name, columns)), [name in _VERDICT or holds_names(name) for name in columns]
+    for row in zip(*(table[name].to_list() for name in columns), strict=True):
+        body = {name: value for name, value, kept in zip(names, row, always, strict=True) if kept or value is not None}
         if slots:
-            row = dict(sorted(unpacked_row(row, slots).items(), key=lambda cell: _rank(cell[0])))
-        # Which empty columns a record has depends on its batch, so they are left out.
-        body = {own_name(name): value for name, value in row.items() if value is not None or name in _VERDICT}
-        yield row.get(ENTITY) or "", {"shard": shard, **body}
+            body = dict(sorted(unpacked_row(body, slots).items(), key=lambda cell: _rank(cell[0])))
+        yield body.get(ENTITY) or "", {"shard": shard, **body}
 
 
 def _rank(column: str) -> tuple[int, str]:

@@ -27,6 +27,7 @@ _ROUND_SECONDS = 0.05  # Under a light load, input gathers for this long: a tran
 _BUSY_BYTES = 512 << 10  # A poll that brings more is a heavy load,
 _BUSY_SECONDS = 0.3  # under which one transaction takes the work of this long,
 _LULL_SECONDS = 0.03  # unless the input pauses.
+_CATCH_UP_SECONDS = 0.01
 _IDLE_SECONDS = 1  # A poll returns as soon as there is anything, so this only sets how often an idle worker wakes.
 _STALL_SECONDS = 5  # After a longer gap between polls, what has come meanwhile counts as a backlog.
 _COLLECT_SECONDS = 5
@@ -65,6 +66,7 @@ class Worker:
                 require_topics(self.layout)
             finally:
                 self.observer.assigned([])
+                gc.unfreeze()
 
 
 class _Session:
@@ -78,6 +80,7 @@ class _Session:
         self._topic_ids: list[str] = []  # Of the inputs, which are the same topics for every task.
         self._restoring: dict[Task, tuple[float, str | None]] = {}
         self._unreleased = _BUSY_BYTES  # Bytes fetched since memory was last given back. A restore frees much too.
+        self._frozen = False
         self._waiting: set[tuple[Partition, int]] = set()
         self._collected = self._next_look = time.monotonic()
         self._advanced = time.time()  # Unlike the monotonic clock, this runs while a laptop sleeps.
@@ -87,7 +90,8 @@ class _Session:
             began = self._gather()
             if self._member.identity:
                 self._settle()
-                if began and not self._interrupted:
+                self._collect()
+                if began and self._spec.takes_messages and not self._interrupted:  # Later stages keep this one's pace.
                     time.sleep(max(0.0, began + _ROUND_SECONDS - time.monotonic()))
             else:
                 self._observer.rejoining()
@@ -104,23 +108,34 @@ class _Session:
         """Do the work of one transaction. Give the time at which its first input came, if any did."""
         size = self._fetch(0 if self._interrupted else _IDLE_SECONDS)
         began = time.monotonic() if size else None
+        if 0 < size < _BUSY_BYTES and self._spec.takes_messages and self._member.is_fetching:
+            size += self._fetch(_CATCH_UP_SECONDS)  # What came during the last round would wait through another.
         if not (size or self._interrupted) and self._unreleased > _BUSY_BYTES:  # A burst is over.
             self._unreleased = 0
             gc.collect()
             release_freed_memory()
         while self._member.identity:
             self._advance()
-            if not began or size < _BUSY_BYTES or self._interrupted or time.monotonic() > began + _BUSY_SECONDS:
+            if not began or self._interrupted or time.monotonic() > began + _BUSY_SECONDS:
                 break
-            size = self._fetch(_LULL_SECONDS)
+            # With no output yet, as when a batch waits for its scores, a commit would only be in the way.
+            if size < _BUSY_BYTES and (not size or any(run.has_output for run in self._runs.values())):
+                break
+            size = self._fetch(_LULL_SECONDS if size >= _BUSY_BYTES else _ROUND_SECONDS)
         return began
+
+    def _collect(self) -> None:
+        """Free the client's cycles, which hold whole messages and are too few for Python's count to notice."""
+        if self._unreleased and time.monotonic() > self._collected + _COLLECT_SECONDS:
+            self._collected = time.monotonic()
+            gc.collect()
+            if not self._frozen and self._unreleased > 2 * _BUSY_BYTES:
+                self._frozen = True
+                gc.freeze()  # The kernels are loaded by now, and going through their objects takes a tenth of a second.
 
     def _fetch(self, wait: float) -> int:
         """Poll once, and give the number of bytes that came."""
         fetched = self._member.poll(wait)
-        if fetched and time.monotonic() > self._collected + _COLLECT_SECONDS:
-            self._collected = time.monotonic()
-            gc.collect()  # The client's cycles hold whole messages, and are too few for Python's count to notice.
         if (share := self._member.new_share()) is not None:
             self._adopt(share)
             return 0

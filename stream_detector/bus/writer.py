@@ -4,16 +4,19 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from kafka import OffsetAndMetadata, errors
 
 from stream_detector.bus.client import KafkaError, Partition, new_producer
-from stream_detector.bus.patches import close_producer
+from stream_detector.bus.patches import add_to_batch, close_producer
 from stream_detector.bus.wire import Message
 from stream_detector.settings.cluster import ClusterSettings
 
 _UNACKNOWLEDGED_BYTES = 32 << 20  # The client buffers without limit.
+_AT_ONCE = 1000
 
 
 class Writer:
@@ -32,14 +35,19 @@ class Writer:
         """Add messages to the transaction, and return their offsets once the broker has every one."""
         self._begin()
         offsets: list[int] = []
-        futures, size = [], 0
-        for message in messages:
-            topic, number = message.partition
-            futures.append(self._producer.send(topic, message.value, message.key, message.headers, number))
-            size += len(message.value or b"")
-            if size > _UNACKNOWLEDGED_BYTES:
-                offsets += self._acknowledged(futures)
-                futures, size = [], 0
+        futures, size = list[Any](), 0
+        for partition, group in groupby(messages, attrgetter("partition")):
+            run, done = list(group), 0
+            while done < len(run):
+                first, rest = run[done], run[done + 1 : done + _AT_ONCE]
+                added = [self._producer.send(partition.topic, first.value, first.key, first.headers, partition[1])]
+                added += add_to_batch(self._producer, partition.native, rest) if rest else []
+                size += sum(len(message.value or b"") for message in run[done : done + len(added)])
+                futures += added
+                done += len(added)
+                if size > _UNACKNOWLEDGED_BYTES:
+                    offsets += self._acknowledged(futures)
+                    futures, size = [], 0
         return offsets + self._acknowledged(futures)
 
     def send_offsets(self, offsets: Mapping[Partition, tuple[int, str]], member: Any) -> None:
@@ -60,7 +68,7 @@ class Writer:
     def _acknowledged(self, futures: list[Any]) -> list[int]:
         """Wait for the offset of each message. The client would commit despite a failed batch."""
         self._producer.flush(self._seconds)
-        return [future.get(self._seconds).offset for future in futures]
+        return [(future.value or future.get(self._seconds)).offset for future in futures]
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import polars as pl
 from stream_detector.core.arrays import Floats, Floats32
 
 _MOST_DECIMALS = 15
-_FEWEST_ROWS = 500  # Below it, the bytes cost less than the trial.
+_FEWEST_ROWS = 2000  # Below it, the bytes cost less than the trial.
 
 
 def narrowed(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats
 from stream_detector.core.packed import slots_of
-from stream_detector.core.records import ENTITY, POSITION, TIME, TIME_TYPE, Attribute
+from stream_detector.core.records import ENTITY, POSITION, TIME, Attribute
 from stream_detector.feeds.presentation import Presentation
 
 if TYPE_CHECKING:  # The console must not load the detector.
@@ -18,6 +18,14 @@ WARMING, NORMAL, BOUNDARY, OUTLIER = range(4)  # The detector's labels.
 SCORE = Attribute("score")
 COORDINATES = POSITION[:2]
 _CURVES = 4  # The value, the usual low and high, and what the neighbours suggest.
+_OPTIONAL = {  # Each column, and what stands for it where records lack it.
+    ENTITY: (pl.col(ENTITY).fill_null(""), pl.lit("").alias(ENTITY)),
+    TIME: (pl.col(TIME).to_physical() // 1000, pl.lit(None, pl.Int64).alias(TIME)),
+    **{
+        name: (pl.col(name).cast(pl.Float64, strict=False), pl.lit(None, pl.Float64).alias(name))
+        for name in COORDINATES
+    },
+}
 
 
 class Readings(Struct, frozen=True, tag="readings"):
@@ -62,23 +70,12 @@ def readings_of(first_row: int, judgement: "Judgement", presentation: Presentati
             at_fault = faults["record"].filter(table[slot.name].gather(faults["record"]) == faults["feature"])
             blamed[numbers[slot.value], at_fault.to_numpy()] = True
 
-    def column(name: str, kind: pl.DataType) -> pl.Series:
-        return (
-            table[name][kept].cast(kind, strict=False)
-            if name in schema
-            else pl.Series(dtype=kind).clear(values.shape[2])
-        )
-
-    records = pl.DataFrame(
-        {
-            "row": rows[kept],
-            "entity": column(ENTITY, pl.String()).fill_null(""),
-            "time": column(TIME, TIME_TYPE).to_physical() // 1000,
-            "label": verdicts.label[kept].astype(np.int8),
-            "score": pl.Series(verdicts.score[kept], nan_to_null=True),
-            "reason": judgement.reasons[kept],
-            **{name: column(name, pl.Float64()) for name in COORDINATES},
-            **{slot.name: table[slot.name][kept] for slot in slots},
-        }
+    named = [name for name in (ENTITY, TIME, *COORDINATES, *(slot.name for slot in slots)) if name in schema]
+    about = table[named].hstack([judgement.reasons.alias("reason")]) if named else judgement.reasons.to_frame("reason")
+    about = about[kept].with_columns(
+        pl.Series("row", rows[kept]),
+        pl.Series("label", verdicts.label[kept].astype(np.int8)),
+        pl.Series("score", verdicts.score[kept], nan_to_null=True),
+        *(expression if name in schema else absent for name, (expression, absent) in _OPTIONAL.items()),
     )
-    return Readings(presentation, records, attributes, values, blamed[:-1, kept])
+    return Readings(presentation, about, attributes, values, blamed[:-1, kept])

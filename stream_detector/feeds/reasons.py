@@ -16,15 +16,22 @@ _UNJUDGED = {"severity": -1, "cause": Cause.UNKNOWN.value}  # The severity is le
 _UNDIRECTED = [FaultKind[name].value for name in ("STUCK", "NEVER_MOVED", "NOISE", "SHAPE", "NEW_STATE")]
 _ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
 _FINER_DECIMALS = {"value": 2, "low": 0, "high": 0, "size": 0}
+_NUMBER = pl.col("number")
+_TIDY = (
+    pl.when(_NUMBER.abs() < _ROUNDABLE)
+    .then(_NUMBER.round_sig_figs(12))
+    .otherwise(_NUMBER)
+    .cast(pl.String)
+    .str.strip_suffix(".0")
+)
 
 
 def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
     """Add each fault's `unit`, and its numbers as they are to be shown: `value_text`, `low_text` and so on."""
     units = {own_name(attribute.name): attribute.unit for attribute in records.attributes}
     width = faults["high"].to_numpy() - faults["low"].to_numpy()
-    texts = {
-        f"{name}_text": _text(rounded(faults[name].to_numpy(), width, finer)) for name, finer in _FINER_DECIMALS.items()
-    }
+    shown = _text(np.concatenate([rounded(faults[name].to_numpy(), width, n) for name, n in _FINER_DECIMALS.items()]))
+    texts = {f"{name}_text": shown.slice(n * len(faults), len(faults)) for n, name in enumerate(_FINER_DECIMALS)}
     return faults.with_columns(
         unit=faults["feature"].replace_strict(units, default="", return_dtype=pl.String), **texts
     ).lazy()
@@ -69,6 +76,4 @@ def rounded(numbers: Floats, width: Floats, finer: int = 0) -> Floats:
 
 
 def _text(numbers: Floats) -> pl.Series:
-    exact = pl.Series(numbers)
-    tidy = exact.round_sig_figs(12).zip_with(pl.Series(np.abs(numbers) < _ROUNDABLE), exact)
-    return tidy.cast(pl.String).str.strip_suffix(".0")
+    return pl.Series(numbers).to_frame("number").select_seq(_TIDY).to_series()

@@ -116,6 +116,7 @@ class Format(ABC):
 
     name: ClassVar[str]
     message_pattern: ClassVar[str | None] = None  # Kafka messages that match it are read in this format.
+    message_hint: ClassVar[str] = r"\n[^{]"  # A quick pattern that all of those match, with a newline in front.
     unit: ClassVar[str] = "line"  # What the number in a reject's place counts.
     whole: bool = False  # Whether all the content must come as one block.
     reorders: bool = False  # Whether a block's records may come in another order than its lines.

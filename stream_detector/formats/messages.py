@@ -23,8 +23,7 @@ from stream_detector.formats.sparse import interleaved
 from stream_detector.settings.reading import ReadSettings
 
 _MESSAGE_FORMATS = [(each, each.message_pattern) for each in FORMATS if each.message_pattern]
-_ANY_PATTERN = "|".join(f"(?:{pattern})" for _, pattern in _MESSAGE_FORMATS)
-_EARLIER_PATTERNS = "|".join(f"(?:{pattern})" for _, pattern in _MESSAGE_FORMATS[:-1])
+_HINTS = [pl.first().str.contains(hint).alias(hint) for hint in {each.message_hint for each, _ in _MESSAGE_FORMATS}]
 _BATCH = 16_384
 
 
@@ -68,13 +67,12 @@ def _envelopes(messages: Messages, lines: Lines, settings: ReadSettings) -> pl.D
 def _by_format(lines: list[bytes], are_tables: bool) -> Iterator[tuple[type[Format], Ints]]:
     """Group the lines by the format that reads them."""
     left = np.ones(len(lines), np.bool_)
-    joined = pl.Series([b"\n".join(lines).decode(errors="replace")])
-    if joined.str.contains(_ANY_PATTERN).item():
-        text = joined.str.split("\n").explode()
-        # The last format's lines would pay for every pattern before it. One search rules all those out.
-        has_earlier = joined.str.contains(_EARLIER_PATTERNS).item()
-        for format_type, pattern in _MESSAGE_FORMATS if has_earlier else _MESSAGE_FORMATS[-1:]:
-            if are_tables and format_type is FlowJson:
+    joined = pl.Series([b"\n".join([b"", *lines]).decode(errors="replace")])
+    hinted = joined.to_frame().select_seq(_HINTS).row(0, named=True)
+    if any(hinted.values()):
+        text = joined.str.split("\n").explode()[1:]
+        for format_type, pattern in _MESSAGE_FORMATS:
+            if not hinted[format_type.message_hint] or (are_tables and format_type is FlowJson):
                 continue
             if left.any() and (matches := text.str.contains(pattern).to_numpy() & left).any():
                 yield format_type, np.flatnonzero(matches)

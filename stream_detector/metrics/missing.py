@@ -6,18 +6,19 @@ another type of device, nor a long table's other metrics, nor a stray message's 
 
 import functools
 from collections import Counter
+from collections.abc import Iterable
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from stream_detector.core.entities import entities
+from stream_detector.core.arrays import Ints
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import OTHER, NameLimit
 from stream_detector.core.metrics.samples import Counters
 from stream_detector.core.packed import is_slot, slots_of
-from stream_detector.core.records import Records, own_name
+from stream_detector.core.records import ENTITY, Records, own_name
 
 MOST_ATTRIBUTES = 100
 _MOST_ENTITIES = 200_000  # Then all are learned anew.
@@ -46,11 +47,9 @@ class MissingValues:
         if len(self._shapes) > _MOST_ENTITIES:
             self._shapes.clear()
         shapes, of_record = _shapes_of(records)
-        groups = pl.DataFrame({"entity": entities(records.table).hash(), "shape": of_record})
         known, missing = self._shapes, Counter[str]()
         complete = [_Shapes(frozenset([shape])) for shape in shapes]
-        counted = groups.group_by(groups.columns, maintain_order=True).len()
-        for entity, index, count in zip(*(column.to_list() for column in counted), strict=True):
+        for entity, index, count in _groups(records.table, of_record):
             if (before := known.get(entity, _NEW)) != complete[index]:
                 known[entity], lacking = _after(before, shapes[index], count > 1)
                 for name in lacking:
@@ -66,7 +65,16 @@ class MissingValues:
             self._counters.add(catalogue.MISSING, 0, self._names.label(name))
 
 
-def _shapes_of(records: Records) -> tuple[list[_Shape], pl.Series]:
+def _groups(table: pl.DataFrame, shapes: Ints) -> Iterable[tuple[int, int, int]]:
+    """Give each entity's hash with the index of each of its shapes, and the number of such records."""
+    if ENTITY not in table and not shapes.any():
+        return [(0, 0, len(table))]
+    hashes = table[ENTITY].hash().to_numpy() if ENTITY in table else np.zeros(len(table), np.uint64)
+    counted = pl.DataFrame([hashes, shapes], orient="col").group_by(pl.all(), maintain_order=True).len()
+    return zip(*(column.to_list() for column in counted), strict=True)
+
+
+def _shapes_of(records: Records) -> tuple[list[_Shape], Ints]:
     """Give a batch's distinct shapes, and the index of each record's."""
     table, slots = records.table, slots_of(records.table)
     gaps = dict(zip(table.columns, table.null_count().row(0), strict=True))
@@ -74,13 +82,13 @@ def _shapes_of(records: Records) -> tuple[list[_Shape], pl.Series]:
     full = frozenset(own_name(name) for name in names if not gaps[name])
     partial = [name for name in names if 0 < gaps[name] < len(table)]
     if not (partial or slots):
-        return [full], pl.zeros(len(table), pl.Int64, eager=True)
+        return [full], np.zeros(len(table), np.int64)
     had = [pl.when(pl.col(slot.value).is_not_null()).then(slot.name) for slot in slots]
     marks = table.select(pl.selectors.by_name(partial).is_not_null(), *had)
     _, firsts, indices = np.unique(marks.hash_rows().to_numpy(), return_index=True, return_inverse=True)
     own = [own_name(name) for name in partial]
     rows = marks[firsts].iter_rows()
-    return [full.union(compress(own, row), filter(None, row[len(own) :])) for row in rows], pl.Series(indices)
+    return [full.union(compress(own, row), filter(None, row[len(own) :])) for row in rows], indices
 
 
 @functools.lru_cache(2**14)

@@ -2,43 +2,25 @@
 
 import contextlib
 import errno
+import gzip
 import socket
 import socketserver
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
 
 import msgspec
-import prometheus_client
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.metrics.catalogue import METRICS, READY
 from stream_detector.core.metrics.samples import MetricsReport
+from stream_detector.metrics.exposition import CONTENT_TYPE, exposition
 from stream_detector.metrics.health import Readiness
 from stream_detector.settings.metrics import METRICS_PORT
 
 REPORTS_PATH = "/reports"
 _DEFAULT_PORTS = (*range(METRICS_PORT, METRICS_PORT + 10), 0)
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-
-
-class Families:
-    """Reports as prometheus-client collects them."""
-
-    def __init__(self, reports: Callable[[], Sequence[MetricsReport]]) -> None:
-        self._reports = reports
-
-    def collect(self) -> list[prometheus_client.Metric]:
-        families = {
-            name: prometheus_client.Metric(name.removesuffix("_total"), metric.meaning, metric.kind)
-            for name, metric in METRICS.items()
-        }
-        for report in self._reports():
-            identity = {"pipeline": report.pipeline, "stage": report.stage, "worker": report.worker}
-            for sample in (READY.sample(report.ready), *report.samples):
-                if family := families.get(sample.name) or families.get(sample.name.rpartition("_")[0]):
-                    family.add_sample(sample.name, identity | sample.labels, sample.value)
-        return [family for family in families.values() if family.samples]
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -59,18 +41,20 @@ def serve(
 ) -> Iterator[str]:
     """Give the URL that reaches it from this machine. With no port, take the first free one of the defaults."""
 
-    class Handler(prometheus_client.MetricsHandler):
-        registry = prometheus_client.CollectorRegistry()
+    class Handler(BaseHTTPRequestHandler):
         timeout = 30
+
+        def log_message(self, *_: object) -> None:
+            pass
 
         def handle(self) -> None:
             with contextlib.suppress(ConnectionError):  # The client has given up.
                 super().handle()
 
-        def do_GET(self) -> None:  # noqa: N802
+        def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                super().do_GET()
+                self._answer(HTTPStatus.OK, exposition(reports()), CONTENT_TYPE)
             elif path == REPORTS_PATH:
                 self._answer(HTTPStatus.OK, msgspec.json.encode(reports()), "application/json")
             elif path in ("/healthz", "/readyz"):
@@ -83,11 +67,13 @@ def serve(
         def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
             self.send_response(status)
             self.send_header("Content-Type", content_type)
+            if content_type == CONTENT_TYPE and "gzip" in self.headers.get("Accept-Encoding", ""):
+                body = gzip.compress(body, 1)
+                self.send_header("Content-Encoding", "gzip")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
 
-    Handler.registry.register(Families(reports))
     with _bind(host, port, Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

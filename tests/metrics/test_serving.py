@@ -7,10 +7,16 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.cli import _service
 from stream_detector.core.errors import UserError
+from stream_detector.core.metrics import catalogue
+from stream_detector.core.metrics.samples import Counters, MetricsReport
 from stream_detector.metrics import directory
+from stream_detector.metrics.exposition import exposition
 from stream_detector.metrics.intake import ProducerMeter
 from stream_detector.metrics.publishing import PRODUCER, Host, publish
 from stream_detector.settings.cluster import ClusterSettings
@@ -77,3 +83,21 @@ def test_a_records_text_cannot_forge_a_line_of_either_log():
     line = _service._JsonLines({"stage": "ingest"}).format(record)
     assert line.isprintable()
     assert json.loads(line).items() >= {"level": "warning", "stage": "ingest", "message": record.msg}.items()
+
+
+@given(
+    st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n')), st.floats(allow_nan=False, allow_infinity=False)
+)
+def test_prometheus_own_parser_reads_back_what_is_served(text, value):
+    counters = Counters()
+    counters.add(catalogue.MISSING, value, text)
+    counters.observe(catalogue.SCORES, [1] * len(catalogue.SCORES.buckets), 1, 0.1)
+    reports = [MetricsReport("p", "ingest", name, True, list(counters.samples())) for name in (text, "other")]
+    families = list(text_string_to_metric_families(exposition(reports).decode()))
+    assert sorted(family.type for family in families) == ["counter", "gauge", "histogram"]
+    for report in reports:
+        identity = {"pipeline": "p", "stage": "ingest", "worker": report.worker}
+        for sample in report.samples:
+            assert (sample.name, sample.labels | identity, sample.value) in [
+                each[:3] for f in families for each in f.samples
+            ]

@@ -38,7 +38,7 @@ class TableFeed(Feed):
 
         @functools.cache
         def usual_ranges() -> Ranges:
-            return scored.usual_ranges({name: records.table[name].is_null().to_numpy() for name in names})
+            return scored.usual_ranges({name: np.isnan(records.table[name].to_numpy()) for name in names})
 
         return Judgement(records, verdicts, reasons(len(records), faults), faults, usual_ranges)
 

@@ -74,6 +74,7 @@ class FlowJson(Format):
     """goflow2's JSON for NetFlow, IPFIX and sFlow, and any other objects with a source and a destination address."""
 
     name = "goflow2"
+    message_hint = '(?i)"src|"source|"time_?flow'
     message_pattern = f"{_GOFLOW2}|{JSON_ADDRESSES}"
 
     @classmethod

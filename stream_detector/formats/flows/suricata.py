@@ -71,6 +71,7 @@ _FIELDS = {name: (path, pl.String if name in _WORDS else pl.Float64) for name, p
 
 class Suricata(Format):
     name = "suricata"
+    message_hint = "event_type"
     message_pattern = rf'(?s:"event_type\\*".*{_SIGN}|{_SIGN}.*"event_type\\*")'
 
     @classmethod

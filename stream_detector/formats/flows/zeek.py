@@ -157,6 +157,7 @@ class _Connection(Entry, gc=False):
 
 class ZeekJson(_ConnLog):
     name = "zeek-json"
+    message_hint = 'orig_h|"zeek"'
     message_pattern = rf'["._]orig_h\\*"\s*:|{ZEEK_MODULE}'
 
     @classmethod

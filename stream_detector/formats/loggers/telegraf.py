@@ -29,6 +29,7 @@ class _Batch(msgspec.Struct):
 
 class Telegraf(Format):
     name = "telegraf"
+    message_hint = '"fields"'
     message_pattern = _POINT
 
     def __init__(self, origin: Origin) -> None:
