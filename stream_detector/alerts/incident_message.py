@@ -13,6 +13,7 @@ from stream_detector.alerts.summary import SEVERITY_WORDS, AlertSummary, WorstVa
 _MOST_NAMED = 3
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z")
 _WORDINGS = {  # Of the kinds that do not fit "KIND in ATTRIBUTE".
+    "silence": "no values of {}",
     "stuck": "{} is stuck",
     "impossible": "{} is impossible",
     "out of range": "{} is out of range",
@@ -78,8 +79,12 @@ class IncidentMessage(Struct, frozen=True, kw_only=True):
         named, others = self.attributes[:_MOST_NAMED], len(self.attributes) - _MOST_NAMED
         if not named:
             return {"silence": "no readings"}.get(self.type, self.type)
-        names = ", ".join(each.attribute for each in named) + (f" and {others} more" if others > 0 else "")
-        if self.type == "silence":
-            return f"no values of {names}"
-        kinds = ", ".join(dict.fromkeys(each.kind or self.type for each in named))
-        return _WORDINGS.get(kinds, f"{kinds} in {{}}").replace("{}", names)
+        by_kind: dict[str, list[str]] = {}
+        for each in named:
+            by_kind.setdefault(self.type if self.type == "silence" else each.kind or self.type, []).append(
+                each.attribute
+            )
+        parts = (
+            _WORDINGS.get(kind, f"{kind} in {{}}").replace("{}", ", ".join(names)) for kind, names in by_kind.items()
+        )
+        return "; ".join(parts) + (f"; and {others} more" if others > 0 else "")

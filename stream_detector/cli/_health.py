@@ -71,6 +71,8 @@ def _describe(status: dict[str, Any], stalled: set[str]) -> Iterator[HealthPart]
         if (state := "stalled" if stage["stage"] in stalled else stage["state"]) != "unused":
             facts = f"{state}, {many(stage['workers'], 'worker')}, {many(stage['lag'], 'message')} behind"
             yield HealthPart(stage["stage"].capitalize(), _WELL.get(state, False), facts)
+    if {"ingest", "reducer"}.intersection(status["unmeasured"]):
+        yield HealthPart("Input", None, "no metrics on this machine show whether records are judged", unknown=True)
     if status["last_record"]:
         yield HealthPart("Last record", None, spoken_time(round(status["last_record"] * 1000)))
     yield from (HealthPart("Note", None, note) for note in status["notes"])

@@ -4,7 +4,7 @@ import os
 import socket
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,13 +19,13 @@ from stream_detector.cli._stages import default_stage_settings
 from stream_detector.cli._supervisor import supervise
 from stream_detector.cli._terminal import say
 from stream_detector.core.errors import UserError
-from stream_detector.core.records import Records
 from stream_detector.core.stage import Topic
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings
 from stream_detector.settings.console import ConsoleSettings
 
 _FEEDS = {"sensors": live_stations, "flows": live_traffic}
 _STAGES = "ingest", "mapper", "reducer"
+_END_SECONDS = 2
 
 
 def run_live_demo(console: ConsoleSettings) -> None:
@@ -35,12 +35,16 @@ def run_live_demo(console: ConsoleSettings) -> None:
         console_socket(console) as listener,
         tempfile.TemporaryDirectory(prefix="stream-detector-demo-") as folder,
         local_cluster(Path(folder, "broker"), [free_port()], repository=mirror) as (node,),
+        ExitStack() as stack,
     ):
         clusters = [ClusterSettings(node.address, name) for name in _FEEDS]
-        feeders = [threading.Thread(target=_feed, args=[each, _FEEDS[each.pipeline]], daemon=True) for each in clusters]
+        ending = threading.Event()
+        feeders = [threading.Thread(target=_feed, args=[each, ending], daemon=True) for each in clusters]
         for cluster, feeder in zip(clusters, feeders, strict=True):
             default_stage_settings(cluster).prepare()
             feeder.start()
+            stack.callback(feeder.join, _END_SECONDS)  # While it still has a broker.
+            stack.callback(ending.set)
         first, *others = _FEEDS
         # The user's own settings could lead to a cluster that is in earnest.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("STREAM_DETECTOR_")}
@@ -60,15 +64,17 @@ def run_live_demo(console: ConsoleSettings) -> None:
 
 def _commands(listener: socket.socket) -> dict[str, list[str]]:
     workers = {
-        f"{name} {stage}": [*COMMAND, "run", stage, f"--pipeline={name}", "--name=demo", "--no-metrics"]
+        f"{name} {stage}": [*COMMAND, "run", stage, f"--pipeline={name}", "--name=demo", "--supervised"]
         for name in _FEEDS
         for stage in _STAGES
     }
     return workers | {"console": [*COMMAND, "console", f"--socket={listener.fileno()}"]}
 
 
-def _feed(cluster: ClusterSettings, batches: Callable[[], Iterator[Records]]) -> None:
+def _feed(cluster: ClusterSettings, ending: threading.Event) -> None:
     with Sender(prepare_input(cluster, 1, TopicSettings()), Topic.RECORDS, "demo", "demo") as sender:
         sender.claim()
-        for records in batches():
+        for records in _FEEDS[cluster.pipeline]():
+            if ending.is_set():
+                return
             sender.send([records], None)

@@ -70,10 +70,11 @@ def command(
             charts = stack.enter_context(atomic_file(page, files))
             # The scratch file lies beside the page, since the system's temporary folder may be held in memory.
             detection.keep_report(stack.enter_context(tempfile.TemporaryFile(dir=page.resolve().parent)), files)
+        needs_columns = not output or output.suffix.lower() != ".jsonl"
         batches = read_with_progress(files, reading, detection.tell, packed=not page)
         for result in stack.enter_context(closing(detection.run(batches, alerting=bool(events)))):
             if isinstance(result, Labels):
-                for table in unpacked_table(result.table):
+                for table in unpacked_table(result.table) if needs_columns else [result.table]:
                     write(table)
             elif events:
                 events.write(msgspec.json.encode(result.message()) + b"\n")

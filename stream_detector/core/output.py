@@ -12,11 +12,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+import msgspec
 import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from stream_detector.core.errors import UserError
+from stream_detector.core.packed import slots_of, unpacked_row
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -28,6 +30,7 @@ _INNER_FORMULA = r'(;[\s"]*)([=@]|[-+][^;]*[(|])'  # Where the semicolon is the 
 _LISTED = 8
 _PART_BYTES = 16 * 2**20
 _COPY_BYTES = 2**20
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 @contextmanager
@@ -149,7 +152,16 @@ def _inert(text: pl.Series) -> pl.Series:
 
 @contextmanager
 def _json_lines(file: IO[bytes], _: Path) -> Iterator[Write]:
-    yield lambda table: table.with_columns(cs.datetime().dt.to_string(_ISO_8601)).write_ndjson(file)
+    """Write JSON Lines. A packed table's rows get only their own attributes."""
+
+    def write(table: pl.DataFrame) -> None:
+        table = table.with_columns(cs.datetime().dt.to_string(_ISO_8601))
+        if slots := slots_of(table):
+            file.write(_encode_lines([unpacked_row(row, slots) for row in table.iter_rows(named=True)]))
+        else:
+            table.write_ndjson(file)
+
+    yield write
 
 
 @contextmanager

@@ -90,10 +90,17 @@ def json_tables(
 ) -> Iterator[pl.DataFrame]:
     """Flatten objects into line numbers and a column for each dotted key: Float64 if all numbers, else String."""
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
-    size = _SLICE_BYTES * (_MIXED_SLICES if len(block.data) > _SLICE_BYTES and _has_many_keys(lines) else 1)
-    step = max(_LEAST_SLICE, len(lines) * size // (len(block.data) + 1))
-    slices = (block.part(start, min(start + step, len(lines))) for start in range(0, len(lines), step))
-    tables = (table for part in slices for table in _tables(part, *_decoded(part, as_text), as_text, may_pack))
+    is_mixed = len(block.data) > _SLICE_BYTES and _has_many_keys(lines)
+    step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES * (_MIXED_SLICES if is_mixed else 1) // (len(block.data) + 1))
+
+    def tables_of(start: int, end: int) -> Iterator[pl.DataFrame]:
+        part = block.part(start, min(end, len(lines)))
+        return _tables(part, *_decoded(part, as_text), as_text, may_pack)
+
+    # A file's keys may be packed only once its first rows have shown their roles.
+    head = _LEAST_SLICE if is_mixed and block.first_line == 1 else 0
+    yield from tables_of(0, head) if head else ()
+    tables = (table for start in range(head, len(lines), step) for table in tables_of(start, start + step))
     for _, alike in groupby(tables, lambda table: (table.columns, table.dtypes) if table.width < _WIDE else object()):
         first, *rest = alike
         yield pl.concat([first, *rest], rechunk=True) if rest else first

@@ -24,6 +24,7 @@ class HealthPart(NamedTuple):
     name: str
     well: bool | None  # None where it is neither well nor ill.
     words: str
+    unknown: bool = False  # Whether it stands for something that could not be checked.
 
 
 def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | None, now: int) -> dict[str, Any]:

@@ -111,7 +111,8 @@ def application(pipelines: Sequence[Pipeline], settings: ConsoleSettings, public
 
 def _health(parts: list[HealthPart]) -> dict[str, Any]:
     ill = [part for part in parts if part.well is False]
-    words = "The pipeline is not well" if ill else "The pipeline is well" if parts else "Checking the pipeline"
+    fine = "The pipeline runs" if any(part.unknown for part in parts) else "The pipeline is well"
+    words = "The pipeline is not well" if ill else fine if parts else "Checking the pipeline"
     trouble = "; ".join(f"{part.name}: {part.words}" for part in ill)
     return {
         "health": {"well": not ill if parts else None, "words": words, "parts": [part._asdict() for part in parts]},

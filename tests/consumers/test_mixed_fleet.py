@@ -15,9 +15,10 @@ from stream_detector.bus.layout import Layout
 from stream_detector.bus.wire import to_messages
 from stream_detector.cli._detection import Detection
 from stream_detector.core import codec
+from stream_detector.core.output import open_output
 from stream_detector.core.packed import slots_of
 from stream_detector.core.stage import Messages, Topic
-from stream_detector.formats import json_lines, read_files
+from stream_detector.formats import json_lines, read_files, read_messages
 from stream_detector.formats.packing import unpacked_table
 from stream_detector.history.database import opened
 from stream_detector.history.readings import add_readings, read_series
@@ -109,3 +110,11 @@ def test_a_files_packed_records_are_spread_as_they_would_have_been_read(tmp_path
     plain = labels(False)
     for table in (spread, respread):
         assert_frame_equal(table, plain, check_column_order=False, check_exact=True)
+
+
+def test_json_lines_give_each_record_its_own_attributes(tmp_path):
+    (records,) = read_messages(polls()[0], ReadSettings())
+    with open_output(tmp_path / "out.jsonl") as write:
+        write(records.table)
+    rows = [json.loads(line.replace(b"device", b"entity")) for line in polls()[0].values]
+    assert list(map(json.loads, (tmp_path / "out.jsonl").open())) == rows

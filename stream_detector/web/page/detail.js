@@ -12,8 +12,8 @@ function alertFacts(alert, style) {
     ["Target", alert.target],
     ["Cause", alert.cause],
     ["Began", began(alert)],
-    [alert.open ? "So far" : "Lasted", listed(lasted(alert), alert.count > 0 && many(alert.count, alert.counted))],
-    ["Ended", ended || (alert.open && "not yet")],
+    [alert.open ? "Open for" : "Lasted", listed(lasted(alert), alert.count > 0 && many(alert.count, alert.counted))],
+    ["Ended", ended],
     ["Resolved as", alert.resolved?.replace("-", " ")],
     ["Involves", alert.related.length > 2 && alert.related.slice(0, 20).join(", ")],
   ];
