@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -70,19 +70,22 @@ class Origin:
         return self.head.count("\n", 0, self.head.index(line)) + 1
 
 
-@dataclass
 class LineBlock:
     """Consecutive whole lines, and the cause for each that proves unreadable."""
 
-    data: bytes
-    first_line: int = 1
-    rejects: dict[int, str] = field(default_factory=dict)
+    def __init__(self, data: bytes, first_line: int = 1) -> None:
+        self.data, self.first_line = data, first_line
+        self.rejects: dict[int, str] = {}
 
     @classmethod
     def of(cls, lines: list[bytes], first_line: int, rejects: dict[int, str]) -> "LineBlock":
-        block = cls(b"\n".join(lines), first_line, rejects)
-        block.raw_lines = lines
+        block = cls.__new__(cls)  # With no `data` until a format asks for it.
+        block.raw_lines, block.first_line, block.rejects = lines, first_line, rejects
         return block
+
+    @cached_property
+    def data(self) -> bytes:
+        return b"\n".join(self.raw_lines)
 
     @cached_property
     def raw_lines(self) -> list[bytes]:

@@ -90,8 +90,9 @@ def json_tables(
 ) -> Iterator[pl.DataFrame]:
     """Flatten objects into line numbers and a column for each dotted key: Float64 if all numbers, else String."""
     lines = block.raw_lines if block.raw_lines[-1] else block.raw_lines[:-1]
-    is_mixed = len(block.data) > _SLICE_BYTES and _has_many_keys(lines)
-    step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES * (_MIXED_SLICES if is_mixed else 1) // (len(block.data) + 1))
+    size = sum(map(len, lines)) + 1
+    is_mixed = size > _SLICE_BYTES and _has_many_keys(lines)
+    step = max(_LEAST_SLICE, len(lines) * _SLICE_BYTES * (_MIXED_SLICES if is_mixed else 1) // size)
 
     def tables_of(start: int, end: int) -> Iterator[pl.DataFrame]:
         part = block.part(start, min(end, len(lines)))

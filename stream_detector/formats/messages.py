@@ -1,6 +1,6 @@
 """Messages from any Kafka client. What one becomes never depends on its neighbours."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ def read_messages(
     for start in range(0, len(messages.values), _BATCH):
         lines = unpack(messages, start, start + _BATCH, settings)
         batch = _Batch(lines.texts, _envelopes(messages, lines, settings), settings, lines.rejects)
-        streams = (_read(kind, rows, batch, refusal) for kind, rows in _by_format(lines.texts, are_tables))
+        streams = (_read(kind, rows, batch, refusal) for kind, rows in _by_format(lines, are_tables))
         for records in interleaved(streams):
             yield replace(without_line_numbers(records), live=True)
         for index, cause in sorted(batch.rejects.items()):
@@ -60,17 +60,21 @@ def _envelopes(messages: Messages, lines: Lines, settings: ReadSettings) -> pl.D
         keys = [key_text(messages.keys[owner], messages.schemas) for owner in lines.owners]
         columns.append(pl.Series(KEY, keys, pl.String))
     if messages.timestamps:
-        columns.append(pl.Series(STAMP, np.asarray(messages.timestamps, np.int64)[lines.owners]))
+        columns.append(pl.Series(STAMP, np.asarray(messages.timestamps, np.int64)[_as_index(lines.owners)]))
     return pl.DataFrame(columns)
 
 
-def _by_format(lines: list[bytes], are_tables: bool) -> Iterator[tuple[type[Format], Ints]]:
+def _as_index(owners: Sequence[int]) -> slice | Sequence[int]:
+    return slice(owners.start, owners.stop) if isinstance(owners, range) else owners
+
+
+def _by_format(lines: Lines, are_tables: bool) -> Iterator[tuple[type[Format], Ints]]:
     """Group the lines by the format that reads them."""
-    left = np.ones(len(lines), np.bool_)
-    joined = pl.Series([b"\n".join([b"", *lines]).decode(errors="replace")])
+    left = np.ones(len(lines.texts), np.bool_)
+    joined = pl.Series([lines.joined.decode(errors="replace")])
     hinted = joined.to_frame().select_seq(_HINTS).row(0, named=True)
     if any(hinted.values()):
-        text = joined.str.split("\n").explode()[1:]
+        text = joined.str.split("\n").explode()[1:-1]
         for format_type, pattern in _MESSAGE_FORMATS:
             if not hinted[format_type.message_hint] or (are_tables and format_type is FlowJson):
                 continue

@@ -29,6 +29,7 @@ class Lines(NamedTuple):
     texts: list[bytes]
     owners: Sequence[int]  # The index of each one's message.
     rejects: dict[int, str]
+    joined: bytes  # The texts, each between two newlines.
 
     def is_whole(self, index: int) -> bool:
         """Whether a line is all that its message held."""
@@ -38,8 +39,8 @@ class Lines(NamedTuple):
 def unpack(messages: Messages, start: int, end: int, settings: ReadSettings) -> Lines:
     """Unpack a range of messages. One that cannot be unpacked is a blank line, with its cause."""
     values = messages.values[start:end]
-    if _are_plain(values):
-        return Lines(values, range(start, start + len(values)), {})
+    if _are_plain(values, joined := _joined(values)):
+        return Lines(values, range(start, start + len(values)), {}, joined)
     texts, owners, rejects = list[bytes](), list[int](), {}
     for index, value in enumerate(values, start):
         try:
@@ -48,7 +49,7 @@ def unpack(messages: Messages, start: int, end: int, settings: ReadSettings) -> 
             rejects[len(texts)], lines = str(error), [b""]
         texts += lines
         owners += [index] * len(lines)
-    return Lines(texts, owners, rejects)
+    return Lines(texts, owners, rejects, _joined(texts))
 
 
 def key_text(key: bytes | None, schemas: Mapping[int, Schema]) -> str | None:
@@ -66,9 +67,12 @@ def key_text(key: bytes | None, schemas: Mapping[int, Schema]) -> str | None:
     return "/".join(map(str, value.values())) if isinstance(value, dict) else str(value)
 
 
-def _are_plain(values: list[bytes]) -> bool:
+def _joined(lines: list[bytes]) -> bytes:
+    return b"\n".join([b"", *lines, b""])
+
+
+def _are_plain(values: list[bytes], data: bytes) -> bool:
     """Whether each message is one line, with nothing to unpack. That is the rule, and is told without a loop."""
-    data = b"\n".join([b"", *values, b""])
     if data.count(b"\n") != len(values) + 1 or max(map(len, values)) > MAX_LINE_BYTES or b'"metrics"' in data:
         return False
     return not re.search(rb"\n[^{\w]", data) and is_utf8(data)

@@ -1,6 +1,7 @@
 """InfluxDB's points, however they are written. The tags name the entity, and an attribute is `measurement.field`."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,14 @@ def tagged(measurements: pl.Series, tags: pl.DataFrame, settings: ReadSettings) 
     """Give `tag_columns` for a table, working them out once for each series."""
     keys = pl.DataFrame([measurements.alias(" measurement"), *tags])
     _, series = coded(keys.select(pl.concat_str(pl.all().fill_null(""), separator="\0")).to_series())
-    named = [
-        tag_columns(name or "series", dict(zip(tags.columns, values, strict=True)), settings)
-        for name, *values in keys[np.unique(series, return_index=True)[1]].iter_rows()
-    ]
+    firsts, names = keys[np.unique(series, return_index=True)[1]].rows(), tuple(tags.columns)
+    named = [_series_columns(names, key, settings) for key in firsts]
     return [column.gather(series) for column in pl.DataFrame(named, infer_schema_length=None)]
+
+
+@lru_cache(2**14)
+def _series_columns(tags: tuple[str, ...], key: tuple[Any, ...], settings: ReadSettings) -> dict[str, str]:
+    return tag_columns(key[0] or "series", dict(zip(tags, key[1:], strict=True)), settings)
 
 
 def coded(values: pl.Series) -> tuple[list[Any], Ints]:
