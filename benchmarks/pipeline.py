@@ -1,5 +1,6 @@
 """A whole pipeline on the local broker: `python -m benchmarks.pipeline [PART]...`. Needs Linux."""
 
+import math
 import tempfile
 import threading
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 import click
 import numpy as np
 import polars as pl
+from msgspec.json import encode
 
 from benchmarks.kafka_peers import Peer, flow_peer, peer_rate, sensor_peer, table_peer
 from benchmarks.running import Broker, Pipeline, running
@@ -59,9 +61,9 @@ def timed(case: str, pipeline: Pipeline, count: int, peers: dict[str, Peer], unt
     costs = {name: (now - cpu[name]) / count * 1e6 for name, now in pipeline.cpu_seconds().items() if name != "up"}
     address, topic = pipeline.broker.address, f"{pipeline.name}.records"
     rates = {name: peer_rate(peer, address, topic, untimed) for name, peer in peers.items()}
-    beside = ", ".join(f"{rate / theirs:.1f}× the {theirs:,.0f} of {name}" for name, theirs in rates.items())
-    spent = ", ".join(f"{name} {cost:.1f}" for name, cost in costs.items())
-    row(case, f"{rate:,.0f} records/s, {beside}; µs of CPU: {spent}; {size:,.0f} bytes written")
+    beside = "".join(f", {rate / theirs:.1f}× the {theirs:,.0f} of {name}" for name, theirs in rates.items())
+    spent = ", ".join(f"{name} {cost:.1f}" for name, cost in costs.items() if cost)
+    row(case, f"{rate:,.0f} records/s{beside}; µs of CPU: {spent}; {size:,.0f} bytes written")
 
 
 def time_messages(case: str, pipeline: Pipeline, lines: list[bytes], peers: dict[str, Peer], untimed: int) -> None:
@@ -82,6 +84,24 @@ def sensors(broker: Broker, scale: float) -> None:
     peers = {"the peer": sensor_peer(names, 8), "one without shingles": sensor_peer(names, 1)}
     with warm(broker, lines[:SENSOR_WARM_UP]) as pipeline:
         time_messages(f"JSON messages of {STATIONS} stations", pipeline, lines[SENSOR_WARM_UP:], peers, SENSOR_WARM_UP)
+
+
+def fleet(broker: Broker, scale: float) -> None:
+    devices, random = np.random.default_rng(0).permutation(100_000).tolist(), np.random.default_rng(1)
+
+    def turn(minute: int, types: int) -> list[bytes]:
+        time, values = 1_700_000_000 + 60 * minute, random.normal(50, 2, (len(devices), 4)).round(2).tolist()
+        own = (
+            {f"{name}{device % types}": x for name, x in zip("abcd", row, strict=True)}
+            for device, row in zip(devices, values, strict=True)
+        )
+        return [encode({"device": device, "time": time, **each}) for device, each in zip(devices, own, strict=True)]
+
+    for types in (1, 1000):
+        with warm(broker, turn(0, types)) as pipeline:
+            lines = [line for minute in range(1, 1 + math.ceil(5 * scale)) for line in turn(minute, types)]
+            time_messages(f"JSON messages of 100,000 devices, {types:,} types", pipeline, lines, {}, 0)
+            row("Ingest's memory then", f"{pipeline.processes()['ingest'].memory_info().rss / 1e6:,.0f} MB")
 
 
 def flows(broker: Broker, scale: float) -> None:
@@ -151,7 +171,7 @@ def idle(broker: Broker, scale: float) -> None:
         row(f"Memory for {STATIONS} stations", f"{total:,.0f} MB ({parts}); {resident:,.0f} as the sum of RSS")
 
 
-PARTS = {part.__name__: part for part in (messages, sensors, flows, batches, latency, restart, idle)}
+PARTS = {part.__name__: part for part in (messages, sensors, fleet, flows, batches, latency, restart, idle)}
 
 
 @click.command()

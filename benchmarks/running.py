@@ -91,7 +91,8 @@ class Pipeline:
         return found | {"broker": java} if broker_too else found
 
     def cpu_seconds(self) -> dict[str, float]:
-        return {name: sum(each.cpu_times()[:2]) for name, each in self.processes(broker_too=True).items()}
+        running = {name: sum(each.cpu_times()[:2]) for name, each in self.processes(broker_too=True).items()}
+        return running | {"produce": sum(psutil.Process().cpu_times()[2:4])}  # Of the children that have ended.
 
     def bytes_written(self) -> int:
         return sum(log.stat().st_size for log in self.broker.folder.glob(f"*/*/{self.name}.*/*.log"))

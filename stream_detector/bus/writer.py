@@ -68,7 +68,7 @@ class Writer:
     def _acknowledged(self, futures: list[Any]) -> list[int]:
         """Wait for the offset of each message. The client would commit despite a failed batch."""
         self._producer.flush(self._seconds)
-        return [(future.value or future.get(self._seconds)).offset for future in futures]
+        return [future.get(self._seconds).offset for future in futures]
 
 
 @contextlib.contextmanager

@@ -12,13 +12,12 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-import msgspec
 import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from stream_detector.core.errors import UserError
-from stream_detector.core.packed import slots_of, unpacked_row
+from stream_detector.core.packed import as_json, slots_of
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -30,7 +29,6 @@ _INNER_FORMULA = r'(;[\s"]*)([=@]|[-+][^;]*[(|])'  # Where the semicolon is the 
 _LISTED = 8
 _PART_BYTES = 16 * 2**20
 _COPY_BYTES = 2**20
-_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 @contextmanager
@@ -156,8 +154,8 @@ def _json_lines(file: IO[bytes], _: Path) -> Iterator[Write]:
 
     def write(table: pl.DataFrame) -> None:
         table = table.with_columns(cs.datetime().dt.to_string(_ISO_8601))
-        if slots := slots_of(table):
-            file.write(_encode_lines([unpacked_row(row, slots) for row in table.iter_rows(named=True)]))
+        if slots_of(table):
+            as_json(table).to_frame().write_csv(file, include_header=False, quote_style="never")
         else:
             table.write_ndjson(file)
 

@@ -10,12 +10,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from stream_detector.core.arrays import Floats, Ints
-from stream_detector.core.records import WORDS_SUFFIX, Attribute, Records
+from stream_detector.core.records import WORDS_SUFFIX, Attribute, Records, own_name
 
 _NAME, _VALUE = " @", " #"  # No input column can start so, since their names are stripped.
 
@@ -104,16 +105,34 @@ def with_own_columns(records: Records, folded_names: Collection[str]) -> Records
     names = [name for name in packed_names(records.table) if name.casefold() in folded_names]
     if not names:
         return records
-    slots, known = slots_of(records.table), {each.name for each in records.attributes}
+    known = {each.name for each in records.attributes}
+    added = (Attribute(name) for name in names if name not in known)
+    return replace(records, table=_moved(records.table, names), attributes=(*records.attributes, *added))
 
-    def moved(name: str) -> pl.Expr:
+
+def as_json(table: pl.DataFrame) -> pl.Series:
+    """Write each row of a table that has slots as a JSON object, with its packed values under their own names."""
+    names, slots = packed_names(table), slots_of(table)
+    table = _moved(table, sorted(set(names).intersection(table.columns)))
+    openings = {name: "," + msgspec.json.encode(name).decode()[:-1] for name in map(own_name, names)}
+    parts = [pl.struct(name for name in table.columns if not is_slot(name)).struct.json_encode().str.strip_suffix("}")]
+    for slot in slots:
+        opening = table[slot.name].replace_strict(openings, default=None, return_dtype=pl.String)
+        for column in (name for name in table.columns if name.partition("_")[0] == slot.value):
+            key_end = pl.lit(column.removeprefix(slot.value) + '":')
+            parts.append(pl.concat_str(pl.lit(opening), key_end, pl.col(column)).fill_null(""))
+    return table.select(pl.concat_str(*parts, pl.lit("}"))).to_series()
+
+
+def _moved(table: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    slots = slots_of(table)
+
+    def column(name: str) -> pl.Expr:
         packed = (pl.when(pl.col(slot.name) == name).then(slot.value) for slot in slots)
-        return pl.coalesce(*packed, records.table.get_column(name, default=None)).alias(name)
+        return pl.coalesce(*packed, table.get_column(name, default=None)).alias(name)
 
     left = (pl.when(~pl.col(slot.name).is_in(names)).then(each) for slot in slots for each in slot)
-    added = (Attribute(name) for name in names if name not in known)
-    table = records.table.with_columns(*map(moved, names), *left)
-    return replace(records, table=table, attributes=(*records.attributes, *added))
+    return table.with_columns(*map(column, names), *left) if names else table
 
 
 def unpacked_row(row: dict[str, Any], slots: Sequence[Slot]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
-from itertools import chain, groupby
+from itertools import chain, compress, count, groupby, pairwise
 from operator import attrgetter
 from types import NoneType
 from typing import Any, NamedTuple, TypeVar
@@ -225,21 +225,26 @@ def _transpose(node: _Leaf, refused: dict[int, str]) -> Iterator[tuple[str, _Lea
             kinds: set[type] = {float} if row.__annotations__[field] is _NUMBER else set(map(type, values))
             yield key, _Leaf(node.rows, values, kinds)
         return
-    shapes: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for index, keys in enumerate(map(tuple, node.values)):
-        shapes[keys].append(index)
-    found: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for keys, indexes in shapes.items():
-        rows = [node.rows[index] for index in indexes]
-        if len(keys) > MAX_COLUMNS:
-            refused.update(dict.fromkeys(rows, _TOO_WIDE))
-            continue
-        columns = zip(*[node.values[index].values() for index in indexes], strict=True)
-        for key, column in zip(keys, columns, strict=True):
-            found[key][0].extend(rows)
-            found[key][1].extend(column)
-    for key, (rows, values) in found.items():
-        yield key, _Leaf(node.rows if len(shapes) == 1 else rows, values, set(map(type, values)))
+    objects, rows = node.values, np.asarray(node.rows)
+    widths = np.fromiter(map(len, objects), np.int64, len(objects))
+    if (wide := widths > MAX_COLUMNS).any():
+        refused.update(dict.fromkeys(rows[wide].tolist(), _TOO_WIDE))
+        objects, rows, widths = list(compress(objects, ~wide)), rows[~wide], widths[~wide]
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    keys = np.fromiter(map(numbers.__getitem__, chain.from_iterable(objects)), np.int64)
+    order = keys.astype(np.min_scalar_type(len(numbers))).argsort(kind="stable")
+    cells = np.fromiter(chain.from_iterable(map(dict.values, objects)), object, len(keys))[order].tolist()
+    owners, ends = rows.repeat(widths)[order], np.bincount(keys).cumsum().tolist()
+    for key, (start, end) in zip(numbers, pairwise([0, *ends]), strict=True):
+        values = cells[start:end]
+        yield (
+            key,
+            _Leaf(
+                node.rows if len(values) == len(node.rows) else owners[start:end].tolist(),
+                values,
+                set(map(type, values)),
+            ),
+        )
 
 
 def _cells(leaves: list[_Leaf], texts: list[bool], is_text: bool) -> Cells:

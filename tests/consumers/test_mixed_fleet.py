@@ -113,8 +113,10 @@ def test_a_files_packed_records_are_spread_as_they_would_have_been_read(tmp_path
 
 
 def test_json_lines_give_each_record_its_own_attributes(tmp_path):
-    (records,) = read_messages(polls()[0], ReadSettings())
+    lines = [line.replace(b"y4", rb"y\"4") for line in polls()[0].values]
+    (records,) = read_messages(Messages(lines, [""] * len(lines)), ReadSettings())
     with open_output(tmp_path / "out.jsonl") as write:
-        write(records.table)
-    rows = [json.loads(line.replace(b"device", b"entity")) for line in polls()[0].values]
+        write(records.table.with_columns(x3=pl.lit(None, pl.Float64)))
+    assert (tmp_path / "out.jsonl").read_text().count('"x3"') == len(lines)
+    rows = [{"x3": None} | json.loads(line.replace(b"device", b"entity")) for line in lines]
     assert list(map(json.loads, (tmp_path / "out.jsonl").open())) == rows
