@@ -9,6 +9,7 @@ import polars as pl
 
 from stream_detector.alerts.incident import IncidentType
 from stream_detector.core.arrays import Floats
+from stream_detector.core.columns import nulls
 from stream_detector.core.entities import entities
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.cardinality import CardinalityLimit, label
@@ -163,5 +164,5 @@ def _namer(batches: deque[Judgement], column: str, slot: str | None) -> Callable
         shown = label(column)
         return lambda _: shown
     tables = (batch.records.table for batch in batches)
-    names = pl.concat(each.get_column(slot, default=pl.Series(dtype=pl.String).clear(len(each))) for each in tables)
+    names = pl.concat(each.get_column(slot, default=nulls(len(each))) for each in tables)
     return lambda row: label(names[row])
