@@ -51,7 +51,9 @@ def recount(counts: Counts, ring: Cells, counted: Bools) -> None:
 @kernel
 def slide(counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, evicted: Bools) -> Counts:
     """Put records into the slots from `slot` on. Gives the count that each found in its cells on arriving."""
-    found, evicting = np.empty(cells.shape, counts.dtype), evicted.any()
+    found, evicting = np.empty(cells.shape, counts.dtype), False
+    for record in range(len(evicted)):
+        evicting |= evicted[record]
     for subset in range(cells.shape[0]):
         for grid in range(cells.shape[1]):
             table, old, new = counts[subset, grid], ring[subset, grid, slot:], cells[subset, grid]
@@ -68,7 +70,8 @@ def slide(counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, ev
 @kernel
 def running_totals(total: int, added: Bools, evicted: Bools) -> Ints:
     """Count the window's records as each new one arrives, and after the last."""
-    totals = np.full(len(added) + 1, total)
+    totals = np.empty(len(added) + 1, np.int64)
+    totals[0] = total
     for record in range(len(added)):
         totals[record + 1] = total = total + added[record] - evicted[record]
     return totals

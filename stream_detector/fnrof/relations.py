@@ -83,8 +83,9 @@ def _centred(scaled: Floats32) -> tuple[Floats, Ints]:
 @kernel
 def _best(explained: Floats) -> tuple[Ints, Floats]:
     """Give each attribute's best predictor, and the share of its variance that this leaves."""
-    partners, left = np.zeros(len(explained), np.int64), np.ones(len(explained))
+    partners, left = np.empty(len(explained), np.int64), np.empty(len(explained))
     for attribute in range(len(explained)):
+        partners[attribute], left[attribute] = 0, 1
         for partner in range(len(explained)):
             # By a margin, so that equals stay equal when an attribute is rescaled.
             if partner != attribute and 1 - explained[attribute, partner] < left[attribute] - 1e-5:

@@ -100,7 +100,7 @@ def line_through(doubt: float, reject: float, values: int) -> Pair:
 @fitting_kernel
 def independence(series: Floats32) -> Floats:
     """Estimate what each value of a series is worth in independent ones. A wandering series has shown little."""
-    worth, unrelated = np.ones(len(series)), np.empty(series.shape[1], np.uint32)
+    worth, unrelated = np.empty(len(series)), np.empty(series.shape[1], np.uint32)
     for now in range(len(unrelated)):
         unrelated[now] = now * _LEAP % len(unrelated)
     for row in range(len(series)):
@@ -109,7 +109,6 @@ def independence(series: Floats32) -> Floats:
             step, leap = abs(values[now + 1] - values[now]), abs(values[now + 1] - values[unrelated[now + 1]])
             known = step + leap == step + leap
             near, far = near + (step if known else np.float32(0)), far + (leap if known else np.float32(0))
-        if near < far:
-            ratio = np.float64(near / far) ** 2
-            worth[row] = ratio / (2 - ratio)
+        ratio = np.float64(near / far) ** 2 if near < far else 1.0
+        worth[row] = ratio / (2 - ratio)
     return worth

@@ -115,14 +115,13 @@ def sum_latest(keys: Ints, marks: Ints, span: int) -> Ints:
     """For each row, sum the marks of the rows of its key among the last `span`, itself included."""
     sums, totals = np.empty(marks.shape, np.int64), np.zeros(marks.shape, np.int64)
     # The rows of a key share the total of the first, for as long as each is within the span of the one before.
-    owner, earlier, latest = np.arange(len(keys)), np.empty(len(keys), np.int64), np.full(_BUCKETS, -span)
+    owner, earlier, latest = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64), np.full(_BUCKETS, -span)
     for row, key in enumerate(keys):
         other = earlier[row] = latest[key % _BUCKETS]
         latest[key % _BUCKETS] = row
         while other > row - span and keys[other] != key:
             other = earlier[other]
-        if other > row - span:
-            owner[row] = owner[other]
+        owner[row] = owner[other] if other > row - span else row
         for mark in range(marks.shape[1]):
             if row >= span:
                 totals[owner[row - span], mark] -= marks[row - span, mark]
