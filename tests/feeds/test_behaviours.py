@@ -50,6 +50,11 @@ ATTACKS = {
     "fast scan": (scan(0.01), "port_scan", HIGH),
     "slow scan": (scan(1200), "port_scan", HIGH),
     "the Internet's scan": (scan(60, INBOUND), "port_scan", LOW),
+    "sweep with large packets": (
+        flows(every(1, 60), IGNORED, destination=hosts(60), destination_port=445, source_packets=1, source_bytes=156),
+        "host_sweep",
+        HIGH,
+    ),
     "slow sweep": (flows(every(300, 60), IGNORED, destination=hosts(60), destination_port=445), "host_sweep", HIGH),
     "ping sweep": (
         flows(every(1, 60), IGNORED, destination=hosts(60), protocol="icmp", source_port=8, state="OTH"),

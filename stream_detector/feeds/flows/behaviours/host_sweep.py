@@ -28,7 +28,7 @@ _EVERYDAY_WEIGHT = 0.2
 @kernel
 def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
-        if flow.probe and not flow.to_group:
+        if (flow.probe or flow.refused) and not flow.to_group:
             sweep = join(table, flow.source_service, flow.time, flow.from_inside)
             tally(sweep, flow)
             everyday = flow.leaves and (flow.web or flow.upkeep) and flow.subnet != sweep.subnet
