@@ -28,7 +28,8 @@ _BINS, _CHANCE = 8, 0.001
 _SHUFFLES = 50
 # Standard errors that a mask may lose. Rare classes make the measure noisy, so a lean mask is given little slack.
 _LEAN_SLACK, _FULL_SLACK = 0.5, 3.0
-_NEGLIGIBLE = 0.002  # A loss of F-measure that is no loss, however little noise there is.
+_NEGLIGIBLE = 0.002  # A loss of F-measure that is no loss, however little noise there is,
+_MOST_LOST = 0.03  # and one that is too great, however few rows there are to prove it. Not tuned.
 
 
 @dataclass(frozen=True)
@@ -159,4 +160,4 @@ def _is_no_worse(
         )
 
     noise = np.std([gain(rng.random(len(rows)) < 0.5) for _ in range(_SHUFFLES)])
-    return bool(gain(np.zeros(len(rows), np.bool_)) >= -max(slack * float(noise), _NEGLIGIBLE))
+    return bool(gain(np.zeros(len(rows), np.bool_)) >= -np.clip(slack * noise, _NEGLIGIBLE, _MOST_LOST))

@@ -148,9 +148,9 @@ def test_a_number_is_encoded_along_its_curve(knots):
     assert Number("size", *curve).encode(column) == pytest.approx(np.interp(signed_log(column), *curve), rel=1e-12)
 
 
-@pytest.mark.parametrize(("size", "no_worse"), [(2, True), (40, False)])
-def test_a_mask_fails_for_losing_a_class_only_if_that_has_rows_enough_to_tell(size, no_worse):
-    classes = np.repeat([0, 1, 2], [500, 500, size])
-    rows = TrainingRows(np.zeros((len(classes), 1), np.float32), classes, np.ones(len(classes)), 3)
-    right, without_the_last = (2 * np.eye(3)[each] - 1 for each in (classes, classes % 2))
+@pytest.mark.parametrize(("others", "size", "no_worse"), [(50, 2, True), (50, 40, False), (2, 6, False)])
+def test_a_mask_may_lose_a_class_only_if_that_has_few_rows_and_is_one_of_many(others, size, no_worse):
+    classes = np.repeat(np.arange(others + 1), [50] * others + [size])
+    rows = TrainingRows(np.zeros((len(classes), 1), np.float32), classes, np.ones(len(classes)), others + 1)
+    right, without_the_last = (2 * np.eye(others + 1)[each] - 1 for each in (classes, classes % others))
     assert _is_no_worse(without_the_last, right, rows, 3, np.random.default_rng(0)) == no_worse
