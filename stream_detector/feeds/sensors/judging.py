@@ -11,25 +11,26 @@ from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.sensors import checks, physics, urgency
 from stream_detector.feeds.sensors.checks import units
-from stream_detector.feeds.sensors.checks.base import in_turn
+from stream_detector.feeds.sensors.checks.base import explain_in_turn, score_in_turn
 from stream_detector.feeds.sensors.membership import Tables
 from stream_detector.feeds.sensors.model import basics, calendar, forecast, level, partner, peers, signal
 from stream_detector.feeds.sensors.model.basics import GREATEST_Z
 from stream_detector.feeds.sensors.model.level import Phase
 from stream_detector.feeds.sensors.neighbours import search, verdict
 from stream_detector.feeds.sensors.pools import Pool, Pools, grant, release, release_blocks, release_neighbours
-from stream_detector.feeds.sensors.views import Family, score_of
+from stream_detector.feeds.sensors.view_history import forget, observe, score_of
+from stream_detector.feeds.sensors.views import BASIC_VIEWS, Family
 
 WINDOWS, PATTERNS, SHAPES, TEXTS = (pool.value for pool in (Pool.WINDOWS, Pool.PATTERNS, Pool.SHAPES, Pool.TEXTS))
 NEIGHBOURS, _FEWEST_ENTITIES = Pool.NEIGHBOURS.value, 3
 # The readings at which a series is given each block, and how often it asks again if the budget had no room.
 _WINDOWS_AT, _PATTERNS_AT, _SHAPES_AT, _AGAIN = 8, 8, 48, 64
 
-_check_basic = in_turn(checks.BASIC)
-_check_windows = in_turn(checks.WINDOWS)
-_check_patterns = in_turn(checks.PATTERNS)
-_check_shapes = in_turn(checks.SHAPES)
-_check_texts = in_turn(checks.TEXTS)
+_check_basic, _explain_basic = score_in_turn(checks.BASIC), explain_in_turn(checks.BASIC)
+_check_windows, _explain_windows = score_in_turn(checks.WINDOWS), explain_in_turn(checks.WINDOWS)
+_check_patterns, _explain_patterns = score_in_turn(checks.PATTERNS), explain_in_turn(checks.PATTERNS)
+_check_shapes, _explain_shapes = score_in_turn(checks.SHAPES), explain_in_turn(checks.SHAPES)
+_check_texts = score_in_turn(checks.TEXTS)
 
 
 @inner_kernel
@@ -67,6 +68,10 @@ def check(pools: Pools, usage: Row, readings: Structured, position: int) -> None
     urgency.begin(series, reading)
     peers.compare(series, readings, position)
     _check_basic(series, series, reading)
+    if observe(series, reading):
+        _explain_basic(series, series, series, reading)
+    for view in range(BASIC_VIEWS):
+        reading.views[view] = math.nan
     count = int(series.readings)
     reading.partner, reading.viewed = -1, count >= _WINDOWS_AT and not reading.circular
     if reading.viewed:
@@ -80,6 +85,7 @@ def _grant_blocks(pools: Pools, usage: Row, series: Row) -> None:
     if series.blocks[PATTERNS] and calendar.outgrown(series, pools.patterns[series.blocks[PATTERNS]]):
         release(pools.patterns, usage, PATTERNS, series.blocks[PATTERNS])
         series.blocks[PATTERNS] = 0
+        forget(pools.windows[series.blocks[WINDOWS]], Family.PATTERN.value)
     if not series.blocks[WINDOWS]:
         grant(pools.windows, usage, WINDOWS, series)
     if series.blocks[WINDOWS] and not series.blocks[PATTERNS] and series.interval:
@@ -112,11 +118,18 @@ def check_views(pools: Pools, readings: Structured, position: int) -> None:
         return
     windows = pools.windows[series.blocks[WINDOWS]]
     partner.compare_learn(windows, readings, position, not (series.faulty_block or reading.set_aside))
+    patterns, shapes = pools.patterns[series.blocks[PATTERNS]], pools.shapes[series.blocks[SHAPES]]
     _check_windows(series, windows, reading)
     if series.blocks[PATTERNS]:
-        _check_patterns(series, pools.patterns[series.blocks[PATTERNS]], reading)
+        _check_patterns(series, patterns, reading)
     if series.blocks[SHAPES]:
-        _check_shapes(series, pools.shapes[series.blocks[SHAPES]], reading)
+        _check_shapes(series, shapes, reading)
+    if observe(windows, reading):
+        _explain_windows(series, windows, windows, reading)
+        if series.blocks[PATTERNS]:
+            _explain_patterns(series, patterns, windows, reading)
+        if series.blocks[SHAPES]:
+            _explain_shapes(series, shapes, windows, reading)
 
 
 @inner_kernel
@@ -159,5 +172,5 @@ def judge_impossible(series: Row, reading: Row, column: Row) -> None:
 
 @inner_kernel
 def _conclude_outright(reading: Row) -> None:
-    reading.score, reading.partner = score_of(reading.z_score, 1.0), -1
+    reading.score, reading.partner = score_of(reading.z_score), -1
     reading.severity = reading.ceiling if reading.urgency >= 1 else Severity.INFO.value

@@ -11,7 +11,7 @@ from stream_detector.alerts.incident import Severity
 from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.sensors.checks.base import SIDE, SIZE_TEXT
-from stream_detector.feeds.sensors.views import score_of
+from stream_detector.feeds.sensors.view_history import score_of
 
 
 class Quantity(IntEnum):
@@ -82,7 +82,7 @@ def blame(reading: Row) -> None:
         reading.kind, reading.size = FaultKind.INCONSISTENT.value, reading.excess
         reading.z_score, reading.partner = _Z_SCORE, reading.contradicted
         reading.low, reading.high = (math.nan, math.nan) if not reading.present else (reading.low, reading.high)
-    reading.score = max(reading.score, score_of(_Z_SCORE, 1.0))
+    reading.score = max(reading.score, score_of(_Z_SCORE))
     reading.cause, reading.severity = Cause.SENSOR.value, max(reading.severity, Severity.WARNING.value)
 
 

@@ -14,10 +14,11 @@ import numpy as np
 from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default, Fields
-from stream_detector.feeds.sensors import absence, cause, checks, urgency
+from stream_detector.feeds.sensors import absence, cause, checks, urgency, view_history
 from stream_detector.feeds.sensors.checks.base import Check
 from stream_detector.feeds.sensors.model import basics, forecast, level, partner, peers, schedule, signal
 from stream_detector.feeds.sensors.neighbours import verdict
+from stream_detector.feeds.sensors.views import ALL_VIEWS, BASIC_VIEWS
 
 _NONE = np.int32(0)
 _NAME_BYTES = 200  # What Python takes for an entity's or an attribute's name, and its place in a dictionary.
@@ -51,11 +52,10 @@ def _block(group: Sequence[Check], *parts: Mapping[str, Default]) -> Fields:
 
 
 _MODEL = (part.STATE for part in (basics, forecast, level, peers, schedule, signal, absence, urgency, cause))
+_SERIES: dict[str, Default] = {"attribute": _NONE, "text": np.False_, "blocks": np.zeros(8, np.int32)}  # By `Pool`.
 BLOCKS = (
-    _block(
-        checks.BASIC, {"attribute": _NONE, "text": np.False_, "blocks": np.zeros(8, np.int32)}, *_MODEL
-    ),  # `blocks` is by `Pool`.
-    _block(checks.WINDOWS, partner.STATE),
+    _block(checks.BASIC, _SERIES, view_history.state(BASIC_VIEWS), *_MODEL),
+    _block(checks.WINDOWS, view_history.state(ALL_VIEWS), partner.STATE),
     _block(checks.PATTERNS),
     _block(checks.SHAPES),
     _block(checks.TEXTS),

@@ -7,7 +7,9 @@ import numpy as np
 from stream_detector.core.state import Fields
 from stream_detector.feeds.sensors.model.forecast import INPUTS
 from stream_detector.feeds.sensors.model.level import HARMONICS
-from stream_detector.feeds.sensors.views import Family
+from stream_detector.feeds.sensors.views import ALL_VIEWS, Family
+
+_BY_VIEW = np.zeros(ALL_VIEWS, np.float32)
 
 READING = Fields(
     # From the record.
@@ -69,6 +71,11 @@ READING = Fields(
     resolution=0.0,  # On that scale.
     ends_block=np.False_,
     takes_peaks=np.False_,  # At the end of a block, unless a fault is going on.
+    views=_BY_VIEW,  # NaN where it has none.
+    view_distances=_BY_VIEW,  # From their means,
+    view_z=_BY_VIEW,  # in deviations or -1,
+    view_sizes=_BY_VIEW,  # and in usual peaks or 0.
+    view_evidence=_BY_VIEW,  # Only if one is beyond its usual peak.
     # From the checks.
     set_aside=np.False_,  # Whether the model is not to learn it.
     aftermath=np.False_,  # Whether views of a stretch of readings will be high for a cause that is dealt with.

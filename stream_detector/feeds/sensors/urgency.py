@@ -14,7 +14,7 @@ from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import USUAL, WARM_UP, adoption_readings
-from stream_detector.feeds.sensors.views import PEAK_READINGS
+from stream_detector.feeds.sensors.view_history import PEAK_READINGS, quick_log
 
 DOUBTED = 0.6  # The urgency at which a record is `boundary`.
 
@@ -64,6 +64,8 @@ def begin(series: Row, reading: Row) -> None:
     reading.aftermath, reading.ceiling, reading.severity = False, Severity.CRITICAL.value, Severity.INFO.value
     for family in range(len(reading.families)):
         reading.families[family] = -1.0
+    for view in range(len(reading.views)):
+        reading.views[view] = math.nan
     series.block, series.held = (series.block + 1) % PEAK_READINGS, series.held + 1
     reading.ends_block = reading.takes_peaks = series.block == 0
     if reading.ends_block and series.faulty_block:
@@ -126,8 +128,8 @@ def _add_prompt_score(series: Row, reading: Row) -> None:
 def _urgency_of_views(series: Row, reading: Row, attributes: int, strict: float) -> float:
     urgency, evidence = 0.0, reading.evidence + _SCORE_EVIDENCE * min(reading.score, _MOST_SCORE)
     if evidence > _THRESHOLD / 10:
-        threshold = _THRESHOLD + _YOUTH_WEIGHT * math.log(_MATURE / series.weighed)
-        urgency = evidence / (threshold * strict * (1 + _WIDTH_WEIGHT * math.log(attributes)))
+        threshold = _THRESHOLD + _YOUTH_WEIGHT * quick_log(_MATURE / series.weighed)
+        urgency = evidence / (threshold * strict * (1 + _WIDTH_WEIGHT * quick_log(float(attributes))))
     sudden, series.last_urgency = reading.z_score < _SURE and series.last_urgency < _SUDDEN * urgency, urgency
     urgency *= _ALONE if sudden else 1.0
     calm = urgency < _CALM and reading.z_score < _FAULTY and not reading.aftermath

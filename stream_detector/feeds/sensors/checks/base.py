@@ -11,8 +11,10 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.reasons import SIZE
 from stream_detector.feeds.sensors.model.basics import USUAL
+from stream_detector.feeds.sensors.view_history import size_of
 
 Score = Callable[[Row, Row, Row], None]
+Explain = Callable[[Row, Row, Row, Row], None]
 
 ANGLE_LENIENCY = 2  # Jumps and drifts of an angle count this much less: a vane swings freely in light air.
 CERTAIN = 1000.0  # The z-score of a fault that is no matter of degree.
@@ -24,13 +26,17 @@ class Check(NamedTuple):
     """One test of a reading.
 
     `score(series, state, reading)` is a kernel. It runs after the model has compared the reading with what it
-    expected, and before the model learns it. `state` has the check's own fields. A check of this very reading calls
-    `blame`, and a check of a stretch of readings calls `suspect`. Either may pass views to `views.observe`.
+    expected, and before the model learns it. `state` has the check's own fields. It may `blame` the reading, and may
+    fill in its views in `reading.views`.
+
+    `explain(series, state, history, reading)` runs once those are judged, and only if some view is beyond its usual
+    peak. It may `blame` the reading too, or `suspect` the stretch of readings that ends with it.
     """
 
     score: Score
     state: Mapping[str, Default]  # Its fields for each series, with the values that they start from.
     wording: Mapping[FaultKind, pl.Expr]  # For each kind that it finds, the end of the reason.
+    explain: Explain | None = None
 
 
 @inner_kernel
@@ -48,22 +54,30 @@ def blame(reading: Row, z_score: float) -> bool:
 
 
 @inner_kernel
-def suspect(reading: Row, peaks: float, kind: FaultKind, size: float) -> None:
-    """Offer a reason for the reading, from a view that is at so many of its usual peaks."""
-    if peaks > reading.lead:
-        reading.lead, reading.lead_kind, reading.lead_size = peaks, kind.value, size
+def suspect(reading: Row, view: int, kind: FaultKind, size: float) -> None:
+    """Offer a reason for the reading. That of the view which is farthest beyond its usual peak is taken."""
+    if size_of(reading, view) > reading.lead:
+        reading.lead, reading.lead_kind, reading.lead_size = size_of(reading, view), kind.value, size
 
 
-def in_turn(checks: Sequence[Check]) -> Score:
+def score_in_turn(checks: Sequence[Check]) -> Score:
     """Join checks into one kernel that calls each in turn. numba cannot loop over a list of them."""
-    first = checks[0].score
-    if len(checks) == 1:
+    return _in_turn([check.score for check in checks])
+
+
+def explain_in_turn(checks: Sequence[Check]) -> Explain:
+    return _in_turn([check.explain for check in checks if check.explain])
+
+
+def _in_turn(kernels: Sequence[Callable[..., None]]) -> Callable[..., None]:
+    first = kernels[0]
+    if len(kernels) == 1:
         return first
-    rest = in_turn(checks[1:])
+    rest = _in_turn(kernels[1:])
 
     @inner_kernel
-    def score(series: Row, state: Row, reading: Row) -> None:
-        first(series, state, reading)
-        rest(series, state, reading)
+    def both(*rows: Row) -> None:
+        first(*rows)
+        rest(*rows)
 
-    return score
+    return both

@@ -9,9 +9,9 @@ from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.sensors.checks.base import ANGLE_LENIENCY, SIDE, SIZE_TEXT, Check, blame, describe
 from stream_detector.feeds.sensors.model.basics import FAR_JUMP, USUAL, WARM_UP, damped
-from stream_detector.feeds.sensors.views import ONE_SIDED, Family, View, habit_of, observe
+from stream_detector.feeds.sensors.view_history import habit_of
+from stream_detector.feeds.sensors.views import DRIFT
 
-_VIEW = View(Family.LEVEL.value, score=0.0, record=1.5, peaks=1.0)
 _WEIGHT = 2.0
 _PEER_SHARE = 0.2  # Of the usual distance, the part that follows how far the peers are from their own levels.
 _RATE = 0.15  # The share of each reading in the lasting drift,
@@ -29,12 +29,11 @@ def _score(series: Row, _: Row, reading: Row) -> None:
     if not reading.set_aside:
         series.drift += _RATE * (min(drift, _MOST) - series.drift)
     z_score = min(drift, max(series.drift, _LONE_SHARE * drift))  # No more than the readings before it bear out.
-    habit = habit_of(series.drift_view)
     if series.readings >= WARM_UP:
-        observe(series.drift_view, z_score, _VIEW, reading)
+        reading.views[DRIFT] = z_score
     # A jump lands far from the level too, and is a drift only if the readings before it were as far.
     lasting = reading.z_score <= USUAL or z_score <= series.drift
-    z_score = 0.0 if series.on_schedule else z_score / habit
+    z_score = 0.0 if series.on_schedule else z_score / habit_of(series, DRIFT)
     if blame(reading, z_score) and lasting:
         reach = USUAL * abs(reading.deviation) / z_score
         describe(reading, FaultKind.DRIFT, reading.deviation, reading.value - reading.deviation, reach)
@@ -42,6 +41,6 @@ def _score(series: Row, _: Row, reading: Row) -> None:
 
 CHECK = Check(
     _score,
-    state={"drift": 0.0, "drift_view": ONE_SIDED},
+    state={"drift": 0.0},
     wording={FaultKind.DRIFT: pl.format(": {} {} its level", SIZE_TEXT, SIDE)},
 )

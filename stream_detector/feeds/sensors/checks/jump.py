@@ -20,16 +20,15 @@ from stream_detector.feeds.sensors.model.basics import (
     ratio,
 )
 from stream_detector.feeds.sensors.model.forecast import USUAL_TAIL
-from stream_detector.feeds.sensors.views import ONE_SIDED, Family, View, habit_of, observe, over_third_peak, score_of
+from stream_detector.feeds.sensors.view_history import habit_of, over_third_peak, quick_log, score_of, size_of
+from stream_detector.feeds.sensors.views import JUMP
 
-_VIEW = View(Family.NOISE.value, score=0.0, record=1.5, peaks=1.0, lasting=False)
 _SCORE_WEIGHT = 0.04
 # A jump is the surest sign of a fault, so its z-score and its size in usual peaks are evidence besides the view's.
 _SIZE_EVIDENCE, _MOST_SIZE = 0.9, 6.0
 _PEAK_EVIDENCE, _MOST_PEAKS = 1.2, 2.0
 _THIRD_EVIDENCE = 2.5
 _NOTABLE = 10.0  # A z-score.
-_TAIL_POWER = 0.75  # A side whose tail is longer than usual is judged more leniently, by this power of its excess.
 _RECENT_SHARE = 0.15  # Of the usual error, the part that follows the series' own recent errors,
 _PEER_SHARE = 0.45  # and the part that follows its peers' jumps at the same moment.
 _FEW_MOVES = 4  # An error that is known from few moves may be too small: at first it is doubled.
@@ -42,8 +41,11 @@ _CAPPED = GREATEST_Z / 10  # A greater jump may have been capped, and so tells n
 def _score(series: Row, _: Row, reading: Row) -> None:
     inexperience = 1 + _FEW_MOVES / (series.moves + _FEW_MOVES)
     leniency = damped(series.recent_error, _RECENT_SHARE) * damped(reading.peer_jump, _PEER_SHARE) * inexperience
-    long_tail = max(series.tails[int(reading.jump > 0)] / USUAL_TAIL, 1.0) ** _TAIL_POWER
-    z_score = min(abs(reading.jump) / leniency / long_tail, ratio(_MOST_OF_STEP * abs(reading.step), reading.scale))
+    # A side whose tail is longer than usual is judged more leniently, by its excess to the power of three quarters.
+    root = math.sqrt(max(series.tails[int(reading.jump > 0)] / USUAL_TAIL, 1.0))
+    z_score = min(
+        abs(reading.jump) / (leniency * root * math.sqrt(root)), ratio(_MOST_OF_STEP * abs(reading.step), reading.scale)
+    )
     if reading.circular:
         z_score /= ANGLE_LENIENCY
     if series.readings >= WARM_UP:
@@ -60,17 +62,21 @@ def _allow_for_habits(series: Row, reading: Row, z_score: float) -> float:
     """Lower the z-score of a jump that the series often makes, or makes at this time of day."""
     # An offset is one jump, however long it lasts.
     fresh = z_score * min(abs(ratio(reading.residual - series.last_residual, reading.residual)), 1.0)
-    habit = habit_of(series.jump_view)
-    reading.evidence += _THIRD_EVIDENCE * min(over_third_peak(series.jump_view, fresh), 1.0)
-    peaks = observe(series.jump_view, fresh, _VIEW, reading)
-    reading.prompt_score += score_of(z_score, _SCORE_WEIGHT)
-    reading.evidence += _SIZE_EVIDENCE * min(score_of(z_score / habit, 1.0), _MOST_SIZE)
-    reading.evidence += _PEAK_EVIDENCE * min(math.log(max(peaks, 1.0)), _MOST_PEAKS)
+    reading.views[JUMP], habit = fresh, habit_of(series, JUMP)
+    reading.prompt_score += _SCORE_WEIGHT * score_of(z_score)
+    reading.evidence += _SIZE_EVIDENCE * min(score_of(z_score / habit), _MOST_SIZE)
     expected = schedule.expects(series, reading, fresh > _NOTABLE and not series.set_aside)
     reading.aftermath |= expected or reading.returned or (reading.recovering and series.burden > 0)
     if expected:
         return 0.0
     return z_score / habit
+
+
+@inner_kernel
+def _weigh_peak(_series: Row, _state: Row, history: Row, reading: Row) -> None:
+    if reading.view_sizes[JUMP] > 1:
+        reading.evidence += _THIRD_EVIDENCE * min(over_third_peak(history, reading, JUMP), 1.0)
+        reading.evidence += _PEAK_EVIDENCE * min(quick_log(max(size_of(reading, JUMP), 1.0)), _MOST_PEAKS)
 
 
 @inner_kernel
@@ -85,9 +91,10 @@ _NOUN = pl.when(UNIT == "°").then(pl.lit("turn")).when(SIZE > 0).then(pl.lit("j
 
 CHECK = Check(
     _score,
-    state={"jump_view": ONE_SIDED, "last_residual": 0.0},
+    state={"last_residual": 0.0},
     wording={
         FaultKind.JUMP: pl.format(": a {} of {}", _NOUN, SIZE_TEXT),
         FaultKind.OFFSET: pl.format(": still {} {} its last sound reading", SIZE_TEXT, SIDE),
     },
+    explain=_weigh_peak,
 )

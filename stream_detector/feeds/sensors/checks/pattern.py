@@ -17,14 +17,10 @@ from stream_detector.feeds.sensors.checks.base import Check, blame, describe, su
 from stream_detector.feeds.sensors.model import calendar
 from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.model.calendar import LONG, SHORT, WEEK
-from stream_detector.feeds.sensors.views import LAST, ONE_SIDED, TWO_SIDED, Family, View, mean_of, observe, usual_peak
+from stream_detector.feeds.sensors.view_history import size_of, usual_range
+from stream_detector.feeds.sensors.views import LASTING, NEAREST, SLOT, SUDDEN
 
-# Tuned on the sets of `python -m benchmarks.series`. Each has the short period's weights, and then the long one's.
-_PATTERN = Family.PATTERN.value
-_SLOT = View(_PATTERN, 0.0, 2.5, 1.5, 0.2), View(_PATTERN, 0.0, 2.5, 1.5, 0.2)
-_SUDDEN = View(_PATTERN, 0.025, 2.5, 1.5, 0.2, prompt=True), View(_PATTERN, 0.0, 2.5, 1.5, 0.2)
-_NEAREST = View(_PATTERN, 0.08, 2.5, 0.0, 0.2, prompt=True), View(_PATTERN, 0.03, 2.5, 0.0, 0.2)
-_LASTING = View(_PATTERN, 0.0, 2.5, 0.0, 0.1), View(_PATTERN, 0.045, 2.5, 0.0, 0.1)
+# Tuned on the sets of `python -m benchmarks.series`.
 _SUDDEN_RATE, _LASTING_RATE = 1 / 20, 1 / 6
 _USUAL_PEAKS, _ALARM_PEAKS = 1.5, 5.0
 _SKILL = 0.7  # A pattern counts if its squared error is less than this share of that of the period's mean.
@@ -38,53 +34,67 @@ def _score(series: Row, state: Row, reading: Row) -> None:
     if math.isnan(reading.time):
         return
     calendar.take(series, state, reading)
-    before = most = reading.evidence
-    for period in LONG, SHORT:  # Both see much the same, so only the greater evidence counts.
+    for period in LONG, SHORT:
+        state.trusted[period] = False
         if state.known[period]:
             _score_period(series, state, period, reading)
-            most, reading.evidence = max(most, reading.evidence), before
-    reading.evidence = most
-    if _clocks_may_have_changed(state):
-        reading.ceiling = Severity.WARNING.value
+    if state.trial_began and state.trusted[SHORT] and calendar.ends_slot(series, state, SHORT, reading.time):
+        _try_other_clocks(state, reading.time)
+    _allow_for_clocks(state, reading)
 
 
 @inner_kernel
 def _score_period(series: Row, state: Row, period: int, reading: Row) -> None:
     signal, mean = reading.signal, calendar.slot_mean(state, period)
-    expected, ends_slot = _expected(state, period, mean), calendar.ends_slot(series, state, period, reading.time)
-    if _goes_on_from_yesterday(state, period, reading, expected):
+    expected = state.expected[period] = _expected(state, period, mean)
+    if _goes_on_from_yesterday(state, reading, expected):
         return
-    trusted, evidence = _learn_skill(series, state, period, reading, expected), reading.evidence
-    residual = mean - expected if ends_slot else state.slot_views[period, LAST]
-    sudden, off = signal - expected - state.trends[period], abs(signal - calendar.nearest(state, period, signal))
+    state.trusted[period] = _learn_skill(series, state, period, reading, expected)
+    if calendar.ends_slot(series, state, period, reading.time):
+        state.residuals[period] = mean - expected
+    sudden, off = signal - expected - state.trends[period], calendar.distance_to_nearest(state, period, signal)
     state.trends[period] += _SUDDEN_RATE * sudden
     state.lasting[period] += _LASTING_RATE * (off - state.lasting[period])
-    error = residual - mean_of(state.slot_views[period])
-    peaks = observe(state.slot_views[period], residual, _SLOT[period], reading)
-    farthest = max(
-        observe(state.sudden_views[period], sudden, _SUDDEN[period], reading),
-        observe(state.nearest_views[period], off, _NEAREST[period], reading),
-        observe(state.lasting_views[period], state.lasting[period], _LASTING[period], reading),
-    )
-    if not trusted:
-        reading.evidence = evidence
-        return
-    if period == SHORT and ends_slot:
-        _try_other_clocks(state, reading.time, mean, peaks)
-    kind = _kind(state.periods[period])
+    reading.views[SLOT + period], reading.views[SUDDEN + period] = state.residuals[period], sudden
+    reading.views[NEAREST + period], reading.views[LASTING + period] = off, state.lasting[period]
+
+
+@inner_kernel
+def _explain(series: Row, state: Row, history: Row, reading: Row) -> None:
+    most = 0.0
+    for period in LONG, SHORT:
+        evidence = 0.0
+        for view in SLOT, SUDDEN, NEAREST, LASTING:
+            evidence += reading.view_evidence[view + period]
+        reading.evidence -= evidence
+        if state.trusted[period] and not math.isnan(reading.time):
+            most = max(most, evidence)
+            _explain_period(series, state, history, period, reading)
+    reading.evidence += most  # Both periods see much the same, so only the greater evidence counts.
+
+
+@inner_kernel
+def _explain_period(series: Row, state: Row, history: Row, period: int, reading: Row) -> None:
+    peaks, error = size_of(reading, SLOT + period), reading.view_distances[SLOT + period] * series.unit
+    off, kind = (reading.signal - state.expected[period]) * series.unit, _kind(state.periods[period])
+    hourly = period == SHORT and state.periods[SHORT] <= HOUR * state.slots[SHORT]
+    broken = hourly and peaks > _USUAL_PEAKS and calendar.ends_slot(series, state, SHORT, reading.time)
+    if broken and not state.trial_began:
+        _try_other_clocks(state, reading.time)
+        _allow_for_clocks(state, reading)
     # Within a slot, its last residual stands only while the readings bear it out.
-    if (signal - expected) / error > 0.5 and peaks > _USUAL_PEAKS:
+    if off / error > 0.5 and peaks > _USUAL_PEAKS:
         reading.urgency = max(reading.urgency, peaks / _ALARM_PEAKS)
         if peaks > _ALARM_PEAKS:
             state.told_from = state.told_from if 0 <= reading.time - state.told_until < DAY + HOUR else reading.time
-            state.told_until = reading.time
+            state.told_until, state.usual_off = reading.time, usual_range(history, NEAREST + period)[1]
         unexplained = reading.z_score <= USUAL  # A jump or a drift says more.
         if blame(reading, USUAL * peaks / _USUAL_PEAKS) and unexplained:
-            off, reach = (signal - expected) * series.unit, _USUAL_PEAKS * abs(error) / peaks * series.unit
-            describe(reading, kind, off, reading.value - off, reach)
+            describe(reading, kind, off, reading.value - off, _USUAL_PEAKS * abs(error) / peaks)
             if not state.known[LONG]:
                 reading.ceiling = Severity.WARNING.value  # It may be the first weekend.
-    suspect(reading, max(peaks, farthest), kind, (signal - expected) * series.unit)
+    for view in SLOT, SUDDEN, NEAREST, LASTING:
+        suspect(reading, view + period, kind, off)
 
 
 @inner_kernel
@@ -99,13 +109,13 @@ def _expected(state: Row, period: int, mean: float) -> float:
 
 
 @inner_kernel
-def _goes_on_from_yesterday(state: Row, period: int, reading: Row, expected: float) -> bool:
+def _goes_on_from_yesterday(state: Row, reading: Row, expected: float) -> bool:
     """Say whether a new pattern that was told has come again. The tables will soon have it."""
     if not state.told_from - HOUR <= reading.time - DAY <= state.told_until + HOUR or state.periods[SHORT] != DAY:
         return False
     off = abs(reading.signal - expected)
     again = _BETTER * abs(reading.signal - calendar.slots_ago(state, state.slots[SHORT])) < off
-    if again and off > usual_peak(state.nearest_views[period], 1):
+    if again and off > state.usual_off:
         state.told_until = reading.time
         return True
     return False
@@ -127,14 +137,14 @@ def _learn_skill(series: Row, state: Row, period: int, reading: Row, expected: f
 
 
 @inner_kernel
-def _try_other_clocks(state: Row, time: float, mean: float, peaks: float) -> None:
+def _try_other_clocks(state: Row, time: float) -> None:
     """When the pattern breaks, see for some hours whether it fits an hour earlier or later, and if so move to that."""
-    errors = state.clock_errors
+    errors, mean = state.clock_errors, calendar.slot_mean(state, SHORT)
     if state.trial_began and not 0 <= time - state.trial_began < _CLOCK_TRIAL:
         if _clocks_may_have_changed(state):
             state.shift += HOUR if errors[2] < errors[0] else -HOUR
         state.trial_began = 0.0
-    elif state.trial_began or (peaks > _USUAL_PEAKS and state.periods[SHORT] <= HOUR * state.slots[SHORT]):
+    else:
         slots, hour = state.slots[SHORT], state.slots[SHORT] // 24
         for hours in range(-1, 2):
             error = (mean - calendar.slots_ago(state, slots - hours * hour)) ** 2
@@ -143,6 +153,12 @@ def _try_other_clocks(state: Row, time: float, mean: float, peaks: float) -> Non
                 error += (calendar.slots_ago(state, ago) - calendar.slots_ago(state, ago + slots - hours * hour)) ** 2
             errors[hours + 1] = error + (errors[hours + 1] if state.trial_began else 0.0)
         state.trial_began = state.trial_began or time
+
+
+@inner_kernel
+def _allow_for_clocks(state: Row, reading: Row) -> None:
+    if _clocks_may_have_changed(state):
+        reading.ceiling = Severity.WARNING.value
 
 
 @inner_kernel
@@ -166,11 +182,12 @@ CHECK = Check(
     state={
         **calendar.STATE,
         **dict.fromkeys(("trends", "lasting", "period_means", "pattern_errors", "mean_errors"), _BY_PERIOD),
-        **dict.fromkeys(("slot_views", "sudden_views"), np.tile(TWO_SIDED, (2, 1))),
-        **dict.fromkeys(("nearest_views", "lasting_views"), np.tile(ONE_SIDED, (2, 1))),
+        **dict.fromkeys(("expected", "residuals"), _BY_PERIOD),  # The latter of the last whole slot.
+        "trusted": np.zeros(2, np.uint8),
         "watched": (0, 0),  # Readings.
         "told_from": 0.0,
         "told_until": 0.0,
+        "usual_off": 0.0,  # The usual distance from the nearest earlier period, at that time.
         "trial_began": 0.0,
         "clock_errors": (0.0, 0.0, 0.0),  # An hour earlier, as it is, and an hour later.
     },
@@ -179,4 +196,5 @@ CHECK = Check(
         FaultKind.WEEKLY_PATTERN: _TIME.strftime(" on %As at %H:%M UTC"),
         FaultKind.YEARLY_PATTERN: _TIME.strftime(" in %B"),
     },
+    explain=_explain,
 )

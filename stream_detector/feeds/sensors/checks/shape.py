@@ -14,24 +14,18 @@ from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.reasons import SIZE
 from stream_detector.feeds.sensors.checks.base import Check, suspect
-from stream_detector.feeds.sensors.views import ONE_SIDED, Family, View, observe
+from stream_detector.feeds.sensors.views import SHAPES
 
 _POINTS, _KEPT = 16, 128
 _BLOCKS = 1, 2, 8  # Readings in a point, at each length,
-_STRIDES = 2, 2, 4  # and readings between searches.
-_LENGTHS, _LONGEST = len(_BLOCKS), _POINTS * _BLOCKS[-1]
-_RAW, _CENTRED, _NORMALISED = _DISTANCES = range(3)
+_STRIDES = 2, 4, 8  # and readings between searches. All are powers of two.
+_LENGTHS = len(_BLOCKS)
+_RAW, _DISTANCES = 0, 3  # The others are the centred and the normalised one.
 _STEPS = 31  # Of a point in one standard deviation. So 8 bits hold any point, and 16 any squared distance.
 _INDEX_BITS = 255  # The low bits of a distance are replaced by its index, so that one integer minimum finds both.
 _FARTHEST = 0x7F000000
 
 # Tuned on the sets of `python -m benchmarks.series`.
-_SHAPE = Family.SHAPE.value
-_SHORT_VIEWS, _MIDDLE_VIEWS, _LONG_VIEWS = (
-    (View(_SHAPE, 0.0, 1.5, 0.9, 0.3), View(_SHAPE, 0.04, 1.5, 0.9, 0.3, True), View(_SHAPE, 0.085, 1.5, 0.9)),
-    (View(_SHAPE, 0.0, 1.5, 0.9, 0.2), View(_SHAPE, 0.03, 1.5, 0.9, 0.2), View(_SHAPE, 0.07, 1.5, 0.9)),
-    (View(_SHAPE, 0.075, 0.5, 0.0, 0.1), View(_SHAPE, 0.01, 0.5, 0.0, 0.1), View(_SHAPE, 0.09, 0.5, 0.0)),
-)
 _FLAT = 0.4  # Of the usual amplitude. A flatter stretch is mostly noise, and is not scaled up in full.
 _NEW, _NEW_WHILE_FILLING = 1.3, 0.7  # Usual distances beyond which a stretch is kept,
 _SEARCHES_APART = 3  # though not so often that one odd passage would push out all the others.
@@ -39,32 +33,31 @@ _MEMORY = 1000  # In searches.
 
 
 @inner_kernel
-def _score(series: Row, state: Row, reading: Row) -> None:
-    state.recent[state.count % _LONGEST] = reading.signal
+def _score(_: Row, state: Row, reading: Row) -> None:
     state.count += 1
     for length in range(_LENGTHS):
-        readings = _POINTS * _BLOCKS[length]
-        if state.count >= readings and state.count % _STRIDES[length] == 0:
+        block = _BLOCKS[length]
+        state.block_sums[length] += reading.signal
+        if not state.count & (block - 1):
+            place = state.count // block % _POINTS
+            state.recent[length, place] = state.recent[length, place + _POINTS] = state.block_sums[length] / block
+            state.block_sums[length] = 0
+        if state.count >= _POINTS * block and not state.count & (_STRIDES[length] - 1):
             _search_learn(state, length)
-    _observe(state, 0, _SHORT_VIEWS, reading)
-    _observe(state, 1, _MIDDLE_VIEWS, reading)
-    _observe(state, 2, _LONG_VIEWS, reading)
+        if state.searches[length]:
+            for kind in range(_DISTANCES):
+                reading.views[SHAPES + length * _DISTANCES + kind] = state.distances[length, kind]
 
 
 @inner_kernel
-def _observe(state: Row, length: int, views: tuple[View, View, View], reading: Row) -> None:
-    if state.searches[length]:
-        peaks = max(
-            observe(state.shape_views[length, _RAW], state.distances[length, _RAW], views[0], reading),
-            observe(state.shape_views[length, _CENTRED], state.distances[length, _CENTRED], views[1], reading),
-            observe(state.shape_views[length, _NORMALISED], state.distances[length, _NORMALISED], views[2], reading),
-        )
-        suspect(reading, peaks, FaultKind.SHAPE, _POINTS * _BLOCKS[length])
+def _explain(_series: Row, _state: Row, _history: Row, reading: Row) -> None:
+    for view in range(_LENGTHS * _DISTANCES):
+        suspect(reading, SHAPES + view, FaultKind.SHAPE, float(_POINTS * _BLOCKS[view // _DISTANCES]))
 
 
 @inner_kernel
 def _search_learn(state: Row, length: int) -> None:
-    mean, amplitude = _take_stretch(state, _BLOCKS[length])
+    mean, amplitude = _take_stretch(state, length)
     usual = state.usual_amplitudes[length] or amplitude
     state.usual_amplitudes[length] = usual + (amplitude - usual) / min(state.searches[length] + 1, _MEMORY)
     nearest, now = _nearest(state, length, mean, amplitude), np.uint16(state.count)
@@ -82,21 +75,17 @@ def _search_learn(state: Row, length: int) -> None:
 
 
 @inner_kernel
-def _take_stretch(state: Row, block: int) -> tuple[float, float]:
+def _take_stretch(state: Row, length: int) -> tuple[float, float]:
     """Put the latest stretch into `stretch`, standardised. Give its mean and standard deviation."""
-    stretch, mean, square = state.block_means, 0.0, 0.0
+    first, total, squares = state.count // _BLOCKS[length] % _POINTS + 1, 0.0, 0.0
+    origin = float(state.recent[length, first])
     for point in range(_POINTS):
-        total = 0.0
-        for back in range(point * block, (point + 1) * block):
-            total += state.recent[(state.count - 1 - back) & (_LONGEST - 1)]
-        stretch[point] = total / block
-        mean += stretch[point] / _POINTS
-    for point in range(_POINTS):
-        square += (stretch[point] - mean) ** 2 / _POINTS
-    amplitude = math.sqrt(square)
+        off = state.recent[length, first + point] - origin
+        total, squares = total + off, squares + off * off
+    mean, amplitude = origin + total / _POINTS, math.sqrt(max(squares / _POINTS - (total / _POINTS) ** 2, 0.0))
     gain = _STEPS / amplitude if amplitude else 0.0
     for point in range(_POINTS):
-        state.stretch[point] = np.floor((stretch[point] - mean) * gain + 0.5)
+        state.stretch[point] = np.floor((state.recent[length, first + point] - mean) * gain + 0.5)
     return mean, amplitude
 
 
@@ -111,13 +100,13 @@ def _nearest(state: Row, length: int, mean: float, amplitude: float) -> tuple[np
     own_share, now = own / (own + flat), np.uint16(state.count)
     readings, filled = np.uint16(_POINTS * _BLOCKS[length]), state.kept[length]
     raw = centred = normalised = i32(_FARTHEST)
-    for kept in range(_KEPT):
+    for kept in range(np.uint64(_KEPT)):
         squares = np.uint16(0)
         for point in range(_POINTS):
             gap = np.int16(state.stretch[point] - state.points[length, point, kept])
             squares = np.uint16(squares + np.uint16(gap * gap))
         state.squares[kept] = squares
-    for kept in range(_KEPT):
+    for kept in range(np.uint64(_KEPT)):
         unlike = f32(state.squares[kept]) * f32(1 / (_POINTS * _STEPS**2))
         theirs = state.amplitudes[length, kept]
         their_share = theirs / (theirs + flat)
@@ -126,10 +115,10 @@ def _nearest(state: Row, length: int, mean: float, amplitude: float) -> tuple[np
         as_normalised = (own_share - their_share) ** 2 + own_share * their_share * unlike
         # A stretch that overlaps the latest would match it trivially.
         overlaps = np.uint16(now - state.born[length, kept]) < readings
-        least = i32(_FARTHEST if overlaps | (kept >= filled) else 0)
-        raw = min(raw, i32(max(f32(as_raw).view(i32), least) & ~_INDEX_BITS | kept))
-        centred = min(centred, i32(max(f32(as_centred).view(i32), least) & ~_INDEX_BITS | kept))
-        normalised = min(normalised, i32(max(f32(as_normalised).view(i32), least) & ~_INDEX_BITS | kept))
+        least = i32(_FARTHEST if overlaps | (i32(kept) >= filled) else 0)
+        raw = min(raw, i32(max(f32(as_raw).view(i32), least) & ~_INDEX_BITS | i32(kept)))
+        centred = min(centred, i32(max(f32(as_centred).view(i32), least) & ~_INDEX_BITS | i32(kept)))
+        normalised = min(normalised, i32(max(f32(as_normalised).view(i32), least) & ~_INDEX_BITS | i32(kept)))
     return raw, centred, normalised
 
 
@@ -155,15 +144,14 @@ CHECK = Check(
     _score,
     state={
         "count": 0,
-        "recent": np.zeros(_LONGEST, np.float32),
-        "block_means": np.zeros(_POINTS, np.float32),
+        "block_sums": np.zeros(_LENGTHS, np.float32),
+        "recent": np.zeros((_LENGTHS, 2 * _POINTS), np.float32),  # A ring of points, twice, so that none wraps.
         "stretch": np.zeros(_POINTS, np.int16),
         "squares": np.zeros(_KEPT, np.uint16),
         "last_kept": (0,) * _LENGTHS,
         **dict.fromkeys(("kept", "searches"), np.zeros(_LENGTHS, np.int32)),
         "usual_amplitudes": np.zeros(_LENGTHS, np.float32),
-        **dict.fromkeys(("distances", "usual_distances"), np.zeros((_LENGTHS, len(_DISTANCES)), np.float32)),
-        "shape_views": np.tile(ONE_SIDED, (_LENGTHS, len(_DISTANCES), 1)),
+        **dict.fromkeys(("distances", "usual_distances"), np.zeros((_LENGTHS, _DISTANCES), np.float32)),
         "points": np.zeros((_LENGTHS, _POINTS, _KEPT), np.int8),
         **dict.fromkeys(("kept_means", "amplitudes"), np.zeros((_LENGTHS, _KEPT), np.float32)),
         **dict.fromkeys(("born", "matched"), np.zeros((_LENGTHS, _KEPT), np.uint16)),  # Counts, which wrap.
@@ -173,4 +161,5 @@ CHECK = Check(
             ": its last {} readings make a shape not seen before", SIZE.cast(pl.Int64, strict=False)
         )
     },
+    explain=_explain,
 )

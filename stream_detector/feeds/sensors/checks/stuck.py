@@ -8,7 +8,7 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.reasons import SIZE
 from stream_detector.feeds.sensors.checks.base import Check, blame, describe
 from stream_detector.feeds.sensors.model.basics import LONGEST_LEARNED
-from stream_detector.feeds.sensors.views import score_of
+from stream_detector.feeds.sensors.view_history import score_of
 
 _WEIGHT, _SCORE_WEIGHT = 0.8, 0.18
 _ALARM = 14.0  # A z-score.
@@ -26,7 +26,7 @@ def _score(series: Row, _: Row, reading: Row) -> None:
     z_score = _WEIGHT * _count_run(series, reading)
     if blame(reading, z_score):
         describe(reading, FaultKind.STUCK, series.run + 1, reading.value - reading.deviation, _REACH * series.spread)
-    reading.score += score_of(z_score, _SCORE_WEIGHT)
+    reading.score += _SCORE_WEIGHT * score_of(z_score)
     reading.urgency = max(reading.urgency, z_score / _ALARM)
 
 

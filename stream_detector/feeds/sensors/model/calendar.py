@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from stream_detector.core.arrays import Floats32, Row
+from stream_detector.core.arrays import Row
 from stream_detector.core.entities import DAY, HOUR
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
@@ -15,10 +15,11 @@ from stream_detector.core.state import Default
 SHORT, LONG = 0, 1
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 _REPEATS, _SLOTS = (7, 4), (144, 336)
+_MOST_REPEATS = max(_REPEATS)
 _SLOTS_A_DAY = 144, 96, 72, 48, 24, 12, 8, 6, 4, 3, 2  # The choices, which keep slots in step with the clock.
 _SHORTEST_OF_SLOW = 0.9 * DAY
 _NEW_PACE = 4.0  # When the interval changes by this factor, the slots are chosen anew.
-_EMPTY, _TINY = 0.0, 1e-30  # A slot of 0 is stored as tiny, so that a table starts as zeros.
+_EMPTY, _TINY = np.float32(0), np.float32(1e-30)  # A slot of 0 is stored as tiny, so that a table starts as zeros.
 
 STATE: dict[str, Default] = {
     "chosen_interval": 0.0,
@@ -31,9 +32,9 @@ STATE: dict[str, Default] = {
     "slot_sum": (0.0, 0.0),
     "slot_readings": (0, 0),
     "known": (0, 0),  # and how many earlier periods have it,
-    "earlier": np.zeros((2, max(_REPEATS)), np.float32),  # with their means in rising order.
-    "short_table": np.zeros(_SLOTS[SHORT] * _REPEATS[SHORT], np.float32),
-    "long_table": np.zeros(_SLOTS[LONG] * _REPEATS[LONG], np.float32),
+    "earlier": np.zeros((2, _MOST_REPEATS), np.float32),  # with their means in rising order, and then infinities.
+    "short_table": np.zeros((_SLOTS[SHORT], _REPEATS[SHORT]), np.float32),
+    "long_table": np.zeros((_SLOTS[LONG], _REPEATS[LONG]), np.float32),
 }
 
 
@@ -47,8 +48,13 @@ def take(series: Row, state: Row, reading: Row) -> None:
     """Count a reading in its slots."""
     if not state.chosen_interval:
         _choose_slots(state, series.interval, reading.time)
-    _take(state, SHORT, state.short_table, reading)
-    _take(state, LONG, state.long_table, reading)
+    for period in SHORT, LONG:
+        if state.slots[period] >= 2:
+            slot = _slot_at(state, period, reading.time)
+            if slot != state.slot[period] or not state.slot_readings[period]:
+                _begin_slot(state, period, slot)
+            state.slot_sum[period] += reading.signal
+            state.slot_readings[period] += 1
 
 
 @inner_kernel
@@ -72,18 +78,17 @@ def median(state: Row, period: int, signal: float) -> float:
 
 
 @inner_kernel
-def nearest(state: Row, period: int, signal: float) -> float:
-    best = state.earlier[period, 0]
-    for index in range(1, state.known[period]):
-        if abs(state.earlier[period, index] - signal) < abs(best - signal):
-            best = state.earlier[period, index]
-    return float(best)
+def distance_to_nearest(state: Row, period: int, signal: float) -> float:
+    least = math.inf
+    for index in range(_MOST_REPEATS):
+        least = min(least, abs(state.earlier[period, index] - signal))
+    return least
 
 
 @inner_kernel
 def slots_ago(state: Row, slots: int) -> float:
     """Give the mean of an earlier slot of the short period, or NaN."""
-    mean = state.short_table[(state.slot[SHORT] - slots) % (state.slots[SHORT] * _REPEATS[SHORT])]
+    mean = state.short_table[_place_of(state, SHORT, state.slot[SHORT] - slots)]
     return math.nan if mean == _EMPTY else float(mean)
 
 
@@ -119,28 +124,30 @@ def _slot_at(state: Row, period: int, time: float) -> int:
 
 
 @inner_kernel
-def _take(state: Row, period: int, table: Floats32, reading: Row) -> None:
-    slots = state.slots[period]
-    if slots < 2:
-        return
-    slot, size = _slot_at(state, period, reading.time), slots * _REPEATS[period]
-    if slot != state.slot[period] or not state.slot_readings[period]:
-        if state.slot_readings[period]:
-            table[state.slot[period] % size] = np.float32(slot_mean(state, period)) or _TINY
-        state.slot[period], state.slot_sum[period], state.slot_readings[period] = slot, 0.0, 0
-        state.known[period] = 0
-        for index in range(slot % slots, size, slots):
-            if table[index] != _EMPTY:
-                _insert(state, period, table[index])
-    state.slot_sum[period] += reading.signal
-    state.slot_readings[period] += 1
+def _place_of(state: Row, period: int, slot: int) -> tuple[int, int]:
+    """Give a slot's row and column in its period's table."""
+    repeat, row = divmod(slot, state.slots[period])
+    return row, repeat % _REPEATS[SHORT] if period == SHORT else repeat % _REPEATS[LONG]
 
 
 @inner_kernel
-def _insert(state: Row, period: int, mean: float) -> None:
-    place = state.known[period]
-    while place and state.earlier[period, place - 1] > mean:
-        state.earlier[period, place] = state.earlier[period, place - 1]
-        place -= 1
-    state.earlier[period, place] = mean
-    state.known[period] += 1
+def _begin_slot(state: Row, period: int, slot: int) -> None:
+    """Store the slot that has ended, and sort what earlier periods had in the next."""
+    if state.slot_readings[period]:
+        place, mean = _place_of(state, period, state.slot[period]), np.float32(slot_mean(state, period)) or _TINY
+        if period == SHORT:
+            state.short_table[place] = mean
+        else:
+            state.long_table[place] = mean
+    state.slot[period], state.slot_sum[period], state.slot_readings[period] = slot, 0.0, 0
+    row, known = slot % state.slots[period], 0
+    for index in range(_MOST_REPEATS):
+        state.earlier[period, index] = math.inf
+    for repeat in range(_MOST_REPEATS):
+        if repeat < _REPEATS[period]:
+            mean = state.short_table[row, repeat] if period == SHORT else state.long_table[row, repeat]
+            known, mean = known + (mean != _EMPTY), mean if mean != _EMPTY else np.float32(math.inf)
+            for index in range(repeat + 1):  # An insertion with no branches.
+                other = state.earlier[period, index]
+                state.earlier[period, index], mean = min(other, mean), max(other, mean)
+    state.known[period] = known

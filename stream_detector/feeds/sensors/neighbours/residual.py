@@ -27,6 +27,7 @@ STATE: dict[str, Default] = {
     "differences": np.zeros(NEIGHBOURS, np.float32),  # At this reading, in the series' own unit,
     "standings": np.zeros(NEIGHBOURS, np.uint8),  # and whether each is there and to be trusted.
     "learned": 0.0,  # Readings.
+    **dict.fromkeys(("sound_weights", "rates", "ordered"), np.zeros(NEIGHBOURS, np.float32)),  # Room to work in.
 }
 
 
@@ -56,22 +57,37 @@ def predict(state: Row) -> tuple[float, float]:
     The weights solve the least squares problem with none below 0. One sweep of Gauss-Seidel at each reading is enough,
     as it starts from the last solution.
     """
-    covariances, weights, total, residual = state.covariances, state.weights, 0.0, 0.0
-    middle = _median(state)
+    covariances, weights, learned = state.covariances, state.weights, state.learned > _FEWEST_PAIRS
+    total, residual, least, greatest, tightest = 0.0, 0.0, math.inf, -math.inf, math.inf
+    for place in range(NEIGHBOURS):
+        state.sound_weights[place] = weights[place] if learned and state.standings[place] == SOUND else 0.0
     for place in range(NEIGHBOURS):
         if state.standings[place] != SOUND:
             continue
-        rest, variance = 1.0, max(covariances[place, place], 1e-12)
+        rest, variance, difference = np.float32(1), max(covariances[place, place], 1e-12), state.differences[place]
+        state.sound_weights[place] = 0
         for other in range(NEIGHBOURS):
-            if other != place and state.standings[other] == SOUND and state.learned > _FEWEST_PAIRS:
-                rest -= covariances[place, other] * weights[other]
-        weights[place] = (
-            max(rest, 0.0) / (variance * _RIDGE) if state.learned > _FEWEST_PAIRS else 1 / (1 + 8 * variance)
-        )
-        reach = _FAR_FROM_OTHERS * math.sqrt(variance)
-        total += weights[place]
-        residual += weights[place] * min(max(state.differences[place], middle - reach), middle + reach)
-    return (residual / total, 1 / math.sqrt(total)) if total else (middle, math.inf)
+            rest -= covariances[place, other] * state.sound_weights[other]
+        weights[place] = max(rest, 0.0) * (1 / (variance * _RIDGE)) if learned else 1 / (1 + 8 * variance)
+        state.sound_weights[place] = weights[place] if learned else 0.0
+        total, residual = total + weights[place], residual + weights[place] * difference
+        least, greatest, tightest = min(least, difference), max(greatest, difference), min(tightest, variance)
+    if not total:
+        return _median(state), math.inf
+    if (greatest - least) ** 2 > _FAR_FROM_OTHERS**2 * tightest:
+        residual = _clipped_sum(state)
+    return residual / total, 1 / math.sqrt(total)
+
+
+@inner_kernel
+def _clipped_sum(state: Row) -> float:
+    """Give the weighted sum of the differences, each kept near their median."""
+    middle, total = _median(state), 0.0
+    for place in range(NEIGHBOURS):
+        if state.standings[place] == SOUND:
+            reach = _FAR_FROM_OTHERS * math.sqrt(state.covariances[place, place])
+            total += state.weights[place] * min(max(state.differences[place], middle - reach), middle + reach)
+    return total
 
 
 @inner_kernel
@@ -111,19 +127,20 @@ def is_ahead(pool: Structured, state: Row) -> bool:
 @inner_kernel
 def learn(pool: Structured, state: Row, unit: float, memory: float, from_level: float) -> None:
     state.learned += 1
+    rates, square = state.rates, (from_level / unit) ** 2
     for place in range(NEIGHBOURS):
+        rates[place] = 0
         if state.standings[place] in _LEARNED:
             state.pairs[place] = min(state.pairs[place] + 1, memory)
-            state.offsets[place] += state.differences[place] * unit / state.pairs[place]
-            state.own_variances[place] += ((from_level / unit) ** 2 - state.own_variances[place]) / state.pairs[place]
+            rates[place] = 1 / state.pairs[place]
+            state.offsets[place] += state.differences[place] * unit * rates[place]
+            state.own_variances[place] += (square - state.own_variances[place]) * rates[place]
     for place in range(NEIGHBOURS):
-        if state.standings[place] not in _LEARNED:
-            continue
-        for other in range(NEIGHBOURS):
-            if state.standings[other] in _LEARNED:
-                product = state.differences[place] * state.differences[other]
-                pairs = min(state.pairs[place], state.pairs[other])
-                state.covariances[place, other] += (product - state.covariances[place, other]) / pairs
+        for other in range(place + 1):
+            rate = max(rates[place], rates[other]) if min(rates[place], rates[other]) else np.float32(0)
+            covariance = state.covariances[place, other]
+            covariance += rate * (state.differences[place] * state.differences[other] - covariance)
+            state.covariances[place, other] = state.covariances[other, place] = covariance
     if state.blocks[CANDIDATE]:
         _learn_candidate(pool, state, unit)
 
@@ -145,15 +162,11 @@ def _is_fresh(pool: Structured, state: Row, place: int) -> bool:
 @inner_kernel
 def _median(state: Row) -> float:
     """Give the mean of the middle differences of the sound neighbours."""
-    total, count = 0.0, 0
+    ordered, count = state.ordered, 0
     for place in range(NEIGHBOURS):
-        balance = 0
-        for other in range(NEIGHBOURS):
-            if state.standings[other] == SOUND and other != place:
-                above = state.differences[other] > state.differences[place]
-                balance += (
-                    1 if above or (state.differences[other] == state.differences[place] and other > place) else -1
-                )
-        if state.standings[place] == SOUND and abs(balance) <= 1:
-            total, count = total + state.differences[place], count + 1
-    return total / count if count else 0.0
+        sound = state.standings[place] == SOUND
+        count, difference = count + sound, state.differences[place] if sound else np.float32(math.inf)
+        for index in range(place):  # An insertion with no branches.
+            ordered[index], difference = min(ordered[index], difference), max(ordered[index], difference)
+        ordered[place] = difference
+    return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else 0.0

@@ -41,6 +41,7 @@ STATE: dict[str, Default] = {
     # Of each neighbour, and of the candidate:
     "blocks": np.zeros(NEIGHBOURS + 1, np.int32),
     "serials": (0,) * (NEIGHBOURS + 1),
+    "distances": np.zeros(NEIGHBOURS + 1, np.float32),
     "offsets": (0.0,) * (NEIGHBOURS + 1),  # The usual difference,
     "pairs": np.zeros(NEIGHBOURS + 1, np.float32),  # from this many readings.
     "covariances": np.zeros((NEIGHBOURS, NEIGHBOURS), np.float32),  # Of the differences.
@@ -59,14 +60,16 @@ def begin(state: Row, serial: int, key: int, reading: Row) -> None:
 
 @inner_kernel
 def has_moved(state: Row, reading: Row) -> bool:
-    return distance(state, reading) > _MOVED
+    still = state.latitude == reading.latitude and state.longitude == reading.longitude
+    return not (still or math.isnan(state.latitude)) and distance(state, reading) > _MOVED
 
 
 @inner_kernel
 def distance(one: Row, other: Row) -> float:
     """Give the kilometres between two positions, well enough to rank near ones, or NaN."""
     east = (abs(one.longitude - other.longitude) + 180) % 360 - 180
-    return _KM_A_DEGREE * math.hypot(one.latitude - other.latitude, east * math.cos(math.radians(one.latitude)))
+    east *= math.cos(math.radians(one.latitude))
+    return _KM_A_DEGREE * math.sqrt((one.latitude - other.latitude) ** 2 + east**2)
 
 
 @inner_kernel
@@ -145,9 +148,8 @@ def _consider(pool: Structured, state: Row, found: int) -> None:
         if not is_alive(pool, state, place):
             farthest, worst, greatest = place, place, math.inf
             break
-        away = distance(state, pool[state.blocks[place]])
-        if away > greatest:
-            farthest, greatest = place, away
+        if state.distances[place] > greatest:
+            farthest, greatest = place, state.distances[place]
         if _error_of(pool, state, place) > _error_of(pool, state, worst):
             worst = place
     away = distance(state, pool[found])
@@ -171,7 +173,7 @@ def _error_of(pool: Structured, state: Row, place: int) -> float:
 @inner_kernel
 def _put(pool: Structured, state: Row, place: int, block: int) -> None:
     state.blocks[place], state.serials[place] = block, pool[block].serial
-    state.offsets[place] = state.pairs[place] = 0
+    state.offsets[place], state.pairs[place], state.distances[place] = 0, 0, distance(state, pool[block])
 
 
 @inner_kernel
@@ -180,6 +182,7 @@ def _promote(state: Row) -> None:
     place, variance = state.rival, 2 * state.trial_errors[0] / state.pairs[CANDIDATE]
     state.blocks[place], state.serials[place] = state.blocks[CANDIDATE], state.serials[CANDIDATE]
     state.offsets[place], state.pairs[place], state.weights[place] = state.offsets[CANDIDATE], state.pairs[CANDIDATE], 0
+    state.distances[place] = state.distances[CANDIDATE]
     for other in range(NEIGHBOURS):
         shared = _NEWCOMERS_CORRELATION * math.sqrt(variance * state.covariances[other, other])
         state.covariances[place, other] = state.covariances[other, place] = shared

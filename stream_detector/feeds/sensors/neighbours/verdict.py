@@ -14,7 +14,8 @@ from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.checks.base import SIDE, SIZE_TEXT, describe
 from stream_detector.feeds.sensors.model.basics import clip
 from stream_detector.feeds.sensors.neighbours import residual, search
-from stream_detector.feeds.sensors.views import Family, score_of
+from stream_detector.feeds.sensors.view_history import score_of
+from stream_detector.feeds.sensors.views import Family
 
 _SMOOTHING, _FEWEST_SMOOTHED, _MOST_SMOOTHED = 48 * HOUR, 24, 2880  # The span of the lasting residual, and in readings.
 # In such spans:
@@ -69,7 +70,7 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     if sound < 2:
         if close >= _FEWEST_NEIGHBOURS and residual.is_shared(pool, state, state.move / series.unit, series.unit):
             reading.neighbours, reading.neighbours_z, reading.neighbours_lasting_z = close, 0.0, 0.0
-            reading.neighbours_off, reading.outdoors, state.suspect = 0.0, _is_spread_out(pool, state), False
+            reading.neighbours_off, reading.outdoors, state.suspect = 0.0, state.distances[0] > _APART, False
         if state.searches > search.SEARCH_READINGS and not state.suspect and close < 2:
             residual.learn(pool, state, series.unit, _MEMORY * span, reading.deviation)  # Some may prove close yet.
         return
@@ -90,7 +91,7 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
         )
         reading.neighbours_off, reading.neighbours_reach = off * series.unit, _FAR * deviation * series.unit
         reading.families[Family.NEIGHBOURS.value] = reading.neighbours_z
-        reading.outdoors = _is_spread_out(pool, state)
+        reading.outdoors = state.distances[0] > _APART
         state.suspect = far or lasting_z > _SUSPECT
     if far:
         _blame_far(state, reading, residual.is_ahead(pool, state))
@@ -102,11 +103,6 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     elif not state.suspect and (z_score < _MOST_LEARNED or state.predicted < span):
         _learn(state, off, reading.deviation / series.unit, _MEMORY * span)
         residual.learn(pool, state, series.unit, _MEMORY * span, reading.deviation)
-
-
-@inner_kernel
-def _is_spread_out(pool: Structured, state: Row) -> bool:
-    return search.distance(state, pool[state.blocks[0]]) > _APART
 
 
 @inner_kernel
@@ -165,7 +161,7 @@ def _blame_lasting(state: Row, reading: Row, off: float) -> None:
 @inner_kernel
 def _blame(reading: Row, off: float, since: float) -> None:
     reading.z_score, reading.since = max(reading.z_score, _OUTLIER_Z), since
-    reading.score += score_of(_OUTLIER_Z, _SCORE_WEIGHT)
+    reading.score += _SCORE_WEIGHT * score_of(_OUTLIER_Z)
     if reading.kind not in (FaultKind.STUCK.value, FaultKind.WRONG_UNITS.value):
         describe(reading, FaultKind.NEIGHBOURS, off, reading.value - reading.neighbours_off, reading.neighbours_reach)
 
