@@ -17,36 +17,29 @@ DAY = 24 * HOUR
 class EntityIndex:
     """Maps entities to slots. When it is full, a newcomer takes the slot of the longest idle."""
 
-    def __init__(self, capacity: int, slots: Iterable[tuple[str, int]] = (), evicted: int = 0) -> None:
+    def __init__(self, capacity: int, slots: Iterable[tuple[str, int]] = ()) -> None:
         self.capacity = capacity
         self.slots = OrderedDict(slots)  # The longest idle first.
-        self.evicted = evicted
 
     def admit(self, table: pl.DataFrame) -> tuple[Ints, Bools]:
         """Give each record's slot, and whether it is its entity's first there."""
-        slots, touch = self.slots, self.slots.move_to_end
-        found: list[int] = []
-        newcomers = []
-        names, lengths = entities(table).rle().struct.unnest()["value", "len"]  # A run of one entity is one look-up.
-        for name in names.to_list():
-            if (slot := slots.get(name)) is not None:
-                touch(name)
+        slots, (distinct, numbers) = self.slots, numbered(entities(table))
+        records = np.arange(len(table))
+        if len(slots) + sum(name not in slots for name in distinct) <= self.capacity:
+            # With no eviction, only an entity's first record and its last bear on the slots and their order.
+            codes = pl.Series(numbers)
+            records = np.flatnonzero(codes.is_first_distinct() | codes.is_last_distinct())
+        found, first = [], np.zeros(len(table), np.bool_)
+        for record, number in zip(records.tolist(), numbers[records].tolist(), strict=True):
+            if (slot := slots.get(name := distinct[number])) is not None:
+                slots.move_to_end(name)
             else:
-                newcomers.append(len(found))
-                full = len(slots) == self.capacity
+                first[record], full = True, len(slots) == self.capacity
                 slots[name] = slot = slots.popitem(last=False)[1] if full else len(slots)
-                self.evicted += full
             found.append(slot)
-        runs, first = lengths.to_numpy().astype(np.int64), np.zeros(len(table), np.bool_)
-        first[(runs.cumsum() - runs)[newcomers]] = True
-        return np.array(found, np.int64).repeat(runs), first
-
-    def shrink(self, capacity: int) -> Ints:
-        """Evict down to a capacity and number the slots anew. Gives the old slot of each new one."""
-        kept = list(self.slots.items())[-capacity:]
-        self.evicted += len(self.slots) - len(kept)
-        self.capacity, self.slots = capacity, OrderedDict((name, slot) for slot, (name, _) in enumerate(kept))
-        return np.array([slot for _, slot in kept], np.int64)
+        if len(records) < len(table):
+            return np.array([slots[name] for name in distinct], np.int64)[numbers], first
+        return np.array(found, np.int64), first
 
     def with_room(self, state: Structured) -> Structured:
         """Grow an array with one row a slot, if it is too short. Spare rows take no memory until they are used."""
@@ -59,6 +52,13 @@ class EntityIndex:
 
 def entities(table: pl.DataFrame) -> pl.Series:
     return table[ENTITY].fill_null(NAMELESS) if ENTITY in table else pl.repeat(NAMELESS, len(table), eager=True)
+
+
+def numbered(names: pl.Series) -> tuple[list[str], Ints]:
+    """Give the distinct names in the order in which they come, and the place among them of each."""
+    distinct = names.unique(maintain_order=True)
+    numbers = names.cast(pl.Enum(distinct)).to_physical() if len(distinct) > 1 else np.zeros(len(names))
+    return distinct.to_list(), np.asarray(numbers, np.int64)
 
 
 def microseconds(table: pl.DataFrame) -> Floats:

@@ -115,5 +115,7 @@ def _pattern(spelling: re.Match[str], day_first: bool) -> str:
     if not part["join"]:
         return weekday + date
     fields = ["%I" if part["half"] else "%H", "%M"] + ["%S"] * bool(part["seconds"] or len(part["digits"]) == 6)
-    clock = part["colon"].join(fields) + "%.f" * bool(part["fraction"]) + re.sub("[A-Za-z]+", "%p", part["half"])
+    digits = len(part["fraction"]) - 1  # polars parses a fixed count of them several times as fast.
+    fraction = f".%{digits}f" if digits in (3, 6, 9) else "%.f" * bool(part["fraction"])
+    clock = part["colon"].join(fields) + fraction + re.sub("[A-Za-z]+", "%p", part["half"])
     return weekday + date + part["join"] + clock + part["zone"] + re.sub("[-+].*", "%#z", part["offset"])

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Ints, Ints32, Structured
+from stream_detector.core.entities import numbered
 from stream_detector.core.state import Fields
 from stream_detector.feeds.sensors.membership import Tables
 from stream_detector.feeds.sensors.neighbours.search import DIRECTORY_SIZE
@@ -74,13 +75,8 @@ class SensorStore:
 
     def slots(self, entities: pl.Series) -> Ints:
         """Give the row of each record's entity."""
-        names = entities.unique(maintain_order=True)
-        rows = np.array(self.entities.indices(names.to_list()), np.int64)
-        return (
-            rows.repeat(len(entities))
-            if len(names) == 1
-            else rows[entities.cast(pl.Enum(names)).to_physical().to_numpy()]
-        )
+        names, numbers = numbered(entities)
+        return np.array(self.entities.indices(names), np.int64)[numbers]
 
     def make_room(self, blocks: int) -> None:
         """See that each pool has so many rows to spare. Those take no memory until they are used."""

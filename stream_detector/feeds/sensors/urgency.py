@@ -19,17 +19,19 @@ from stream_detector.feeds.sensors.view_history import PEAK_READINGS, quick_log
 DOUBTED = 0.6  # The urgency at which a record is `boundary`.
 
 # Tuned on the sets of `python -m benchmarks.series`.
-_THRESHOLD = 8.5  # The evidence for an alarm.
-_YOUTH_WEIGHT, _MATURE = 1.5, 750  # Before so many readings it takes more, as the records are easy to break,
+_THRESHOLD = 9.5  # The evidence for an alarm.
+_LASTING_WEIGHT, _LASTING_RATE, _MOST_LASTING = 0.6, 0.12, 7.0  # The running mean of the evidence adds to it,
+_FULL_EVIDENCE = 2.0  # in full at a reading that has this much of its own.
+_YOUTH_WEIGHT, _MATURE = 2.4, 750  # Before so many readings it takes more, as the records are easy to break,
 _WIDTH_WEIGHT = 0.1  # and with many attributes too, as each has less of the false alarms to spend.
-_SCORE_EVIDENCE, _MOST_SCORE = 1.0, 4.0  # The score is evidence as well.
-_GROSS = 40.0  # A z-score that is an alarm with no other evidence,
+_SCORE_EVIDENCE, _MOST_SCORE = 0.5, 4.0  # The score is evidence as well.
+_GROSS = 45.0  # A z-score that is an alarm with no other evidence,
 _FAULTY = 10.0  # one that blames a reading even in an aftermath,
 _SURE = 8.0  # and one that needs no second reading.
 _SUDDEN, _ALONE = 0.5, 0.6  # After less than this share of its urgency, any other reading counts only this much.
 _AFTERMATH, _CALM_READINGS, _CALM = 128, 16, 0.4  # It ends after so many readings, or so many below this urgency.
 _GROWING = 0.8  # Of the fault's highest urgency.
-_LONG_DOUBT, _FAULTY_DOUBT = 48, 4  # Doubted readings that are an alarm, and what a faulty one counts for.
+_LONG_DOUBT, _FAULTY_DOUBT = 40, 4  # Doubted readings that are an alarm, and what a faulty one counts for.
 _LONGER_DOUBT, _DOUBT_MEMORY = 1.5, 20_000  # The run must also be longer than the series' earlier ones.
 _BORNE_OUT = 0.2  # The urgency with which a reading outside its usual range is doubted.
 _QUICK_RATE, _SLOW_RATE = 0.4, 0.05  # Of the prompt views' scores.
@@ -45,7 +47,7 @@ STATE: dict[str, Default] = {
     "aftermath": np.int32(0),  # Readings left of it.
     "calm": np.int32(0),
     **dict.fromkeys(("quick_score", "slow_score"), np.float32(0)),
-    **dict.fromkeys(("last_urgency", "highest_urgency", "burden"), np.float32(0)),
+    **dict.fromkeys(("lasting_evidence", "last_evidence", "highest_urgency", "burden"), np.float32(0)),
     **dict.fromkeys(("doubt", "doubt_peak", "longest_doubt"), np.float32(0)),
 }
 
@@ -126,12 +128,15 @@ def _add_prompt_score(series: Row, reading: Row) -> None:
 
 @inner_kernel
 def _urgency_of_views(series: Row, reading: Row, attributes: int, strict: float) -> float:
-    urgency, evidence = 0.0, reading.evidence + _SCORE_EVIDENCE * min(reading.score, _MOST_SCORE)
+    evidence = reading.evidence + _SCORE_EVIDENCE * min(reading.score, _MOST_SCORE)
+    series.lasting_evidence += _LASTING_RATE * (min(evidence, _MOST_LASTING) - series.lasting_evidence)
+    sudden, series.last_evidence = reading.z_score < _SURE and series.last_evidence < _SUDDEN * evidence, evidence
+    urgency = 0.0
     if evidence > _THRESHOLD / 10:
+        lasting = _LASTING_WEIGHT * series.lasting_evidence * min(evidence / _FULL_EVIDENCE, 1.0)
         threshold = _THRESHOLD + _YOUTH_WEIGHT * quick_log(_MATURE / series.weighed)
-        urgency = evidence / (threshold * strict * (1 + _WIDTH_WEIGHT * quick_log(float(attributes))))
-    sudden, series.last_urgency = reading.z_score < _SURE and series.last_urgency < _SUDDEN * urgency, urgency
-    urgency *= _ALONE if sudden else 1.0
+        threshold *= strict * (1 + _WIDTH_WEIGHT * quick_log(float(attributes)))
+        urgency = (evidence * (_ALONE if sudden else 1.0) + lasting) / threshold
     calm = urgency < _CALM and reading.z_score < _FAULTY and not reading.aftermath
     series.calm = min(series.calm + 1, _CALM_READINGS) if calm else 0
     series.aftermath = _AFTERMATH if reading.aftermath else max(series.aftermath - 1, 0)

@@ -14,7 +14,7 @@ from numpy import float32, int32, uint64
 from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
-from stream_detector.feeds.sensors.views import Family, column
+from stream_detector.feeds.sensors.views import FAMILY_RUNS, Family, column
 
 PEAK_READINGS = 16  # One peak is taken from this many readings, or from a whole fault.
 _PEAKS = 8
@@ -59,8 +59,12 @@ def observe(history: Row, reading: Row) -> bool:
     if reading.ends_block:
         _take_peaks(history, reading)
     beyond = _compare_learn(history, reading)
-    for view in range(len(history.view_counts)):
-        reading.families[_FAMILIES[view]] = max(reading.families[_FAMILIES[view]], reading.view_z[view])
+    for family, first, end in FAMILY_RUNS:
+        if end <= len(history.view_counts):
+            greatest = reading.view_z[first]
+            for view in range(first + 1, end):
+                greatest = max(greatest, reading.view_z[view])
+            reading.families[family] = max(reading.families[family], greatest)
     if beyond:
         for view in range(len(history.view_counts)):
             reading.view_evidence[view] = _evidence(history, reading, view) if reading.view_sizes[view] > 1 else 0.0

@@ -25,9 +25,9 @@ from stream_detector.feeds.sensors.views import JUMP
 
 _SCORE_WEIGHT = 0.04
 # A jump is the surest sign of a fault, so its z-score and its size in usual peaks are evidence besides the view's.
-_SIZE_EVIDENCE, _MOST_SIZE = 0.9, 6.0
-_PEAK_EVIDENCE, _MOST_PEAKS = 1.2, 2.0
-_THIRD_EVIDENCE = 2.5
+_SIZE_EVIDENCE, _MOST_SIZE = 0.8, 6.0
+_PEAK_EVIDENCE, _MOST_PEAKS = 1.4, 2.0
+_THIRD_EVIDENCE = 1.4
 _NOTABLE = 10.0  # A z-score.
 _RECENT_SHARE = 0.15  # Of the usual error, the part that follows the series' own recent errors,
 _PEER_SHARE = 0.45  # and the part that follows its peers' jumps at the same moment.

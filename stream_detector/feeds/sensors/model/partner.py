@@ -8,14 +8,16 @@ from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.model.peers import PEERS
 
-_MEMORY = 2000  # In readings.
+_MEMORY = np.float32(2000)  # In readings.
 _FEWEST_READINGS = 100
 _TIGHT = 0.9  # The share of the variance that the line explains.
+_BY_PEER = np.zeros(PEERS, np.float32)
 
 # The moments are kept for each pair, over the records that have both.
 STATE: dict[str, Default] = {
-    name: np.zeros(PEERS, np.float32)
-    for name in ("pairs", "own_means", "peer_means", "own_variances", "peer_variances", "covariances")
+    **dict.fromkeys(("pairs", "own_means", "peer_means"), _BY_PEER),
+    **dict.fromkeys(("own_variances", "peer_variances", "covariances"), _BY_PEER),
+    "best_peer": np.int32(-1),
 }
 
 
@@ -23,24 +25,26 @@ STATE: dict[str, Default] = {
 def compare_learn(state: Row, readings: Structured, position: int, sound: bool) -> None:
     """Fill in a reading's `partner` and `partner_residual`, and learn it if it is sound."""
     reading, start = readings[position], position - position % PEERS
-    best = _best_peer(state)
+    signal, one = np.float32(reading.signal), np.float32(1)
+    if reading.ends_block:
+        state.best_peer = _best_peer(state)
     for peer in range(min(PEERS, len(readings) - start)):
         other = readings[start + peer]
         if start + peer == position or not other.viewed:
             continue
-        own, theirs = reading.signal - state.own_means[peer], other.signal - state.peer_means[peer]
+        own, theirs = signal - state.own_means[peer], np.float32(other.signal) - state.peer_means[peer]
         covariance, variance = state.covariances[peer], state.peer_variances[peer]
-        if peer == best:
+        if peer == state.best_peer:
             reading.partner, reading.partner_residual = other.column, own - covariance / variance * theirs
             reading.partner_jumped = other.z_score > max(USUAL, reading.z_score)
         if sound:
-            state.pairs[peer] = min(state.pairs[peer] + 1, _MEMORY)
-            rate = 1 / state.pairs[peer]
+            state.pairs[peer] = min(state.pairs[peer] + one, _MEMORY)
+            rate = one / state.pairs[peer]
             state.own_means[peer] += rate * own
             state.peer_means[peer] += rate * theirs
-            state.own_variances[peer] = (1 - rate) * (state.own_variances[peer] + rate * own * own)
-            state.peer_variances[peer] = (1 - rate) * (variance + rate * theirs * theirs)
-            state.covariances[peer] = (1 - rate) * (covariance + rate * own * theirs)
+            state.own_variances[peer] = (one - rate) * (state.own_variances[peer] + rate * own * own)
+            state.peer_variances[peer] = (one - rate) * (variance + rate * theirs * theirs)
+            state.covariances[peer] = (one - rate) * (covariance + rate * own * theirs)
 
 
 @inner_kernel

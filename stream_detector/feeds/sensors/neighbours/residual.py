@@ -18,16 +18,21 @@ _LEARNED = LOOSE, SOUND
 _FIRST_CLOSE = 60  # Readings after which loose ones are told apart.
 _FRESH_INTERVALS = 2.5
 _AGREEING = 0.4  # The share of a move that a neighbour must have made too, or of a residual that it may leave.
+_MOST_LEARNED = 2.2  # Deviations of a difference, so that frequent faults do not make a neighbour seem loose.
 _RIDGE = 1.05
 _FEWEST_PAIRS = 24  # Until then, all neighbours weigh the same.
-_KNOWN_PAIRS, _CLOSE = 240, 0.7  # Unrelated series can seem alike for some days.
+_KNOWN_PAIRS, _CLOSE = 240, 0.9  # Unrelated series can seem alike for some days.
+_READINGS_A_FIT = 5  # Once the weights are known. Five readings do not keep step with the day.
+_DISAGREEING = 2.0  # A weighted sum of squares about the mean difference, under which none is looked for that is far:
 _FAR_FROM_OTHERS = 4.0  # A neighbour's difference is kept within this many of its deviations from the others' median.
 
 STATE: dict[str, Default] = {
     "differences": np.zeros(NEIGHBOURS, np.float32),  # At this reading, in the series' own unit,
     "standings": np.zeros(NEIGHBOURS, np.uint8),  # and whether each is there and to be trusted.
     "learned": 0.0,  # Readings.
-    **dict.fromkeys(("sound_weights", "rates", "ordered"), np.zeros(NEIGHBOURS, np.float32)),  # Room to work in.
+    "sound_weights": np.zeros(NEIGHBOURS, np.float32),  # The others' are 0.
+    "weighted": 0,  # Which were sound then, as bits.
+    **dict.fromkeys(("rates", "ordered"), np.zeros(NEIGHBOURS, np.float32)),  # Room to work in.
 }
 
 
@@ -52,31 +57,45 @@ def gather(pool: Structured, state: Row, unit: float) -> int:
 
 @inner_kernel
 def predict(state: Row) -> tuple[float, float]:
-    """Give the residual and its standard deviation.
-
-    The weights solve the least squares problem with none below 0. One sweep of Gauss-Seidel at each reading is enough,
-    as it starts from the last solution.
-    """
-    covariances, weights, learned = state.covariances, state.weights, state.learned > _FEWEST_PAIRS
-    total, residual, least, greatest, tightest = 0.0, 0.0, math.inf, -math.inf, math.inf
+    """Give the residual and its standard deviation."""
+    sound = 0
     for place in range(NEIGHBOURS):
-        state.sound_weights[place] = weights[place] if learned and state.standings[place] == SOUND else 0.0
+        sound |= (state.standings[place] == SOUND) << place
+    if sound != state.weighted or _is_due(state):
+        _weigh(state)
+        state.weighted = sound
+    total, residual, squares = np.float32(0), np.float32(0), np.float32(0)
     for place in range(NEIGHBOURS):
-        if state.standings[place] != SOUND:
-            continue
-        rest, variance, difference = np.float32(1), max(covariances[place, place], 1e-12), state.differences[place]
-        state.sound_weights[place] = 0
-        for other in range(NEIGHBOURS):
-            rest -= covariances[place, other] * state.sound_weights[other]
-        weights[place] = max(rest, 0.0) * (1 / (variance * _RIDGE)) if learned else 1 / (1 + 8 * variance)
-        state.sound_weights[place] = weights[place] if learned else 0.0
-        total, residual = total + weights[place], residual + weights[place] * difference
-        least, greatest, tightest = min(least, difference), max(greatest, difference), min(tightest, variance)
+        weight, difference = state.sound_weights[place], state.differences[place]
+        total, residual, squares = total + weight, residual + weight * difference, squares + weight * difference**2
     if not total:
         return _median(state), math.inf
-    if (greatest - least) ** 2 > _FAR_FROM_OTHERS**2 * tightest:
+    if squares - residual**2 / total > _DISAGREEING:
         residual = _clipped_sum(state)
-    return residual / total, 1 / math.sqrt(total)
+    return float(residual / total), 1 / math.sqrt(total)
+
+
+@inner_kernel
+def _is_due(state: Row) -> bool:
+    return bool(state.learned < _KNOWN_PAIRS or not state.searches % _READINGS_A_FIT)
+
+
+@inner_kernel
+def _weigh(state: Row) -> None:
+    """Bring the sound neighbours' weights nearer to the solution of least squares with none below 0.
+
+    One sweep of Gauss-Seidel is enough, as it starts from the last solution.
+    """
+    weights, learned = state.sound_weights, state.learned > _FEWEST_PAIRS
+    for place in range(NEIGHBOURS):
+        weights[place] = state.weights[place] if state.standings[place] == SOUND else 0.0
+    for place in range(NEIGHBOURS):
+        if state.standings[place] == SOUND:
+            rest, variance, weights[place] = np.float32(1), max(state.covariances[place, place], 1e-12), 0
+            for other in range(NEIGHBOURS):
+                rest -= state.covariances[place, other] * weights[other]
+            weights[place] = max(rest, 0.0) * (1 / (variance * _RIDGE)) if learned else 1 / (1 + 8 * variance)
+            state.weights[place] = weights[place]
 
 
 @inner_kernel
@@ -133,16 +152,27 @@ def learn(pool: Structured, state: Row, unit: float, memory: float, from_level: 
         if state.standings[place] in _LEARNED:
             state.pairs[place] = min(state.pairs[place] + 1, memory)
             rates[place] = 1 / state.pairs[place]
+            if state.pairs[place] > _FEWEST_PAIRS and state.covariances[place, place]:
+                most = _MOST_LEARNED * math.sqrt(state.covariances[place, place])
+                state.differences[place] = min(max(state.differences[place], -most), most)
             state.offsets[place] += state.differences[place] * unit * rates[place]
             state.own_variances[place] += (square - state.own_variances[place]) * rates[place]
+    if _is_due(state):
+        _learn_covariances(state, 1 if state.learned < _KNOWN_PAIRS else _READINGS_A_FIT)
+    if state.blocks[CANDIDATE]:
+        _learn_candidate(pool, state, unit)
+
+
+@inner_kernel
+def _learn_covariances(state: Row, readings: int) -> None:
+    """Learn the differences' products, as standing for so many readings."""
+    rates = state.rates
     for place in range(NEIGHBOURS):
         for other in range(place + 1):
-            rate = max(rates[place], rates[other]) if min(rates[place], rates[other]) else np.float32(0)
+            rate = min(readings * max(rates[place], rates[other]), 1.0) if min(rates[place], rates[other]) else 0.0
             covariance = state.covariances[place, other]
             covariance += rate * (state.differences[place] * state.differences[other] - covariance)
             state.covariances[place, other] = state.covariances[other, place] = covariance
-    if state.blocks[CANDIDATE]:
-        _learn_candidate(pool, state, unit)
 
 
 @inner_kernel

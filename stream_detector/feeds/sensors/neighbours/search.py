@@ -20,6 +20,7 @@ SEARCH_READINGS = 48  # Before anything is learned of them.
 
 _CELLS = 0.3, 1.5, 6.0, 1000.0  # In degrees. The last holds everything, and those with no position.
 _SELDOM = 8
+_EAGER_READINGS = 500  # After these, it searches seldom.
 _KM_A_DEGREE = 111.0
 _MOVED = 25.0  # Kilometres after which a ship or buoy starts again.
 _TRIAL_READINGS, _TRIAL_PATIENCE = 48, 96
@@ -81,6 +82,8 @@ def is_alive(pool: Structured, state: Row, place: int) -> bool:
 def search(pool: Structured, directory: Ints32, own: int) -> None:
     state = pool[own]
     state.searches += 1
+    if state.searches > _EAGER_READINGS and state.searches % _SELDOM:
+        return
     random = _mixed(state.serial, state.searches)
     found = _visit_directory(directory, state, own, random)
     through = (random >> 8) % NEIGHBOURS

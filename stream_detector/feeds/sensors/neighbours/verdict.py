@@ -21,18 +21,21 @@ _SMOOTHING, _FEWEST_SMOOTHED, _MOST_SMOOTHED = 48 * HOUR, 24, 2880  # The span o
 # In such spans:
 _FIRST_FAR, _FIRST_LASTING = 1.5, 5  # What must have been learned before each test,
 _MEMORY, _ADOPTION = 22, 15  # the memory of the differences, and the time after which a fault is the new normal.
-_SKILL = 0.5  # Neighbours count if they leave less than this share of the series' own variance.
+_SKILL = 0.75  # Neighbours count if they leave less than this share of the series' own variance.
 _PROVEN = 12  # Before so many spans they must leave far less, since wandering series can seem alike by chance.
 _FEWEST_NEIGHBOURS = 3  # That move with it. With fewer, there is no majority to say who is wrong.
-_MATERIAL = 1.25  # A far reading is off by at least this many of the series' usual distances from its level,
+_MATERIAL = 2.0  # A far reading is off by at least this many of the series' usual distances from its level,
 _FAR_RUN = 12  # and so many in a row are an alarm.
+_JUMP = 7.0  # In usual errors.
 _RECENT_RATE, _CALIBRATION_RATE = 0.2, 0.01
 _MEDIAN_Z = 0.6745
 # In standard deviations:
 _MOST_LEARNED = 3.5
-_FAR, _ALARM = 4.5, 16.0  # A reading's residual,
-_SUSPECT, _OFF, _FAR_OFF, _BACK = 3.5, 5.75, 15.0, 2.0  # and the lasting one.
-_OUTLIER_Z, _SCORE_WEIGHT = 16.0, 0.15
+_FAR, _OUTLYING, _ALARM = 4.5, 6.0, 16.0  # A reading's residual,
+_FAR_AFTER_JUMP = 2.5
+_SUSPECT, _OFF, _FAR_OFF, _BACK = 3.5, 5.1, 15.0, 2.0  # and the lasting one.
+_OUTLIER_Z, _DOUBTED_Z, _SCORE_WEIGHT = 16.0, 6.0, 0.15
+_LEAST_LASTING = 0.01  # The lasting residual's least deviation, in spreads. Twin sensors would otherwise have none.
 _APART = 2.0  # Kilometres between neighbours that are not in one building.
 
 STATE: dict[str, Default] = {
@@ -44,6 +47,7 @@ STATE: dict[str, Default] = {
     "told": np.False_,
     "predicted": 0.0,  # Readings whose residual was learned.
     "far_run": 0,
+    "jumped": np.False_,  # Whether that run began with a jump.
     "calibration": 1.0,
 }
 
@@ -79,9 +83,19 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     z_score = abs(off) / deviation
     judged = close >= _FEWEST_NEIGHBOURS and state.predicted > _FIRST_FAR * span
     judged &= state.variance < _SKILL * min(state.predicted / (_PROVEN * span), 1.0) ** 2 * state.own_variance
-    shared = z_score > _MOST_LEARNED and residual.is_shared(pool, state, off, series.unit)
-    far = judged and not shared and z_score > _FAR and abs(off) * series.unit > _MATERIAL * series.spread
-    lasting_z = _smooth(state, 0.0 if far or shared else clip(off, _MOST_LEARNED * deviation), off, span)
+    shared = z_score > _FAR_AFTER_JUMP and residual.is_shared(pool, state, off, series.unit)
+    # A jump away from them is surer than a slow parting, even in a series that often jumps.
+    jumped = reading.jump * math.copysign(1.0, off) > _JUMP or (state.jumped and state.far_run < _FAR_RUN)
+    far = judged and not shared and z_score > (_FAR_AFTER_JUMP if jumped else _FAR)
+    far &= abs(off) * series.unit > _MATERIAL * series.spread
+    state.jumped = far and jumped
+    lasting_z = _smooth(
+        state,
+        series,
+        0.0 if far or (shared and z_score > _MOST_LEARNED) else clip(off, _MOST_LEARNED * deviation),
+        off,
+        span,
+    )
     state.far_run = state.far_run + 1 if far else 0
     if judged:
         reading.neighbours, reading.neighbours_z, reading.neighbours_lasting_z = (
@@ -123,11 +137,12 @@ def _learn(state: Row, off: float, from_level: float, memory: float) -> None:
 
 
 @inner_kernel
-def _smooth(state: Row, clipped: float, off: float, span: float) -> float:
+def _smooth(state: Row, series: Row, clipped: float, off: float, span: float) -> float:
     """Add a residual to the lasting one, and give that one's z-score."""
     state.lasting += (clipped - state.lasting) / span
     state.recent += _RECENT_RATE * (off - state.recent)
-    deviation = state.lasting_deviation * math.sqrt(math.pi / 2) * (1 + 2 * span / (state.predicted + 1))
+    deviation = max(state.lasting_deviation * math.sqrt(math.pi / 2), _LEAST_LASTING * series.spread / series.unit)
+    deviation *= 1 + 2 * span / (state.predicted + 1)
     z_score = abs(state.lasting) / deviation if state.predicted > _FIRST_LASTING * span and deviation else 0.0
     if z_score < _BACK:
         state.since, state.told = state.time, False
@@ -144,10 +159,11 @@ def _stays_off(state: Row, off: float, lasting_z: float) -> bool:
 def _blame_far(state: Row, reading: Row, ahead: bool) -> None:
     """Blame a far reading. A thunderstorm makes one too, so an alarm takes a gross one, a jump, or several."""
     alarm = reading.neighbours_z > _ALARM or reading.set_aside or state.far_run >= _FAR_RUN
+    outlier = alarm or state.jumped or reading.neighbours_z > _OUTLYING
     reading.urgency, reading.no_alarm, reading.set_aside = max(reading.urgency, 1.0), not alarm, True
     if ahead and state.far_run == 1:  # It may be the first to report a front.
         reading.ceiling, reading.first_to_report = min(reading.ceiling, Severity.WARNING.value), True
-    _blame(reading, reading.neighbours_off, math.nan)
+    _blame(reading, _OUTLIER_Z if outlier else _DOUBTED_Z, reading.neighbours_off, math.nan)
 
 
 @inner_kernel
@@ -155,13 +171,13 @@ def _blame_lasting(state: Row, reading: Row, off: float) -> None:
     reading.urgency, reading.no_alarm, state.told = max(reading.urgency, 1.0), state.told, True
     if reading.neighbours_lasting_z < _FAR_OFF:
         reading.ceiling = min(reading.ceiling, Severity.WARNING.value)
-    _blame(reading, off, state.since)
+    _blame(reading, _OUTLIER_Z, off, state.since)
 
 
 @inner_kernel
-def _blame(reading: Row, off: float, since: float) -> None:
-    reading.z_score, reading.since = max(reading.z_score, _OUTLIER_Z), since
-    reading.score += _SCORE_WEIGHT * score_of(_OUTLIER_Z)
+def _blame(reading: Row, z_score: float, off: float, since: float) -> None:
+    reading.z_score, reading.since = max(reading.z_score, z_score), since
+    reading.score += _SCORE_WEIGHT * score_of(z_score)
     if reading.kind not in (FaultKind.STUCK.value, FaultKind.WRONG_UNITS.value):
         describe(reading, FaultKind.NEIGHBOURS, off, reading.value - reading.neighbours_off, reading.neighbours_reach)
 
