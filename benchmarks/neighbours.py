@@ -5,6 +5,7 @@ FILE is a CSV file of hourly readings, with `station`, `time`, a position and th
 
 import argparse
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from stream_detector import detect
 
 SIZES = {"air_temperature": 3.0, "dew_point": 4.0, "station_pressure": 2.0}
 FIRST, BETWEEN, LENGTH, AFTERMATH = (timedelta(days=days) for days in (50, 70, 10, 5))
+BUDDY_METRES = 150_000
+BUDDY_SETTINGS = (3, 1), (3, 24), (4, 24), (2, 72), (2.5, 72), (3, 72)  # Its threshold, and the readings in a run.
 
 
 def with_faults(network: pl.DataFrame, random: np.random.Generator) -> tuple[pl.DataFrame, list[tuple]]:
@@ -48,16 +51,52 @@ def grade(network: pl.DataFrame, faults: list[tuple], events: list[dict]) -> tup
     return found / len(faults), len(others) / len(network) * 2400
 
 
+def buddy_events(network: pl.DataFrame, threshold: float, run: int) -> list[dict]:
+    """Run titanlib's buddy check on each hour. Its flags on most of a `run` of a series' readings are an alarm.
+
+    The file has no heights, so it is given each value less that series' mean at that hour of the day over the year.
+    """
+    import titanlib
+
+    events, network = [], network.with_row_index("row")
+    for attribute in SIZES:
+        value = pl.col(attribute)
+        table = network.filter(value.is_not_null()).with_columns(
+            value - value.mean().over("station", pl.col("time").dt.hour())
+        )
+        flags = [
+            titanlib.buddy_check(
+                titanlib.Points(hour["latitude"].to_list(), hour["longitude"].to_list()),
+                hour[attribute].to_list(),
+                *([BUDDY_METRES], [3], threshold, -1, 0, SIZES[attribute] / 10, 1),
+            )
+            for _, hour in table.group_by("time", maintain_order=True)
+        ]
+        table = table.with_columns(flag=np.concatenate(flags))
+        table = table.with_columns(share=pl.col("flag").rolling_mean(run).over("station")).filter(pl.col("share") > 0.5)
+        begins = pl.col("time").diff().over("station").fill_null(LENGTH) > timedelta(days=1)
+        for station, last_row in table.filter(begins)["station", "row"].iter_rows():
+            fields = {"id": (attribute, last_row), "entity": station, "last_row": last_row, "cause": None}
+            events.append(
+                fields | {"type": "outliers", "severity": "warning", "attributes": [{"attribute": attribute}]}
+            )
+    return events
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, nargs="?", default=Path("../shared/data/neighbours/inmet-south-2023.csv.gz"))
     clean = pl.read_csv(parser.parse_args().file, infer_schema_length=None)
-    clean = clean.with_columns(pl.col("time").str.to_datetime("%Y-%m-%dT%H:%MZ", time_zone="UTC"))
-    heading("Seed", "Faults", "Found", "Other alarms in 100 station-days")
-    for seed in range(3):
-        network, faults = with_faults(clean, np.random.default_rng(seed))
-        found, others = grade(network, faults, detect(network).incidents)
-        row(seed, len(faults), f"{found:.0%}", f"{others:.2f}")
+    clean = clean.with_columns(pl.col("time").str.to_datetime("%Y-%m-%dT%H:%MZ", time_zone="UTC")).sort("time")
+    trials = [with_faults(clean, np.random.default_rng(seed)) for seed in range(3)]
+    detectors = {"stream-detector": lambda network: detect(network).incidents}
+    for threshold, run in BUDDY_SETTINGS:
+        name = f"Buddy check at {threshold} deviations, most of {run} hours"
+        detectors[name] = partial(buddy_events, threshold=threshold, run=run)
+    heading("Detector", f"Found, of {sum(len(faults) for _, faults in trials)}", "Other alarms in 100 station-days")
+    for name, detector in detectors.items():
+        found, others = np.mean([grade(network, faults, detector(network)) for network, faults in trials], axis=0)
+        row(name, f"{found:.0%}", f"{others:.2f}")
 
 
 if __name__ == "__main__":

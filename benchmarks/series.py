@@ -8,6 +8,7 @@ import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,10 @@ from benchmarks import peers
 from benchmarks.series_measures import alarm_f1, nab_points, unscored_rows, vus_pr
 from benchmarks.timing import heading, row
 from stream_detector import detect
+from stream_detector.feeds.sensors.findings import Findings
+from stream_detector.feeds.sensors.verdicts import combined_verdicts
+from stream_detector.fnrof.approximations import Verdicts
+from stream_detector.fnrof.batch import ScoredBatch
 
 SETS = ("nab", "tsb-ad", "logan-river", "wsd", "iops", "skab")
 Detector = Callable[[pl.DataFrame], tuple[np.ndarray, np.ndarray | None]]  # Gives scores, and rows of alarms.
@@ -29,6 +34,16 @@ def ours(table: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if event["type"] == "outliers" and event["severity"] != "info":
             first.setdefault(event["id"], event["last_row"])
     return found.labels["score"].fill_null(-1).to_numpy(), np.array(list(first.values()), int)
+
+
+def without_grids(table: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Judge every record as those are that come while the grids warm up."""
+
+    def verdicts(scored: ScoredBatch, findings: Findings) -> Verdicts:
+        return combined_verdicts(scored._replace(parts=[]), findings)
+
+    with mock.patch("stream_detector.feeds.sensors.feed.combined_verdicts", verdicts):
+        return ours(table)
 
 
 def peer(score: Callable[[np.ndarray], np.ndarray]) -> Detector:
@@ -84,6 +99,7 @@ def main() -> None:
     arguments = parser.parse_args()
     heading("Detector", *SETS, "Values/s")
     report("stream-detector", ours, arguments.folder)
+    report("The same without the grids", without_grids, arguments.folder)
     if rows := arguments.peers:
         report(f"stream-detector, first {rows:,} rows", ours, arguments.folder, rows)
         for name, score in peers.SERIES.items():

@@ -24,9 +24,15 @@ class Driver:
         """
         if not isinstance(frame, Tick):
             self._lanes[Lane(topic)].append(frame)
-        for spec, stage in self.tasks:  # Data flows one way, so one pass in order drains every lane.
-            if isinstance(frame, Tick) and topic in spec.reads:
-                yield from self._route(stage.tick(frame.time))
+            return self.receive(())
+        return self.receive(
+            each for spec, stage in self.tasks if topic in spec.reads for each in stage.tick(frame.time)
+        )
+
+    def receive(self, outputs: Iterable[Output]) -> Iterator[Output]:
+        """Take the outputs of a driver of earlier stages, and yield all that results and that no stage reads."""
+        yield from self._route(outputs)
+        for _, stage in self.tasks:
             while lane := self._lanes[stage.awaits]:
                 yield from self._route(stage.process(lane.popleft()))
 

@@ -13,7 +13,7 @@ from stream_detector.cli._terminal import tally
 from stream_detector.core.overlap import ahead
 from stream_detector.core.packed import packed_names
 from stream_detector.core.records import ENTITY, Pause, Records, Reject, StageNote
-from stream_detector.core.stage import Alert, Labels
+from stream_detector.core.stage import Alert, Labels, Stage
 from stream_detector.formats.notes import Note
 from stream_detector.settings.alerts import AlertSettings, MuteSettings
 from stream_detector.settings.detector import DetectorSettings
@@ -22,14 +22,13 @@ from stream_detector.settings.reading import ReadSettings
 from stream_detector.settings.rules import RuleSettings
 
 if TYPE_CHECKING:
-    from stream_detector.bus.driver import Driver
     from stream_detector.web.writer import Report
 
 
 class Detection:
     """Scores records, and keeps what the summary and the report need. `say` gets each line for the user."""
 
-    _driver: "Driver"
+    _stages: list[Stage]
     _report: "Report | None" = None
 
     def __init__(
@@ -70,11 +69,16 @@ class Detection:
 
             pipeline, columns = PipelineSettings(groups=1, label_normal=True), set[str]()
             alerting = alerting or self._report is not None
-            specs = stage_specs(self._detector, self._reading, pipeline, self._alerts, alerting=alerting)
-            self._driver = driver = Driver(specs.values(), pipeline.groups)
-            with ahead(
-                list(driver.send(frame)) for frame in chain(self._mutes, self._rules, read, [Pause()])
-            ) as outputs:
+            first, *others = stage_specs(
+                self._detector, self._reading, pipeline, self._alerts, alerting=alerting
+            ).values()
+            ingest, scoring = Driver([first], pipeline.groups), Driver(others, pipeline.groups)
+            self._stages = [stage for _, stage in (*ingest.tasks, *scoring.tasks)]
+            frames = chain(self._mutes, self._rules, read, [Pause()])
+            with (
+                ahead(list(ingest.send(frame)) for frame in frames) as ingested,
+                ahead(list(scoring.receive(each)) for each in ingested) as outputs,
+            ):
                 for _, payload in chain.from_iterable(outputs):
                     if isinstance(payload, Labels):
                         self._add(payload)
@@ -105,7 +109,7 @@ class Detection:
         line += f"; see the {'note' if len(self._noted) == 1 else 'notes'} above" * bool(self._noted)
         if 2 * (self._rejected + labels["warming"]) <= labels.total() + self._rejected:
             return line
-        ingest = self._driver.tasks[0][1]
+        ingest = self._stages[0]
         assert isinstance(ingest, Ingest)
         evicted, early = ingest.extractor.entity_counts().evicted, labels["warming"] - self._empty
         causes = {
@@ -117,11 +121,11 @@ class Detection:
         return f"{line}. Most of the input was not judged: {'; '.join(cause for cause in causes if causes[cause])}"
 
     def page(self) -> bytes:
-        """Render the report. The driver has one group of subsets, so its ingest and its mapper are a whole detector."""
+        """Render the report. There is one group of subsets, so ingest and the mapper are a whole detector."""
         from consumers.reducer import Reducer
         from stream_detector.fnrof.detector import Detector, DetectorState
 
-        ingest, mapper, reducer = (stage for _, stage in self._driver.tasks)
+        ingest, mapper, reducer = self._stages
         assert self._report
         assert isinstance(reducer, Reducer)
         for alert in reducer.alerter.open_alerts():  # It may have grown since its last event.

@@ -11,6 +11,9 @@ Ints32 = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Floats32 = NDArray[np.float32]
 Floats16 = NDArray[np.float16]
+Float32 = (
+    Any  # A single-precision number in a kernel. numpy's own type cannot be compared with a float in `min` or `max`.
+)
 Structured = NDArray[np.void]  # An array with named fields.
 Row = Any  # One element of such an array, whose fields a kernel reads and writes as attributes.
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy import float32, int32, uint64
 
-from stream_detector.core.arrays import Row
+from stream_detector.core.arrays import Float32, Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.views import FAMILY_RUNS, Family, column
@@ -42,7 +42,7 @@ _WHOLE = 2**20  # Scores are added as integers in this unit, since a sum of floa
 _GRAINS, _TWO_SIDED, _LASTING = map(column, ("grain", "two_sided", "lasting"))
 _SCORES, _PROMPT_SCORES = column("score") * _WHOLE, column("score") * column("prompt") * _WHOLE
 _RECORD_WEIGHTS, _PEAK_WEIGHTS, _FAMILIES = column("record"), column("peaks"), column("family").astype(np.uint8)
-_SETTLES = float32(_FAMILIES == Family.SHAPE)
+_SETTLES = np.equal(_FAMILIES, Family.SHAPE.value).astype(float32)
 
 
 def state(views: int) -> dict[str, Default]:
@@ -89,14 +89,15 @@ def size_of(reading: Row, view: int) -> float:
 
 
 @inner_kernel
-def score_of(z_score: float) -> float32:
+def score_of(z_score: Float32) -> Float32:
     """Give a z-score's part in the score. It grows as a logarithm, so that views that agree outrank one alone."""
     scaled = min(float32(z_score) * float32(1 / _SCORE_SCALE), float32(1e3))
-    return quick_log(_ONE + scaled * scaled)
+    square: Float32 = scaled * scaled
+    return quick_log(_ONE + square)
 
 
 @inner_kernel
-def quick_log(number: float | float32) -> float32:
+def quick_log(number: float) -> Float32:
     """Give the logarithm to within 0.006, from the number's exponent and a parabola through its mantissa."""
     bits = float32(number).view(int32)
     fraction, exponent = float32(int32(bits & (2**23 - 1))) * float32(2.0**-23), float32(int32((bits >> 23) - 127))
@@ -107,6 +108,15 @@ def quick_log(number: float | float32) -> float32:
 def over_third_peak(history: Row, reading: Row, view: int) -> float:
     """Give the logarithm of an observed view in its third highest peak, or 0."""
     return _log_excess(reading.view_distances[view], _height(history, _THIRD, _UP, view))
+
+
+@inner_kernel
+def share_of_record(history: Row, reading: Row, view: int) -> float:
+    """Give an observed view's distance from its mean, over that of its record on the same side."""
+    distance = reading.view_distances[view]
+    return (
+        float(abs(distance) / _height(history, _RECORD, int(distance < 0), view)) if reading.view_sizes[view] else 0.0
+    )
 
 
 @inner_kernel
@@ -142,7 +152,7 @@ def _compare_learn(history: Row, reading: Row) -> bool:
         up, down = history.peaks[_USUAL, _UP, view] - mean, history.peaks[_USUAL, _DOWN, view] + mean
         size = abs(distance) / (max(down if below else up, _TINY) + floor)
         size = size if ranks & (history.peaks_taken[view] >= _FEWEST_PEAKS) else _ZERO
-        beyond |= size > _ONE
+        beyond |= bool(size > _ONE)
         reading.view_distances[view], reading.view_sizes[view] = distance, size
         reading.view_z[view] = z_score if ranks else -_ONE
 
@@ -194,7 +204,7 @@ def _take_peaks(history: Row, reading: Row) -> None:
 
 
 @inner_kernel
-def _faded(peak: float32, mean: float32, share: float32) -> float32:
+def _faded(peak: Float32, mean: Float32, share: Float32) -> Float32:
     return mean + max(peak - mean, _TINY) * (_ONE - share)
 
 
@@ -221,4 +231,4 @@ def _evidence(history: Row, reading: Row, view: int) -> float:
 
 @inner_kernel
 def _log_excess(value: float, bound: float) -> float:
-    return float(quick_log(float32(value / bound))) if value > bound else 0.0
+    return float(quick_log(value / bound)) if value > bound else 0.0

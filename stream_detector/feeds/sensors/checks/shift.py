@@ -8,10 +8,11 @@ from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.sensors.checks.base import SIDE, SIZE_TEXT, Check, suspect
 from stream_detector.feeds.sensors.model.signal import value_of
-from stream_detector.feeds.sensors.view_history import usual_range
+from stream_detector.feeds.sensors.view_history import score_of, share_of_record, usual_range
 from stream_detector.feeds.sensors.views import CHANGE, QUICK_MEAN, SLOW_MEAN, VALUE
 
 _MEMORIES = 3.5, 12.0, 48.0, 400.0  # In readings.
+_EXTREME_EVIDENCE, _MOST_SIZE = 0.5, 2.0  # An unusual reading counts for more near the edge of the series' range.
 
 
 @inner_kernel
@@ -26,6 +27,8 @@ def _score(series: Row, state: Row, reading: Row) -> None:
 
 @inner_kernel
 def _explain(series: Row, _: Row, history: Row, reading: Row) -> None:
+    nearness = min(share_of_record(history, reading, VALUE), 1.0) ** 2
+    reading.evidence += _EXTREME_EVIDENCE * nearness * min(score_of(reading.z_score), _MOST_SIZE)
     level = history.view_means[VALUE]
     suspect(reading, VALUE, FaultKind.OUT_OF_RANGE, (reading.signal - level) * series.unit)
     for view in QUICK_MEAN, SLOW_MEAN:

@@ -71,7 +71,7 @@ def predict(state: Row) -> tuple[float, float]:
     if not total:
         return _median(state), math.inf
     if squares - residual**2 / total > _DISAGREEING:
-        residual = _clipped_sum(state)
+        return _clipped_sum(state) / float(total), 1 / math.sqrt(total)
     return float(residual / total), 1 / math.sqrt(total)
 
 
@@ -94,7 +94,9 @@ def _weigh(state: Row) -> None:
             rest, variance, weights[place] = np.float32(1), max(state.covariances[place, place], 1e-12), 0
             for other in range(NEIGHBOURS):
                 rest -= state.covariances[place, other] * weights[other]
-            weights[place] = max(rest, 0.0) * (1 / (variance * _RIDGE)) if learned else 1 / (1 + 8 * variance)
+            weights[place] = (
+                float(max(rest, np.float32(0))) * (1 / (variance * _RIDGE)) if learned else 1 / (1 + 8 * variance)
+            )
             state.weights[place] = weights[place]
 
 
