@@ -21,7 +21,8 @@ _FAR_LEVEL, _FAR_JUMP = 2.0, 2.5  # Another attribute that is this far out bears
 _SUPPORTERS = 2  # if so many do,
 _GROSS_JUMP = 30.0  # though no weather makes such a jump.
 _STORM_READINGS = 12  # For which a storm's support lasts.
-_ALMOST = 0.99  # The urgency of a doubted reading that is no outlier.
+_GROSS = 20.0  # A z-score under which such a reading is no outlier.
+_ALMOST, _DOUBTED_Z = 0.99, 6.0  # The urgency and the z-score of a doubted reading that is no outlier.
 
 STATE: dict[str, Default] = {
     "outdoors": np.False_,  # Whether its quantity shows the entity to be a weather station.
@@ -31,7 +32,7 @@ STATE: dict[str, Default] = {
 
 @inner_kernel
 def decide(series: Row, readings: Structured, position: int, outdoors: bool) -> None:
-    """Fill in a reading's `cause`. One that its neighbours share is no outlier, and weather is never critical."""
+    """Fill in a reading's `cause`. Weather is never critical, and is an outlier only if it is gross."""
     reading = readings[position]
     series.storm = max(np.int64(series.storm) - 1, 0)
     if not (reading.z_score > USUAL or reading.urgency > DOUBTED):
@@ -57,6 +58,8 @@ def decide(series: Row, readings: Structured, position: int, outdoors: bool) -> 
             reading.severity = Severity.INFO.value
     elif outdoors and near and kind != FaultKind.STUCK.value and _is_borne_out(series, readings, position):
         reading.cause = Cause.WEATHER.value
+        if not reading.set_aside and reading.z_score < _GROSS:
+            reading.urgency, reading.z_score = min(reading.urgency, _ALMOST), min(reading.z_score, _DOUBTED_Z)
     elif not reading.first_to_report and (jumped_alone or contradicted):
         reading.cause = Cause.SENSOR.value
     if reading.cause == Cause.WEATHER.value:

@@ -16,7 +16,7 @@ from stream_detector.feeds.reasons import SIZE
 from stream_detector.feeds.sensors.checks.base import Check, suspect
 from stream_detector.feeds.sensors.views import SHAPES
 
-_POINTS, _KEPT = 16, 112
+_POINTS, _KEPT = 16, 96
 _BLOCKS = 1, 2, 8  # Readings in a point, at each length,
 _STRIDES = 2, 4, 8  # and readings between searches. All are powers of two.
 _LENGTHS = len(_BLOCKS)

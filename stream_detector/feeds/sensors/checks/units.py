@@ -44,11 +44,17 @@ def _score(series: Row, _: Row, reading: Row) -> None:
         _name(series, reading)
     elif series.conversion:
         _follow(series, reading)
-    elif reading.z_score > USUAL and reading.kind <= FaultKind.DRIFT.value:
+    elif reading.z_score > USUAL and reading.kind <= FaultKind.DRIFT.value and _came_at_once(reading):
         series.conversion, series.gross = _fitting_conversion(reading), reading.set_aside
         series.wrong_readings, series.wrong_moves, series.true_value = 1, 0.0, (reading.low + reading.high) / 2
     if series.conversion == _FAHRENHEIT or series.conversion == _KELVIN:
         _name(series, reading)
+
+
+@inner_kernel
+def _came_at_once(reading: Row) -> bool:
+    """Say whether the reading jumped from sound ones. The end of a slow drift may also look like other units."""
+    return bool(abs(reading.jump) > USUAL and not reading.recovering)
 
 
 @inner_kernel

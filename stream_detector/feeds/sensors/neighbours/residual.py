@@ -21,7 +21,7 @@ _AGREEING = 0.4  # The share of a move that a neighbour must have made too, or o
 _MOST_LEARNED = 2.2  # Deviations of a difference, so that frequent faults do not make a neighbour seem loose.
 _RIDGE = 1.05
 _FEWEST_PAIRS = 24  # Until then, all neighbours weigh the same.
-_KNOWN_PAIRS, _CLOSE = 240, 0.9  # Unrelated series can seem alike for some days.
+_KNOWN_PAIRS, _CLOSE = 240, 0.65  # Unrelated series can seem alike for some days.
 _READINGS_A_FIT = 5  # Once the weights are known. Five readings do not keep step with the day.
 _DISAGREEING = 2.0  # A weighted sum of squares about the mean difference, under which none is looked for that is far:
 _FAR_FROM_OTHERS = 4.0  # A neighbour's difference is kept within this many of its deviations from the others' median.
@@ -154,11 +154,13 @@ def learn(pool: Structured, state: Row, unit: float, memory: float, from_level: 
         if state.standings[place] in _LEARNED:
             state.pairs[place] = min(state.pairs[place] + 1, memory)
             rates[place] = 1 / state.pairs[place]
-            if state.pairs[place] > _FEWEST_PAIRS and state.covariances[place, place]:
+            own = square
+            if state.pairs[place] > _FEWEST_PAIRS and state.covariances[place, place] and state.own_variances[place]:
                 most = _MOST_LEARNED * math.sqrt(state.covariances[place, place])
                 state.differences[place] = min(max(state.differences[place], -most), most)
+                own = min(square, _MOST_LEARNED**2 * state.own_variances[place])
             state.offsets[place] += state.differences[place] * unit * rates[place]
-            state.own_variances[place] += (square - state.own_variances[place]) * rates[place]
+            state.own_variances[place] += (own - state.own_variances[place]) * rates[place]
     if _is_due(state):
         _learn_covariances(state, 1 if state.learned < _KNOWN_PAIRS else _READINGS_A_FIT)
     if state.blocks[CANDIDATE]:
