@@ -1,10 +1,9 @@
-"""Sensor faults, incidents and cost: `python -m benchmarks.stations FOLDER`.
+"""Sensor faults and incidents: `python -m benchmarks.stations [FOLDER]`.
 
 FOLDER holds NOAA files, a station-year each, in the subfolders named below.
 """
 
 import argparse
-import tempfile
 from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
@@ -12,9 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import COMMAND, heading, row, run
+from benchmarks.timing import heading, row
 from consumers.specs import stage_specs
-from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.driver import Driver
 from stream_detector.core.records import Attribute, Records
 from stream_detector.core.stage import Alert, Labels
@@ -123,27 +121,10 @@ def untouched(folder: Path) -> None:
         )
 
 
-def cost(readings: int, entities: int) -> None:
-    heading("`detect --incidents`, CSV to CSV, one core", "Readings/s", "Peak MB")
-    for stations, days in ((100, max(readings // 2400, 1)), (entities, 2)):
-        with tempfile.TemporaryDirectory() as folder:
-            feed, results, incidents = (Path(folder, name) for name in ("in.csv", "out.csv", "incidents.jsonl"))
-            tables = (records.table for records in SimulatedStations(stations).batches(days))
-            pl.concat(tables).drop("latitude", "longitude").write_csv(feed)
-            seconds, megabytes = run(*COMMAND, "detect", feed, "-o", results, "--incidents", incidents, one_core=True)
-        count = stations * days * 24
-        row(f"{count:,} readings of {stations:,} stations", f"{count / seconds:,.0f}", f"{megabytes:,.0f}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", help="without it, only the cost is measured")
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("../shared/data/noaa"))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--readings", type=int, default=2_000_000, help="0 leaves the cost out")
-    parser.add_argument("--entities", type=int, default=100_000)
     arguments = parser.parse_args()
-    if arguments.folder:
-        injected([path for name in HOURLY for path in sorted((arguments.folder / name).iterdir())], arguments.seeds)
-        untouched(arguments.folder)
-    if arguments.readings:
-        cost(arguments.readings, arguments.entities)
+    injected([path for name in HOURLY for path in sorted((arguments.folder / name).iterdir())], arguments.seeds)
+    untouched(arguments.folder)

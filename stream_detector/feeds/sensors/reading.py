@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from stream_detector.core.state import Fields
-from stream_detector.feeds.sensors.checks import shape
 from stream_detector.feeds.sensors.model.forecast import INPUTS
 from stream_detector.feeds.sensors.model.level import HARMONICS
 from stream_detector.feeds.sensors.views import ALL_VIEWS, Family
@@ -97,5 +96,4 @@ READING = Fields(
     lead_size=0.0,
     far_low=0.0,  # and the range of the series' values.
     far_high=0.0,
-    **shape.SCRATCH,
 )

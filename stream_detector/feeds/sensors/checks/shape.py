@@ -31,8 +31,6 @@ _NEW, _NEW_WHILE_FILLING = 1.3, 0.7  # Usual distances beyond which a stretch is
 _SEARCHES_APART = 3  # though not so often that one odd passage would push out all the others.
 _MEMORY = 1000  # In searches.
 
-SCRATCH = {"stretch": np.zeros(_POINTS, np.int16), "squares": np.zeros(_KEPT, np.uint16)}  # Fields of a reading.
-
 
 @inner_kernel
 def _score(_: Row, state: Row, reading: Row) -> None:
@@ -45,7 +43,7 @@ def _score(_: Row, state: Row, reading: Row) -> None:
             state.recent[length, place] = state.recent[length, place + _POINTS] = state.block_sums[length] / block
             state.block_sums[length] = 0
         if state.count >= _POINTS * block and not state.count & (_STRIDES[length] - 1):
-            _search_learn(state, reading, length)
+            _search_learn(state, length)
         if state.searches[length]:
             for kind in range(_DISTANCES):
                 reading.views[SHAPES + length * _DISTANCES + kind] = state.distances[length, kind]
@@ -58,11 +56,11 @@ def _explain(_series: Row, _state: Row, _history: Row, reading: Row) -> None:
 
 
 @inner_kernel
-def _search_learn(state: Row, reading: Row, length: int) -> None:
-    mean, amplitude = _take_stretch(state, reading, length)
+def _search_learn(state: Row, length: int) -> None:
+    mean, amplitude = _take_stretch(state, length)
     usual = state.usual_amplitudes[length] or amplitude
     state.usual_amplitudes[length] = usual + (amplitude - usual) / min(state.searches[length] + 1, _MEMORY)
-    nearest, now = _nearest(state, reading, length, mean, amplitude), np.uint16(state.count)
+    nearest, now = _nearest(state, length, mean, amplitude), np.uint16(state.count)
     new = nearest[_RAW] >= _FARTHEST
     if not new:
         state.searches[length] = searches = min(state.searches[length] + 1, _MEMORY)
@@ -73,11 +71,11 @@ def _search_learn(state: Row, reading: Row, length: int) -> None:
             state.matched[length, nearest[kind] & _INDEX_BITS] = now
             new |= distance > enough * state.usual_distances[length, kind]
     if new and state.count - state.last_kept[length] >= _SEARCHES_APART * _STRIDES[length]:
-        _keep(state, reading, length, mean, amplitude)
+        _keep(state, length, mean, amplitude)
 
 
 @inner_kernel
-def _take_stretch(state: Row, reading: Row, length: int) -> tuple[float, float]:
+def _take_stretch(state: Row, length: int) -> tuple[float, float]:
     """Put the latest stretch into `stretch`, standardised. Give its mean and standard deviation."""
     first, total, squares = state.count // _BLOCKS[length] % _POINTS + 1, 0.0, 0.0
     origin = float(state.recent[length, first])
@@ -87,14 +85,12 @@ def _take_stretch(state: Row, reading: Row, length: int) -> tuple[float, float]:
     mean, amplitude = origin + total / _POINTS, math.sqrt(max(squares / _POINTS - (total / _POINTS) ** 2, 0.0))
     gain = _STEPS / amplitude if amplitude else 0.0
     for point in range(_POINTS):
-        reading.stretch[point] = np.floor((state.recent[length, first + point] - mean) * gain + 0.5)
+        state.stretch[point] = np.floor((state.recent[length, first + point] - mean) * gain + 0.5)
     return mean, amplitude
 
 
 @inner_kernel
-def _nearest(
-    state: Row, reading: Row, length: int, mean: float, amplitude: float
-) -> tuple[np.int32, np.int32, np.int32]:
+def _nearest(state: Row, length: int, mean: float, amplitude: float) -> tuple[np.int32, np.int32, np.int32]:
     """Give each kind's least squared distance, as the bits of a float with the index in the lowest.
 
     The loops use narrow numbers and no branches, so that they compile to vector instructions.
@@ -107,11 +103,11 @@ def _nearest(
     for kept in range(np.uint64(_KEPT)):
         squares = np.uint16(0)
         for point in range(_POINTS):
-            gap = np.int16(reading.stretch[point] - state.points[length, point, kept])
+            gap = np.int16(state.stretch[point] - state.points[length, point, kept])
             squares = np.uint16(squares + np.uint16(gap * gap))
-        reading.squares[kept] = squares
+        state.squares[kept] = squares
     for kept in range(np.uint64(_KEPT)):
-        unlike = f32(reading.squares[kept]) * f32(1 / (_POINTS * _STEPS**2))
+        unlike = f32(state.squares[kept]) * f32(1 / (_POINTS * _STEPS**2))
         theirs = state.amplitudes[length, kept]
         their_share = theirs / (theirs + flat)
         as_centred = (own - theirs) ** 2 + own * theirs * unlike
@@ -127,7 +123,7 @@ def _nearest(
 
 
 @inner_kernel
-def _keep(state: Row, reading: Row, length: int, mean: float, amplitude: float) -> None:
+def _keep(state: Row, length: int, mean: float, amplitude: float) -> None:
     index, now = state.kept[length], np.uint16(state.count)
     if index < _KEPT:
         state.kept[length] += 1
@@ -138,7 +134,7 @@ def _keep(state: Row, reading: Row, length: int, mean: float, amplitude: float) 
             if idle > idlest:
                 index, idlest = kept, idle
     for point in range(_POINTS):
-        state.points[length, point, index] = reading.stretch[point]
+        state.points[length, point, index] = state.stretch[point]
     state.kept_means[length, index], state.amplitudes[length, index] = mean, amplitude
     state.born[length, index] = state.matched[length, index] = now
     state.last_kept[length] = state.count
@@ -150,6 +146,9 @@ CHECK = Check(
         "count": 0,
         "block_sums": np.zeros(_LENGTHS, np.float32),
         "recent": np.zeros((_LENGTHS, 2 * _POINTS), np.float32),  # A ring of points, twice, so that none wraps.
+        # Room to work in. Anywhere but in this block, the compiler would not vectorise the search.
+        "stretch": np.zeros(_POINTS, np.int16),
+        "squares": np.zeros(_KEPT, np.uint16),
         "last_kept": (0,) * _LENGTHS,
         **dict.fromkeys(("kept", "searches"), np.zeros(_LENGTHS, np.int32)),
         "usual_amplitudes": np.zeros(_LENGTHS, np.float32),
