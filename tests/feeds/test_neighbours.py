@@ -42,6 +42,23 @@ def test_a_small_lasting_offset_is_found_and_drags_no_neighbour_with_it(placed):
     assert re.fullmatch(words, incident["reason"])
 
 
+def test_twin_sensors_are_not_blamed_for_a_trifle():
+    twins = [
+        feed({"temp": weather(HOURS) + 0.03 * (HOURS > 1100) * (n == 3)}, every=HOUR, entity=f"s{n}") for n in range(5)
+    ]
+    assert not run(merged(*twins)).table["reason"].str.contains("neighbours").any()
+
+
+def test_a_station_that_often_loses_a_digit_is_still_told_by_its_neighbours():
+    lost = np.arange(130, len(HOURS), 37)
+
+    def lose_digits(number, values):
+        values[lost] -= 20 * (number == 2)
+
+    labels = run(network(6, lose_digits)).table.filter(entity="s2")["label"]
+    assert set(labels[lost[lost > 700]]) == {"outlier"}
+
+
 def test_two_stations_have_no_majority_and_are_judged_as_lone_ones():
     assert not alarms(run(network(2, lambda number, values: a_little_off(number + 1, values))))
 

@@ -217,3 +217,10 @@ def test_batches_and_restarts_change_no_label_range_or_incident(records, cuts, m
     assert_frame_equal(cut.table, whole.table, check_exact=True, check_column_order=False)
     assert cut.events == whole.events
     assert whole.table.filter(pl.col("label").is_in(["boundary", "outlier"]))["reason"].null_count() == 0
+
+
+def test_an_attributes_fault_does_not_spoil_the_relation_of_its_sound_partner():
+    sound = weather(np.arange(2000))
+    faulty = sound + 25 * (np.arange(2000) // 20 == 50)
+    (incident,) = run(feed({"x": faulty, "y": sound}, every=HOUR)).incidents
+    assert [each["attribute"] for each in incident["attributes"]] == ["x"]

@@ -17,15 +17,15 @@ _USUAL_PEAKS, _ALARM_PEAKS = 1.5, 4.0
 
 @inner_kernel
 def _score(series: Row, state: Row, reading: Row) -> None:
-    if reading.partner >= 0:
+    # When the partner jumps, the line breaks for both, and only the partner is to blame.
+    if reading.partner >= 0 and not reading.partner_jumped:
         state.relation_mean += _RATE * (reading.partner_residual - state.relation_mean)
         reading.views[RELATION], reading.views[LASTING_RELATION] = reading.partner_residual, state.relation_mean
 
 
 @inner_kernel
 def _explain(series: Row, _state: Row, _history: Row, reading: Row) -> None:
-    # When the partner jumps, the line breaks for both, and only the partner is to blame.
-    if reading.partner < 0 or reading.partner_jumped:
+    if not reading.view_sizes[RELATION]:
         return
     peaks, error = size_of(reading, RELATION), reading.view_distances[RELATION] * series.unit
     reading.urgency = max(reading.urgency, min(peaks, size_of(reading, LASTING_RELATION)) / _ALARM_PEAKS)

@@ -37,7 +37,7 @@ def compare_learn(state: Row, readings: Structured, position: int, sound: bool) 
         if peer == state.best_peer:
             reading.partner, reading.partner_residual = other.column, own - covariance / variance * theirs
             reading.partner_jumped = other.z_score > max(USUAL, reading.z_score)
-        if sound:
+        if sound and not (other.set_aside or other.z_score > USUAL):
             state.pairs[peer] = min(state.pairs[peer] + one, _MEMORY)
             rate = one / state.pairs[peer]
             state.own_means[peer] += rate * own

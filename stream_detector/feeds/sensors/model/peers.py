@@ -13,7 +13,9 @@ from stream_detector.feeds.sensors.model.basics import FAR_JUMP, FAR_LEVEL, clip
 PEERS = 10  # Attributes are compared in blocks of this many, so that cost grows only as their number does.
 
 _BROKEN = 2 * FAR_JUMP  # A peer that jumps farther is left out.
+_FARTHER = 3.0  # So is one that is far, and this many times as far from its level: it is the likelier to be wrong.
 _MOST_OF_A_PEER = 4.0  # No peer's jump or anomaly counts for more, so one fault cannot excuse another.
+_MEAN_SQUARE = math.pi / 2  # Of an anomaly, whose mean size is 1.
 _LEAST_SQUARE = 0.01  # Peers that have explained everything so far are still not trusted to.
 
 _FASTEST_SQUARE_RATE = 0.05
@@ -37,8 +39,8 @@ def compare(series: Row, readings: Structured, attribute: int) -> None:
     jumps, anomalies, count = 0.0, 0.0, 0
     for peer in range(start, min(start + PEERS, len(readings))):
         other, weight = readings[peer], series.peers[peer - start]
-        if not other.present or abs(other.jump) > _BROKEN:
-            unknown += weight * weight
+        if not _is_sound(other, reading):
+            unknown += _MEAN_SQUARE * weight * weight
         elif peer != attribute:
             unexplained -= weight * clip(other.anomaly, FAR_LEVEL)
             jumps += min(abs(other.jump), _MOST_OF_A_PEER)
@@ -62,6 +64,12 @@ def learn(series: Row, readings: Structured, attribute: int, spread_rate: float)
 
     weight_rate = max(1 / (series.readings + _WEIGHT_PRIOR), _WEIGHT_RATE * min(pace_of(series), 1.0))
     for peer in range(start, min(start + PEERS, len(readings))):
-        if peer != attribute and readings[peer].present:
+        if peer != attribute and _is_sound(readings[peer], reading):
             step = weight_rate * residual * clip(readings[peer].anomaly, FAR_LEVEL)
             series.peers[peer - start] = clip(series.peers[peer - start] + step, _MOST_WEIGHT)
+
+
+@inner_kernel
+def _is_sound(peer: Row, reading: Row) -> bool:
+    farthest = max(_MOST_OF_A_PEER, _FARTHER * abs(reading.anomaly))
+    return bool(peer.present and abs(peer.jump) <= _BROKEN and abs(peer.anomaly) <= farthest)
