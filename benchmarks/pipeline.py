@@ -100,7 +100,9 @@ def fleet(broker: Broker, scale: float) -> None:
     for types in (1, 1000):
         with warm(broker, turn(0, types)) as pipeline:
             lines = [line for minute in range(1, 1 + math.ceil(5 * scale)) for line in turn(minute, types)]
-            time_messages(f"JSON messages of 100,000 devices, {types:,} types", pipeline, lines, {}, 0)
+            time_messages(
+                f"JSON messages of 100,000 devices, {types:,} type{'s' * (types > 1)}", pipeline, lines, {}, 0
+            )
             row("Ingest's memory then", f"{pipeline.processes()['ingest'].memory_info().rss / 1e6:,.0f} MB")
 
 
