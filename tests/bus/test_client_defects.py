@@ -43,6 +43,8 @@ def joined(layout):
     with group.join(layout, SUMMER, None, 30) as member:
         while member.new_share() is None:
             member.poll(2)
+        while member.identity is None:  # The share may come a moment before the poll that sees the group stable.
+            member.poll(2)
         yield member
 
 
