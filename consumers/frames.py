@@ -1,4 +1,8 @@
-"""What ingest, the mappers and the reducer send each other. Each batch of records is one frame on every lane."""
+"""What ingest, the mappers and the reducer send each other. Each batch of records is one frame on every lane.
+
+Mappers get scaled values in 16 bits, and the whole window at each refit, so they need neither the baseline nor the raw
+values.
+"""
 
 from typing import Any, NamedTuple
 

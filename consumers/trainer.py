@@ -1,4 +1,9 @@
-"""The trainer stage: collects labelled flows, and publishes a new model when one beats the model in force."""
+"""The trainer stage: collects labelled flows, and publishes a new model when one beats the model in force.
+
+It never trains on one flow in five of each class, and compares models by their macro F-measure on those. It trains
+early when River's ADWIN sees the model's error on the labels rise. After a model of another log format is published, it
+keeps its sample until labelled flows of that format come.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,17 @@
-"""From labelled rows to a model."""
+"""From labelled rows to a model. The GA-SVM paper names no kernel or search settings, so these are ours.
+
+1. Distance (`metric`). A small random forest finds the thresholds at which the class changes, and each feature's axis
+   is stretched there.
+2. SVM (`svm`). One against the rest, with a Laplacian kernel and squared hinge loss, on at most 2,048 rows. Rare
+   classes weigh more.
+3. Search (`genetic`, `fitness`). Masks of at most two thirds of the features evolve by tournament selection, crossover,
+   mutation and elitism. The fitness is a smoothed macro F-measure on other hosts and times than were fitted.
+4. Choice (`selection`). The ten best masks vote, and redundant features stay unless a lean mask is plainly better. The
+   winner must hold its own against all features on a quarter that the search never saw, which also calibrates the
+   confidence. The final SVM learns from every row.
+5. Unfamiliar flows (`novelty`). Over all features, a frozen FNROF and the distance to the nearest of 2,048 examples say
+   whether training had a flow's like.
+"""
 
 from collections.abc import Collection
 
