@@ -1,4 +1,9 @@
-"""Runs our containers' command lines and settings as plain processes, on loopback."""
+"""Runs our containers' command lines and settings as plain processes, on loopback.
+
+They lack the packages that the image leaves out. Paths move to a scratch folder, NOAA is a server of the tests' own,
+and the CronJob skips its genetic search. The broker is real: with the Compose file's properties for Compose, and with
+SCRAM over TLS for Kubernetes.
+"""
 
 import json
 import os

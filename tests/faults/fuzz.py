@@ -1,5 +1,6 @@
 """Changes frames, snapshots and models under a good checksum: `python -m tests.faults.fuzz`.
 
+Frames and models are given to the stages, and snapshots are only decoded.
 As a command it has numba check every index, which takes a minute of compiling.
 """
 

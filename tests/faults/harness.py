@@ -1,4 +1,19 @@
-"""Deals out seeded faults to pipelines under load, and compares their results with an undisturbed run's."""
+"""Deals out seeded faults to pipelines under load, and compares their results with an undisturbed run's.
+
+Faults come four at a time, on a sensor pipeline and a flow pipeline. Each stage gets:
+
+- SIGKILL at any time, at six steps of a commit, at two of a snapshot, and while restoring;
+- SIGSTOP at four steps of a commit, and SIGCONT once another worker has taken over;
+- workers that join and leave, also while another is restoring.
+
+Producers are killed within files and run again, and so is the broker that leads a partition, with a transaction open.
+A fifth of the faults are everyday accidents: stray, wide and misdated messages, a backfill, a file sent again under
+another name, a mute, changed alert settings, and a second worker under the first one's name.
+
+The committed input must be the files' records, once and in order. Every result, read through confluent-kafka, and the
+trainer's sample must be those of one process that is given the same input and ticks. `make test` has a short run on one
+broker, and shows that the verifier fails with fencing or replay switched off.
+"""
 
 import itertools
 import random

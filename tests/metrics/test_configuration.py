@@ -40,12 +40,15 @@ def test_a_rule_uses_real_metrics_and_has_a_test_and_a_runbook_entry(name):
     assert f"\n## {name}\n" in (ROOT / "docs" / "runbook.md").read_text()
 
 
-def test_the_manual_lists_every_metric_and_rule_and_no_other():
-    manual = (ROOT / "docs" / "monitoring.md").read_text()
-    listed = dict(re.findall(r"^\| `([a-z_]+)` \| ([a-z, ]*?) ?\|", manual, re.MULTILINE))
-    assert listed == {name.removeprefix(PREFIX): ", ".join(metric.labels) for name, metric in METRICS.items()}
-    rules = dict(re.findall(r"^\| \[(\w+)\]\(runbook.md#\w+\) \| (\w+)", manual, re.MULTILINE))
-    assert rules == {name: rule["labels"]["severity"] for name, rule in RULES.items()}
+def test_the_runbook_has_every_rule_with_its_severity_and_no_other():
+    listed = re.findall(r"^## (\w+)\n\n(?:\*\*(\w+)\.\*\*)?", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)
+    assert dict(listed) == {name: rule["labels"]["severity"].title() for name, rule in RULES.items()}
+
+
+def test_the_manual_names_only_real_metrics():
+    named = set(re.findall(rf"`({PREFIX}\w+)`", (ROOT / "docs" / "monitoring.md").read_text()))
+    assert named
+    assert named <= set(METRICS)
 
 
 def test_the_dashboards_are_as_generated():

@@ -1,4 +1,8 @@
-"""Every metric. Each also has the labels `pipeline`, `stage` and `worker`."""
+"""Every metric. Each also has the labels `pipeline`, `stage` and `worker`.
+
+The manual sends users here. A metric is given by its name, its labels and its meaning. Names that end in `_total` are
+counters, those with buckets are histograms, and the rest are gauges.
+"""
 
 from stream_detector.core.metrics.samples import Metric
 
@@ -38,7 +42,7 @@ STALL = _metric("stalled_seconds", "topic partition", "How long messages have wa
 RESTORES = _metric("restores_total", "outcome", "Tasks taken on: `restored` (or new), or with their state `lost`.")
 RESTORE_TIME = _metric("restore_duration_seconds", "", "How long the latest restore took, with its replay.")
 
-# Ingest, the classifier and the trainer.
+# Ingest, the classifier and the trainer. Unlike other metrics of a shard, this starts from 0 with its process.
 REJECTING = _metric("rejecting", "shard", "1 while the stage rejects all the records that it gets.")
 
 # Ingest and the reducer.
@@ -55,7 +59,7 @@ MISSING = _metric("missing_values_total", "attribute", "Values that a record lac
 ENTITIES = _metric("entities", "shard", "Stations whose history is remembered.")
 EVICTED = _metric("evicted_entities_total", "shard", "Stations forgotten to stay within --max-entities.")
 
-# The reducer.
+# The reducer. An incident's cause is weather, sensor or unknown.
 LABELS = _metric("labels_total", "label", "Records by label: warming, normal, boundary or outlier.")
 SCORES = _metric("score", "", "Records' scores.", (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12))
 WARMING = _metric("warming", "shard", "1 while the shard's records get no score for lack of history.")
@@ -86,7 +90,7 @@ GAPS_KNOWN = Metric("gaps_known", "gauge", (), "1 once ingest has learned the ga
 WEATHER = Metric("weather", "gauge", ("shard", "attribute"), "When the first open incident of weather in it began.")
 NOTE = Metric("note", "gauge", ("text",), "When a stage last gave that note.")
 
-# The reducer and the classifier.
+# The reducer and the classifier. The severities high, medium and low are an alert's 73, 47 and 21.
 ALERTS = _metric("ids_alerts_total", "class severity", "IDS alerts. A flood is one, however often it is updated.")
 ALERTED_FLOWS = _metric("ids_flows_total", "class severity", "Flows that those alerts stand for.")
 LAST_ALERT = _metric("ids_last_alert_timestamp_seconds", "class severity", "When one was last raised or updated.")
