@@ -17,7 +17,8 @@ from stream_detector import detect
 SIZES = {"air_temperature": 3.0, "dew_point": 4.0, "station_pressure": 2.0}
 FIRST, BETWEEN, LENGTH, AFTERMATH = (timedelta(days=days) for days in (50, 70, 10, 5))
 BUDDY_METRES = 150_000
-BUDDY_SETTINGS = (3, 1), (3, 24), (4, 24), (2, 72), (2.5, 72), (3, 72)  # Its threshold, and the readings in a run.
+# Its threshold, the readings in a run, and whether it is given anomalies.
+BUDDY_SETTINGS = (3, 1, False), (3, 24, False), (4, 24, False), (2.7, 24, True), (3, 24, True)
 
 
 def with_faults(network: pl.DataFrame, random: np.random.Generator) -> tuple[pl.DataFrame, list[tuple]]:
@@ -51,10 +52,10 @@ def grade(network: pl.DataFrame, faults: list[tuple], events: list[dict]) -> tup
     return found / len(faults), len(others) / len(network) * 2400
 
 
-def buddy_events(network: pl.DataFrame, threshold: float, run: int) -> list[dict]:
+def buddy_events(network: pl.DataFrame, threshold: float, run: int, anomalies: bool) -> list[dict]:
     """Run titanlib's buddy check on each hour. Its flags on most of a `run` of a series' readings are an alarm.
 
-    The file has no heights, so it is given each value less that series' mean at that hour of the day over the year.
+    An anomaly is a value less its series' mean at that hour of the day, over the whole year. No live check has those.
     """
     import titanlib
 
@@ -62,7 +63,7 @@ def buddy_events(network: pl.DataFrame, threshold: float, run: int) -> list[dict
     for attribute in SIZES:
         value = pl.col(attribute)
         table = network.filter(value.is_not_null()).with_columns(
-            value - value.mean().over("station", pl.col("time").dt.hour())
+            value - anomalies * value.mean().over("station", pl.col("time").dt.hour())
         )
         flags = [
             titanlib.buddy_check(
@@ -90,9 +91,9 @@ def main() -> None:
     clean = clean.with_columns(pl.col("time").str.to_datetime("%Y-%m-%dT%H:%MZ", time_zone="UTC")).sort("time")
     trials = [with_faults(clean, np.random.default_rng(seed)) for seed in range(3)]
     detectors = {"stream-detector": lambda network: detect(network).incidents}
-    for threshold, run in BUDDY_SETTINGS:
-        name = f"Buddy check at {threshold} deviations, most of {run} hours"
-        detectors[name] = partial(buddy_events, threshold=threshold, run=run)
+    for threshold, run, anomalies in BUDDY_SETTINGS:
+        name = f"Buddy check of {'anomalies' if anomalies else 'values'}, at {threshold} deviations, runs of {run}"
+        detectors[name] = partial(buddy_events, threshold=threshold, run=run, anomalies=anomalies)
     heading("Detector", f"Found, of {sum(len(faults) for _, faults in trials)}", "Other alarms in 100 station-days")
     for name, detector in detectors.items():
         found, others = np.mean([grade(network, faults, detector(network)) for network, faults in trials], axis=0)

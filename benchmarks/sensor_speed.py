@@ -81,7 +81,7 @@ def neighbours(_: Path) -> None:
             extractor, seconds, values = SensorExtractor(stations, 2 * 10**9, 0.002), 0.0, 0
             for day, records in enumerate(SimulatedStations(stations).batches(24)):
                 began = time.process_time()
-                values += len(extractor.extract(records).evidence.lows) * (day > 20)
+                values += len(extractor.extract(records).evidence.records) * (day > 20)
                 seconds += (time.process_time() - began) * (day > 20)
                 if not wanted:  # An attribute that few series have gets no neighbours.
                     state = extractor.snapshot()

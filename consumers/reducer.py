@@ -144,7 +144,9 @@ class Reducer(Stage):
             yield from _raised(self._close_kind(*self._others.popitem()))
         judgement = feed_named(self.feed).judge(records, context.evidence, self._merge(context, groups))
         judgement = self.alerter.review(judgement)
-        ranges = judgement.usual_ranges() if self._alerts.usual_ranges else {}
+        ranges = (
+            {name: rows[:2] for name, rows in judgement.usual_ranges().items()} if self._alerts.usual_ranges else {}
+        )
         table = label_table(first_row, records, judgement.verdicts, judgement.reasons, ranges)
         shown = table if self._pipeline.label_normal else table.filter(judgement.verdicts.flagged)
         yield Output(Lane(Topic.LABELS), Labels(shown, judgement))

@@ -26,7 +26,8 @@ from stream_detector.fnrof.batch import ScoredBatch
 from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 
-Ranges = dict[str, Floats]  # For each attribute, two rows: every record's usual low and high value, or NaN.
+# For each attribute, every record's usual low and high value as two rows, or NaN. A third is the neighbours' value.
+Ranges = dict[str, Floats]
 
 
 class Extraction(NamedTuple):

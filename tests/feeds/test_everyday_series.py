@@ -209,3 +209,38 @@ def test_a_missing_partner_breaks_no_relation():
     exact = 3 * level
     exact[900] = np.nan
     assert not run(feed({"a": level, "b": exact, "c": level + normal(1000) / 4}, every=HOUR)).at(900)
+
+
+MINUTES = np.arange(49 * 144) * 10  # Seven weeks.
+DAYS, IS_WORKING = MINUTES // 1440, (MINUTES // 1440 % 7 < 5) & (MINUTES % 1440 >= 480) & (MINUTES % 1440 < 1080)
+
+
+def told(values):
+    """The day and the severity of each incident that would disturb someone."""
+    incidents = run(feed(values, every=600)).incidents
+    return [(DAYS[each["first_row"]], each["severity"]) for each in incidents if each["severity"] != "info"]
+
+
+def test_a_cycling_pump_that_sticks_on_is_told_the_second_time_too():
+    random = np.random.default_rng(0)
+    lengths = random.integers([2, 5], [5, 10], (len(MINUTES), 2)).ravel()
+    running = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)[: len(MINUTES)]
+    running |= np.isin(DAYS, (18, 35)) & (MINUTES % 1440 < 720)
+    assert {day for day, _ in told(running * random.normal(12, 0.3, len(MINUTES)))} >= {18, 35}
+
+
+def test_a_leak_shows_at_quiet_times_though_it_is_less_than_the_noise_of_busy_ones():
+    use = np.random.default_rng(0).gamma(4, np.where(IS_WORKING, 5, 0.5)) + 10 * (DAYS >= 47)
+    assert (47, "critical") in told(use)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_heated_rooms_weekends_page_nobody_and_are_no_change_of_the_clocks(seed):
+    heat = pl.Series(np.where(IS_WORKING, 21.5, 19.0)).ewm_mean(span=9).to_numpy()
+    found = told(heat + np.random.default_rng(seed).normal(0, 0.12, len(MINUTES)))
+    assert all(day < 8 and severity == "warning" for day, severity in found)
+
+
+def test_the_repair_of_an_offset_that_was_learned_is_no_fault():
+    values = weather(MINUTES / 60) + 8 * ((DAYS >= 25) & (DAYS < 35))
+    assert {day for day, _ in told(values)} == {25}

@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 
+from stream_detector.feeds.sensors.features import SensorExtractor
 from tests.sensor_feeds import HOUR, feed, merged, normal, pieces, run, weather
 
 HOURS = np.arange(1500)
@@ -40,6 +41,14 @@ def test_a_small_lasting_offset_is_found_and_drags_no_neighbour_with_it(placed):
     assert (incident["entity"], incident["cause"], incident["severity"]) == ("s2", "sensor", "warning")
     words = r"air_temperature \S+, but [23]\S* above what its \d neighbours suggest, since 1[56] February"
     assert re.fullmatch(words, incident["reason"])
+
+
+def test_charts_get_what_the_neighbours_suggest():
+    records = network(8, a_little_off)
+    ranges = SensorExtractor(10, 10**9, 0.002).extract(records).evidence.usual_ranges(records)["air_temperature"]
+    off = (records.table["air_temperature"].to_numpy() - ranges[2])[records.table["entity"] == "s2"]
+    assert np.isnan(off[:48]).all()
+    assert (np.median(off[800:1100]), np.median(off[1200:1340])) == pytest.approx((0, 2.5), abs=0.5)
 
 
 def test_twin_sensors_are_not_blamed_for_a_trifle():
@@ -92,6 +101,19 @@ def test_a_lone_stations_storm_is_weather_since_its_attributes_bear_each_other_o
     }
     told = alarms(run(feed(columns, every=HOUR)))
     assert {(each["cause"], each["severity"]) for each in told} == {("weather", "warning")}
+
+
+def test_a_low_that_is_deepest_at_one_station_with_its_gale_pages_nobody():
+    low = np.zeros(len(HOURS))
+    low[1200:1260] = np.hanning(60)
+    stations = []
+    for number in range(8):
+        depth = 20 if number == 2 else 8
+        pressure = 1000 + weather(HOURS, 1) / 2 + normal(len(HOURS), number) / 20 - depth * low
+        wind = 3 + normal(len(HOURS), 50 + number) / 5 + depth / 2 * low - 10
+        stations.append(feed({"station_pressure": pressure, "wind_speed": wind}, every=HOUR, entity=f"s{number}"))
+    told = alarms(run(merged(*stations)))
+    assert {(each["cause"], each["severity"]) for each in told if each["entity"] == "s2"} == {("weather", "warning")}
 
 
 @pytest.mark.parametrize(

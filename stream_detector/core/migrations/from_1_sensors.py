@@ -77,8 +77,7 @@ def findings(stored: Plain, decided: list[Any]) -> Plain:
             high=high[cells],
             size=size[cells],
         ),
-        "lows": low.ravel(),
-        "highs": high.ravel(),
+        "ranges": np.stack([low.ravel(), high.ravel()]),
         "records": np.tile(np.arange(records, dtype=np.int32), columns),
         "column_starts": np.arange(columns + 1) * records,
     }

@@ -152,7 +152,7 @@ def _readings(batches: deque[Judgement]) -> Iterator[tuple[Callable[[int], str],
     """Yield each attribute's values, usual lows and usual highs as three rows, after what names it in a given row."""
     slots = {slot.value: slot.name for slot in slots_of(batches[-1].records.table)}
     for name in list(batches[-1].usual_ranges())[:_MOST_ATTRIBUTES]:
-        ranges = [batch.usual_ranges().get(name, np.full((2, len(batch.records)), np.nan)) for batch in batches]
+        ranges = [batch.usual_ranges().get(name, np.full((2, len(batch.records)), np.nan))[:2] for batch in batches]
         yield (
             _namer(batches, name, slots.get(name)),
             np.vstack([_column(batches, name), np.concatenate(ranges, axis=1)]),

@@ -67,7 +67,8 @@ class SensorExtractor(Extractor):
         decided |= ~lone & (faults["urgency"] >= 1)
         summaries["decided"][faults["record"][decided]] = True
         stoppages = [notice for notice in notices if notice.overdue != FIRST_CODE]
-        findings = Findings(names, summaries, faults, results.lows, results.highs, *cells[1:], stoppages)
+        ranges = results.ranges[:2] if np.isnan(results.ranges[2]).all() else results.ranges
+        findings = Findings(names, summaries, faults, ranges, *cells[1:], stoppages)
         notes = [Output(Lane(Topic.NOTES), note) for note in self._notes(notices, denied)]
         store.sweep()
         unscored = [names[column] for column in np.flatnonzero(results.unscored)]
@@ -90,8 +91,7 @@ class SensorExtractor(Extractor):
         results = Results(
             summaries=SUMMARY.new(records),
             features=np.full((records, len(FEATURES)), -1.0),
-            lows=np.full(cells, np.nan),
-            highs=np.full(cells, np.nan),
+            ranges=np.full((3, cells), np.nan),
             faults=np.zeros(cells, FAULT.dtype),
             notices=np.empty(4 * MOST_NOTICES, NOTICE.dtype),
             progress=PROGRESS.new(1),

@@ -43,9 +43,8 @@ class Findings(Struct):
     names: tuple[str, ...]  # Of the columns.
     summaries: Structured
     faults: Structured
-    # The usual range of each value, as `cells.Cells` lists them.
-    lows: Floats
-    highs: Floats
+    # For each value as `cells.Cells` lists them: the usual low and high, and if any has one, the neighbours' estimate.
+    ranges: Floats
     records: Ints32
     column_starts: Ints
     stoppages: list[Stoppage] = []
@@ -54,11 +53,11 @@ class Findings(Struct):
         self.summaries, self.faults = SUMMARY.adopt(self.summaries), FAULT.adopt(self.faults)
 
     def usual_ranges(self, records: Records) -> dict[str, Floats]:
-        """Give each numeric attribute's usual low and high values as two rows, with NaN where there is none."""
-        ranges = {name: np.full((2, len(records)), np.nan) for name in records.numeric_attributes()}
+        """Give each numeric attribute's `ranges` by record, with NaN where there is none."""
+        ranges = {name: np.full((len(self.ranges), len(records)), np.nan) for name in records.numeric_attributes()}
         for name, (start, end) in zip(self.names, pairwise(self.column_starts.tolist()), strict=True):
             if name in ranges:
-                ranges[name][:, self.records[start:end]] = self.lows[start:end], self.highs[start:end]
+                ranges[name][:, self.records[start:end]] = self.ranges[:, start:end]
         return ranges | self._packed_ranges(records) if slots_of(records.table) else ranges
 
     def _packed_ranges(self, records: Records) -> dict[str, Floats]:
@@ -67,8 +66,8 @@ class Findings(Struct):
         columns = np.array([indices.get(name, -1) for name in packed.names], np.int64)[packed.columns]
         places = np.arange(len(self.names)).repeat(np.diff(self.column_starts)) * count + self.records
         cells = places.searchsorted(columns * count + packed.rows)
-        ranges = np.full((len(slots), 2, count), np.nan)
-        ranges[packed.slots, :, packed.rows] = np.column_stack([self.lows[cells], self.highs[cells]])
+        ranges = np.full((len(slots), len(self.ranges), count), np.nan)
+        ranges[packed.slots, :, packed.rows] = self.ranges[:, cells].T
         return {slot.value: rows for slot, rows in zip(slots, ranges, strict=True)}
 
     def describes(self, records: Records) -> bool:
@@ -86,7 +85,7 @@ class Findings(Struct):
         ]
         return (
             self.summaries.shape == (count,)
-            and self.lows.shape == self.highs.shape == cells
+            and self.ranges.shape in ((2, *cells), (3, *cells))
             and faults.ndim == len(cells) == 1
             and self.column_starts.shape == (len(self.names) + 1,)
             and {*(each.name for each in records.attributes), *packed_names(records.table)}.issuperset(self.names)

@@ -21,7 +21,9 @@ class Quantity(IntEnum):
     WIND = 3
     GUST = 4
     HUMIDITY = 5
-    OUTDOORS = 6  # Any other that only a weather station has.
+    BAROMETER = 6
+    PRESSURE = 7  # It may be that of a pipe.
+    OUTDOORS = 8  # Any other that only a weather station has.
 
 
 # The first that matches a name, in lower case with its words joined by `_` and without its unit.
@@ -31,7 +33,9 @@ _NAMES = {
     Quantity.WIND: r"wind(_?(speed|spd))?(_avg|_mean|_10m)?|wspd",
     Quantity.GUST: r"(wind_?)?gusts?(_?speed)?(_10m)?|gst",
     Quantity.HUMIDITY: r"(rel(ative)?_?)?humidity(_2m|_pct|_percent)?|rh|relh",
-    Quantity.OUTDOORS: r".*(wind_?dir|wave_|sea_level|station_pressure|barom|altimeter|precip|rain|visibility).*",
+    Quantity.BAROMETER: r".*((sea_level|station)_pressure|barom|altimeter).*",
+    Quantity.PRESSURE: r"(air_)?pressure(_hpa)?|pres|m?slp",
+    Quantity.OUTDOORS: r".*(wind_?dir|wave_|sea_level|precip|rain|visibility).*",
 }
 # What rounding and two instruments' errors may come to.
 _DEW_POINT_LEEWAY, _GUST_LEEWAY, _HUMIDITY_LEEWAY = 2.0, 1.0, 5.0
@@ -50,7 +54,9 @@ def quantity_of(name: str) -> Quantity:
 @inner_kernel
 def is_outdoors(quantity: int) -> bool:
     """Say whether only a weather station has the quantity. Dew points are measured indoors too."""
-    return bool(quantity in (Quantity.WIND.value, Quantity.GUST.value, Quantity.OUTDOORS.value))
+    return bool(
+        quantity in (Quantity.WIND.value, Quantity.GUST.value, Quantity.BAROMETER.value, Quantity.OUTDOORS.value)
+    )
 
 
 @inner_kernel
@@ -64,7 +70,7 @@ def find_inconsistencies(readings: Structured, columns: Structured) -> None:
     temperature = dew_point = wind = gust = -1
     for position in range(len(readings)):
         if readings[position].valued:
-            quantity = columns[readings[position].column].quantity
+            quantity = readings[position].quantity
             temperature = position if quantity == Quantity.TEMPERATURE.value else temperature
             dew_point = position if quantity == Quantity.DEW_POINT.value else dew_point
             wind = position if quantity == Quantity.WIND.value else wind

@@ -25,6 +25,7 @@ READING = Fields(
     longitude=0.0,
     circular=np.False_,
     celsius=np.False_,
+    quantity=0,
     moving_share=0.0,  # Of the other sensors of its attribute.
     # From the level.
     phase=(0.0,) * HARMONICS,
@@ -61,6 +62,7 @@ READING = Fields(
     neighbours_lasting_z=0.0,
     since=0.0,  # and when a lasting one began.
     no_alarm=np.False_,  # Whether it is an outlier and no more, whatever the evidence.
+    parted_slowly=np.False_,  # From them, and only lately.
     first_to_report=np.False_,  # Whether they have yet to report what it has.
     outdoors=np.False_,  # Whether they are too far apart to be in one building.
     cause=np.uint8(0),

@@ -42,8 +42,7 @@ class Results(NamedTuple):
 
     summaries: Structured  # By record,
     features: Floats  # as are these: the greatest z-score of each family of views, or -1.
-    lows: Floats  # By cell.
-    highs: Floats
+    ranges: Floats  # As in `Findings`.
     faults: Structured
     notices: Structured
     progress: Structured  # One row.
@@ -167,11 +166,12 @@ def _judge_readings(tables: Tables, batch: Batch, readings: Structured, results:
         series = pools.series[reading.series]
         if reading.present:
             judging.check(pools, usage, readings, position)
-            series.outdoors = physics.is_outdoors(batch.columns[reading.column].quantity)
+            series.outdoors = physics.is_outdoors(reading.quantity)
         if reading.viewed and series.interval and not series.counter and not math.isnan(reading.time):
             judging.check_neighbours(tables, series, reading, batch.columns[reading.column])
         outdoors |= series.outdoors
     physics.find_inconsistencies(readings, batch.columns)
+    stormy = outdoors and cause.is_stormy(readings)
     for position in range(len(readings)):
         reading = readings[position]
         if not reading.present:
@@ -184,6 +184,7 @@ def _judge_readings(tables: Tables, batch: Batch, readings: Structured, results:
         urgency.conclude(series, reading, compared, batch.strictness)
         if reading.contradicted >= 0:
             physics.blame(reading)
+        cause.follow_storm(series, stormy)
         cause.decide(series, readings, position, outdoors)
         judging.learn(series, readings, position)
         _confine(series, reading, batch.columns[reading.column])
@@ -203,7 +204,7 @@ def _take_value(tables: Tables, batch: Batch, reading: Row, results: Results) ->
         reading.cell, reading.column = batch.order.cells[reading.place], batch.order.columns[reading.place]
         column, reading.value = batch.columns[reading.column], batch.values[reading.cell]
         if column.text or not absence.is_error_code(series, reading.value):
-            reading.circular, reading.celsius = column.circular, column.celsius
+            reading.circular, reading.celsius, reading.quantity = column.circular, column.celsius, column.quantity
             reading.moving_share, series.text = motionless.moving_share(attribute), column.text
             if absence.hear(series, reading.time) == Absence.RESUMED:
                 _notify(results, series, 0.0)
@@ -250,7 +251,9 @@ def _confine(series: Row, reading: Row, column: Row) -> None:
 @inner_kernel
 def _report(reading: Row, results: Results) -> None:
     progress = results.progress[0]
-    results.lows[reading.cell], results.highs[reading.cell] = reading.low, reading.high
+    results.ranges[0, reading.cell], results.ranges[1, reading.cell] = reading.low, reading.high
+    if reading.present and reading.neighbours:
+        results.ranges[2, reading.cell] = reading.value - reading.neighbours_off
     if math.isnan(reading.z_score):
         return
     summary = results.summaries[progress.record]

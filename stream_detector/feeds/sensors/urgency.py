@@ -62,7 +62,7 @@ def begin(series: Row, reading: Row) -> None:
     """Clear a reading's evidence, and say whether the views are to take their peaks."""
     reading.score = reading.prompt_score = reading.evidence = reading.urgency = reading.lead = reading.z_score = 0.0
     reading.neighbours, reading.cause, reading.no_alarm, reading.outdoors = 0, 0, False, False
-    reading.first_to_report = False
+    reading.first_to_report = reading.parted_slowly = False
     reading.aftermath, reading.ceiling, reading.severity = False, Severity.CRITICAL.value, Severity.INFO.value
     for family in range(len(reading.families)):
         reading.families[family] = -1.0

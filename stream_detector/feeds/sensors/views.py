@@ -52,8 +52,8 @@ DRIFT = _add(Weights(_LEVEL, 0.0, 2.0, 1.0, 0.0))
 BASIC_VIEWS = len(_TABLE)  # Every series has those above, whatever the memory budget.
 VALUE = _add(Weights(_LEVEL, 0.0, 5.5, 0.0, 1.0, two_sided=True))
 QUICK_MEAN = _add(Weights(_LEVEL, 0.035, 0.3, 0.0, 0.3, two_sided=True))
-SLOW_MEAN = _add(Weights(_LEVEL, 0.075, 0.3, 0.0, 0.06, two_sided=True))
-CHANGE = _add(Weights(_LEVEL, 0.0, 5.0, 3.5, 0.15, two_sided=True))
+SLOW_MEAN = _add(Weights(_LEVEL, 0.075, 0.3, 0.6, 0.06, two_sided=True))
+CHANGE = _add(Weights(_LEVEL, 0.0, 5.0, 4.2, 0.15, two_sided=True))
 STEP = _add(Weights(_NOISE, 0.0, 1.6, 1.2, 1.0, two_sided=True))
 NOISES = _add(  # From the shortest memory to the longest.
     Weights(_NOISE, 0.055, 0.3, 0.1, 0.6, two_sided=True, prompt=True),
@@ -81,6 +81,7 @@ SHAPES = _add(  # The raw, centred and normalised distance, from the shortest st
     Weights(_SHAPE, 0.01, 0.2, 0.0, 0.1),
     Weights(_SHAPE, 0.09, 0.2, 0.0, 0.0),
 )
+RELATIVE = _add(*[Weights(_PATTERN, 0.0, 0.0, 0.0, 0.0)] * 2)  # For each period, with an alarm of its own.
 ALL_VIEWS = 32  # With spare places, so that the loops over them are whole vector instructions.
 assert len(_TABLE) <= ALL_VIEWS
 

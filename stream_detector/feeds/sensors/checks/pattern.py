@@ -18,10 +18,15 @@ from stream_detector.feeds.sensors.model import calendar
 from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.model.calendar import LONG, SHORT, WEEK
 from stream_detector.feeds.sensors.view_history import size_of, usual_range
-from stream_detector.feeds.sensors.views import LASTING, NEAREST, SLOT, SUDDEN
+from stream_detector.feeds.sensors.views import LASTING, NEAREST, RELATIVE, SLOT, SUDDEN, VALUE
+
+_VIEWS = SLOT, SUDDEN, NEAREST, LASTING, RELATIVE
 
 # Tuned on the sets of `python -m benchmarks.series`.
 _SUDDEN_RATE, _LASTING_RATE = 1 / 20, 1 / 6
+_RELATIVE_RATE, _MOST_RELATIVE = 1 / 24, 8.0  # The latter in usual distances.
+_QUIET_MEMORY = 2000  # In readings.
+_KNOWN_VALUE, _ALARM_RELATIVE = 1.5, 8.0  # In usual peaks.
 _USUAL_PEAKS, _ALARM_PEAKS = 1.5, 5.0
 _SKILL = 0.7  # A pattern counts if its squared error is less than this share of that of the period's mean.
 _BETTER = 3.0  # Another explanation is taken if its error is this many times less.
@@ -36,6 +41,8 @@ def _score(series: Row, state: Row, reading: Row) -> None:
     calendar.take(series, state, reading)
     for period in LONG, SHORT:
         state.trusted[period] = False
+        if reading.returned:  # The tables hold a level that is over, and must prove themselves anew.
+            state.watched[period] = 0
         if state.known[period]:
             _score_period(series, state, period, reading)
     if state.trial_began and state.trusted[SHORT] and calendar.ends_slot(series, state, SHORT, reading.time):
@@ -57,6 +64,19 @@ def _score_period(series: Row, state: Row, period: int, reading: Row) -> None:
     state.lasting[period] += _LASTING_RATE * (off - state.lasting[period])
     reading.views[SLOT + period], reading.views[SUDDEN + period] = state.residuals[period], sudden
     reading.views[NEAREST + period], reading.views[LASTING + period] = off, state.lasting[period]
+    if expected < state.period_means[period]:
+        _follow_quiet_times(state, period, reading, off)
+
+
+@inner_kernel
+def _follow_quiet_times(state: Row, period: int, reading: Row, off: float) -> None:
+    """Measure the distance at quiet times by its own usual size. The noise of busy times would hide a leak at night."""
+    state.quiet_readings[period] = min(state.quiet_readings[period] + 1, _QUIET_MEMORY)
+    usual = max(state.quiet_offs[period], reading.resolution / 2) or off
+    relative = min(off / usual, _MOST_RELATIVE) if usual else 0.0
+    state.quiet_offs[period] += (relative * usual - state.quiet_offs[period]) / state.quiet_readings[period]
+    state.relative[period] += _RELATIVE_RATE * (relative - state.relative[period])
+    reading.views[RELATIVE + period] = state.relative[period]
 
 
 @inner_kernel
@@ -64,7 +84,7 @@ def _explain(series: Row, state: Row, history: Row, reading: Row) -> None:
     most = 0.0
     for period in LONG, SHORT:
         evidence = 0.0
-        for view in SLOT, SUDDEN, NEAREST, LASTING:
+        for view in _VIEWS:
             evidence += reading.view_evidence[view + period]
         reading.evidence -= evidence
         if state.trusted[period] and not math.isnan(reading.time):
@@ -91,9 +111,13 @@ def _explain_period(series: Row, state: Row, history: Row, period: int, reading:
         unexplained = reading.z_score <= USUAL  # A jump or a drift says more.
         if blame(reading, USUAL * peaks / _USUAL_PEAKS) and unexplained:
             describe(reading, kind, off, reading.value - off, _USUAL_PEAKS * abs(error) / peaks)
-            if not state.known[LONG]:
-                reading.ceiling = Severity.WARNING.value  # It may be the first weekend.
-    for view in SLOT, SUDDEN, NEAREST, LASTING:
+        if not state.known[LONG] and (
+            unexplained or (reading.view_sizes[VALUE] < _KNOWN_VALUE and not reading.set_aside)
+        ):
+            reading.ceiling = Severity.WARNING.value  # It may be the first weekend.
+    if reading.view_sizes[RELATIVE + period] and abs(off) > _USUAL_PEAKS * state.quiet_offs[period] * series.unit:
+        reading.urgency = max(reading.urgency, size_of(reading, RELATIVE + period) / _ALARM_RELATIVE)
+    for view in _VIEWS:
         suspect(reading, view + period, kind, off)
 
 
@@ -141,7 +165,8 @@ def _try_other_clocks(state: Row, time: float) -> None:
     """When the pattern breaks, see for some hours whether it fits an hour earlier or later, and if so move to that."""
     errors, mean = state.clock_errors, calendar.slot_mean(state, SHORT)
     if state.trial_began and not 0 <= time - state.trial_began < _CLOCK_TRIAL:
-        if _clocks_may_have_changed(state):
+        # A flat day fits any other once that has come to rest, so this one must have moved.
+        if _clocks_may_have_changed(state) and min(errors[0], errors[2]) < _CLOCK_ERROR * state.trial_moves:
             state.shift += HOUR if errors[2] < errors[0] else -HOUR
         state.trial_began = 0.0
     else:
@@ -152,7 +177,9 @@ def _try_other_clocks(state: Row, time: float) -> None:
             for ago in range(1, 1 if state.trial_began else hour + 2):
                 error += (calendar.slots_ago(state, ago) - calendar.slots_ago(state, ago + slots - hours * hour)) ** 2
             errors[hours + 1] = error + (errors[hours + 1] if state.trial_began else 0.0)
-        state.trial_began = state.trial_began or time
+        if not state.trial_began:
+            state.trial_began, state.before_trial, state.trial_moves = time, calendar.slots_ago(state, hour + 1), 0.0
+        state.trial_moves += (mean - state.before_trial) ** 2
 
 
 @inner_kernel
@@ -183,12 +210,13 @@ CHECK = Check(
         **calendar.STATE,
         **dict.fromkeys(("trends", "lasting", "period_means", "pattern_errors", "mean_errors"), _BY_PERIOD),
         **dict.fromkeys(("expected", "residuals"), _BY_PERIOD),  # The latter of the last whole slot.
+        **dict.fromkeys(("quiet_readings", "quiet_offs", "relative"), _BY_PERIOD),
         "trusted": np.zeros(2, np.uint8),
         "watched": (0, 0),  # Readings.
         "told_from": 0.0,
         "told_until": 0.0,
         "usual_off": 0.0,  # The usual distance from the nearest earlier period, at that time.
-        "trial_began": 0.0,
+        **dict.fromkeys(("trial_began", "before_trial", "trial_moves"), 0.0),
         "clock_errors": (0.0, 0.0, 0.0),  # An hour earlier, as it is, and an hour later.
     },
     wording={

@@ -1,5 +1,7 @@
 """The stuck test: the length of a run of equal values, in usual runs."""
 
+import math
+
 import polars as pl
 
 from stream_detector.alerts.faults import FaultKind
@@ -25,7 +27,8 @@ _REACH = 3  # A stuck value has no range of its own, so it is shown against this
 def _score(series: Row, _: Row, reading: Row) -> None:
     z_score = _WEIGHT * _count_run(series, reading)
     if blame(reading, z_score):
-        describe(reading, FaultKind.STUCK, series.run + 1, reading.value - reading.deviation, _REACH * series.spread)
+        reach = math.nan if series.counter else _REACH * series.spread
+        describe(reading, FaultKind.STUCK, series.run + 1, reading.value - reading.deviation, reach)
     reading.score += _SCORE_WEIGHT * score_of(z_score)
     reading.urgency = max(reading.urgency, z_score / _ALARM)
 

@@ -29,7 +29,8 @@ _MOST_FIRST_CHANGE = 50.0  # up to this.
 _NEARER_LEVEL = 2  # A drift has ended at a reading that is this many times nearer to the level,
 _NEARER_UNDONE = 3  # and an offset at one that undoes it to within one part in this many.
 _OFFSET_ERRORS = 9  # An offset is not undone exactly: it counts as this many usual errors at most.
-_OFFSET_HOURS = 72  # For this long, it is expected to be.
+_OFFSET_HOURS = 720  # For this long, it is expected to be.
+_LEARNED_HOURS = 24  # After this long, its end is the return from a level.
 _STUCK_SPREADS = 2  # While a value was stuck, the true one may have wandered this far.
 _LASTING = 8  # Readings that make an offset last.
 _MOST_EXCURSIONS = 4  # Lasting offsets that are still faults.
@@ -121,6 +122,7 @@ def _expect_recovery(series: Row, reading: Row) -> bool:
     left = reading.residual + series.offset
     if series.offset_age * pace_of(series) < _OFFSET_HOURS and _NEARER_UNDONE * abs(left) < abs(series.offset):
         reading.residual, reading.scale = left, max(reading.scale, abs(series.offset) / _OFFSET_ERRORS)
+        reading.returned |= series.offset_age * pace_of(series) > _LEARNED_HOURS
         return True
     if reading.value != series.value and series.run > USUAL * (max(series.usual_run, series.usual_rest) + 1):
         wandered = min(series.error * series.run**_GAP_POWER, _STUCK_SPREADS * reading.spread)

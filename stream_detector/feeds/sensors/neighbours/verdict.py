@@ -87,15 +87,10 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     # A jump away from them is surer than a slow parting, even in a series that often jumps.
     jumped = reading.jump * math.copysign(1.0, off) > _JUMP or (state.jumped and state.far_run < _FAR_RUN)
     far = judged and not shared and z_score > (_FAR_AFTER_JUMP if jumped else _FAR)
-    far &= abs(off) * series.unit > _MATERIAL * series.spread
+    far &= not reading.recovering and abs(off) * series.unit > _MATERIAL * series.spread
     state.jumped = far and jumped
-    lasting_z = _smooth(
-        state,
-        series,
-        0.0 if far or (shared and z_score > _MOST_LEARNED) else clip(off, _MOST_LEARNED * deviation),
-        off,
-        span,
-    )
+    passing = far or series.storm or (shared and z_score > _MOST_LEARNED)
+    lasting_z = _smooth(state, series, 0.0 if passing else clip(off, _MOST_LEARNED * deviation), off, span)
     state.far_run = state.far_run + 1 if far else 0
     if judged:
         reading.neighbours, reading.neighbours_z, reading.neighbours_lasting_z = (
@@ -159,8 +154,10 @@ def _stays_off(state: Row, off: float, lasting_z: float) -> bool:
 def _blame_far(state: Row, reading: Row, ahead: bool) -> None:
     """Blame a far reading. A thunderstorm makes one too, so an alarm takes a gross one, a jump, or several."""
     alarm = reading.neighbours_z > _ALARM or reading.set_aside or state.far_run >= _FAR_RUN
-    outlier = alarm or state.jumped or reading.neighbours_z > _OUTLYING
+    jumped = reading.set_aside or state.jumped
+    outlier = alarm or jumped or reading.neighbours_z > _OUTLYING
     reading.urgency, reading.no_alarm, reading.set_aside = max(reading.urgency, 1.0), not alarm, True
+    reading.parted_slowly = not (jumped or state.far_run >= _FAR_RUN)
     if ahead and state.far_run == 1:  # It may be the first to report a front.
         reading.ceiling, reading.first_to_report = min(reading.ceiling, Severity.WARNING.value), True
     _blame(reading, _OUTLIER_Z if outlier else _DOUBTED_Z, reading.neighbours_off, math.nan)
