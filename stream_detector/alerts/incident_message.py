@@ -25,7 +25,10 @@ _WORDINGS = {  # Of the kinds that do not fit "KIND in ATTRIBUTE".
     **{kind: f"unusual {kind} of {{}}" for kind in ("shape", "relation", "combination")},
     **{f"{each} pattern": f"{{}} is off its {each} pattern" for each in ("daily", "weekly", "yearly")},
 }
-_CAUSES = {"weather": "the weather, since other readings bear it out", "sensor": "the sensor, since others disagree"}
+_CAUSES = {
+    "weather": "the weather, since other readings bear it out",
+    "sensor": "this sensor or its place alone, since others disagree",
+}
 
 
 class IncidentMessage(Struct, frozen=True, kw_only=True):

@@ -244,3 +244,10 @@ def test_a_heated_rooms_weekends_page_nobody_and_are_no_change_of_the_clocks(see
 def test_the_repair_of_an_offset_that_was_learned_is_no_fault():
     values = weather(MINUTES / 60) + 8 * ((DAYS >= 25) & (DAYS < 35))
     assert {day for day, _ in told(values)} == {25}
+
+
+@pytest.mark.parametrize(("usual", "thawed"), [(-18, 0), (-25, -13)])
+def test_a_thaw_is_not_taken_for_degrees_fahrenheit(usual, thawed):
+    values = normal(1100) / 8 - 50 / 8 + np.where(np.arange(1100) < 1000, usual, thawed)
+    (incident,) = alarms(run(feed({"temp": values}, every=60)))
+    assert (incident["severity"], incident["attributes"][0]["kind"]) == ("critical", "offset")

@@ -22,7 +22,7 @@ _FAR_LEVEL, _FAR_JUMP = 2.0, 2.5  # Another attribute that is this far out bears
 _SUPPORTERS = 2  # if so many do,
 _GROSS_JUMP = 30.0  # though no weather makes such a jump.
 _GALE = 3.0  # Spreads above the wind's level.
-_STORM_READINGS = 12  # For which a storm's support lasts.
+_STORM_READINGS = 24  # For which a storm's support lasts.
 _GROSS = 20.0  # A z-score under which such a reading is no outlier.
 _ALMOST, _DOUBTED_Z = 0.99, 6.0  # The urgency and the z-score of a doubted reading that is no outlier.
 
@@ -40,7 +40,7 @@ def is_stormy(readings: Structured) -> bool:
     low = windy = False
     for position in range(len(readings)):
         reading = readings[position]
-        if reading.present and not reading.set_aside:
+        if reading.present and abs(reading.jump) < _GROSS_JUMP:
             low |= reading.quantity in _PRESSURES and reading.anomaly < -_FAR_LEVEL
             windy |= reading.quantity in _WINDS and reading.anomaly > _GALE
     return low and windy

@@ -106,7 +106,8 @@ def conclude(series: Row, reading: Row, attributes: int, strict: float) -> None:
 @inner_kernel
 def _doubted_too_long(series: Row, reading: Row, urgency: float) -> bool:
     """Say whether a run of doubted readings has now become long, and longer than this series' earlier runs."""
-    doubted = urgency > DOUBTED or (reading.z_score > USUAL and urgency >= _BORNE_OUT)
+    settled = math.isnan(series.former_level)  # Patterns take days to follow a new level, which has been told.
+    doubted = urgency > DOUBTED or (reading.z_score > USUAL and urgency >= _BORNE_OUT and settled)
     series.doubt = max(series.doubt + (_FAULTY_DOUBT if reading.z_score >= _FAULTY else 1 if doubted else -2), 0)
     series.longest_doubt *= 1 - 1 / _DOUBT_MEMORY
     if not series.doubt:

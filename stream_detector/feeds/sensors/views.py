@@ -52,8 +52,8 @@ DRIFT = _add(Weights(_LEVEL, 0.0, 2.0, 1.0, 0.0))
 BASIC_VIEWS = len(_TABLE)  # Every series has those above, whatever the memory budget.
 VALUE = _add(Weights(_LEVEL, 0.0, 5.5, 0.0, 1.0, two_sided=True))
 QUICK_MEAN = _add(Weights(_LEVEL, 0.035, 0.3, 0.0, 0.3, two_sided=True))
-SLOW_MEAN = _add(Weights(_LEVEL, 0.075, 0.3, 0.6, 0.06, two_sided=True))
-CHANGE = _add(Weights(_LEVEL, 0.0, 5.0, 4.2, 0.15, two_sided=True))
+SLOW_MEAN = _add(Weights(_LEVEL, 0.075, 0.3, 1.0, 0.06, two_sided=True))
+CHANGE = _add(Weights(_LEVEL, 0.0, 5.0, 3.5, 0.15, two_sided=True))
 STEP = _add(Weights(_NOISE, 0.0, 1.6, 1.2, 1.0, two_sided=True))
 NOISES = _add(  # From the shortest memory to the longest.
     Weights(_NOISE, 0.055, 0.3, 0.1, 0.6, two_sided=True, prompt=True),

@@ -20,6 +20,7 @@ from stream_detector.feeds.sensors.model.basics import USUAL
 _FACTORS = 1.0, 1.8, 1.0, 10.0, 100.0, 1000.0, 0.1, 0.01, 0.001
 _ZEROS = 0.0, 32.0, 273.15, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
 _FAHRENHEIT, _KELVIN = 1, 2
+_FROZEN = -5.0  # Below this, °F cannot be told from a thaw: -18 °C is 0 °F.
 _LASTING = 8  # Readings.
 _NARROW = 0.5  # A wider range, as a share of its values, would hold some power of ten by chance.
 _LIKE = 3.0  # The converted readings move as the series does, within this factor.
@@ -62,6 +63,7 @@ def _fitting_conversion(reading: Row) -> int:
     narrow = reading.high - reading.low < _NARROW * abs(reading.high + reading.low) / 2
     for conversion in range(1, len(_FACTORS)):
         possible = reading.celsius if conversion <= _KELVIN else narrow and reading.set_aside
+        possible &= conversion != _FAHRENHEIT or reading.high > _FROZEN
         if possible and reading.low <= _convert(reading.value, conversion) <= reading.high:
             return conversion
     return 0

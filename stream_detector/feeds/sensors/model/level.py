@@ -9,6 +9,7 @@ from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import (
     FAR_LEVEL,
     MOST_LEARNED,
+    USUAL,
     WARM_UP,
     adoption_readings,
     clip,
@@ -80,17 +81,17 @@ def learn(series: Row, reading: Row) -> float:
         series.away += 1
         return 0.0
     pace, deviation = pace_of(series), clip(reading.deviation, MOST_LEARNED * reading.spread)
-    series.away = max(series.away - 1, 0)
+    # An alarm that lasts leads to a new level too, or a moderate step would be doubted for days.
+    series.away = series.away + 1 if series.burden and series.drift > USUAL else max(series.away - 1, 0)
     series.excursions *= 1 - pace / _LEVEL_HOURS
     series.level_age += 1
     series.level += max(1 / series.level_age, pace / _LEVEL_HOURS) * deviation
     spread_rate = max(1 / series.readings, pace / _SPREAD_HOURS)
     series.spread += spread_rate * (abs(deviation) - series.spread)
     cycle_hours = min(series.readings * pace + _CYCLE_PRIOR_HOURS, _CYCLE_HOURS)
+    cycle_rate = 0.0 if series.storm else 2 * pace / cycle_hours  # A sine's mean square is a half.
     for term in range(HARMONICS):
-        series.cycle[term] += (
-            2 * deviation * reading.phase[term] * pace / cycle_hours
-        )  # A sine's mean square is a half.
+        series.cycle[term] += cycle_rate * deviation * reading.phase[term]
     return float(spread_rate)
 
 
@@ -112,7 +113,9 @@ def _return_to_former_level(series: Row, reading: Row, cycle: float) -> bool:
         series.former_level = math.nan
     from_former = abs(wrapped(reading.value - cycle - series.former_level, reading.circular))
     from_level = abs(wrapped(reading.value - cycle - series.level, reading.circular))
-    if not from_former < min(_BACK_SPREADS * series.former_spread, from_level / 2):
+    # A slow swing may pass by the former level, so it must come nearer than a step does.
+    nearer = 2 if abs(reading.value - series.value) > from_level / 2 else 4
+    if not from_former < min(_BACK_SPREADS * series.former_spread, from_level / nearer):
         return False
     series.level, series.spread, series.former_level = series.former_level, series.former_spread, math.nan
     series.level_age, series.away, series.drift = series.readings, 0, 0

@@ -109,7 +109,7 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     state.away = state.away + 1 if state.suspect else max(state.away - 1, 0)
     if state.away > _ADOPTION * span:
         _adopt(state)
-    elif not state.suspect and (z_score < _MOST_LEARNED or state.predicted < span):
+    elif not (state.suspect or series.storm) and (z_score < _MOST_LEARNED or state.predicted < span):
         _learn(state, off, reading.deviation / series.unit, _MEMORY * span)
         residual.learn(pool, state, series.unit, _MEMORY * span, reading.deviation)
 
@@ -156,7 +156,7 @@ def _blame_far(state: Row, reading: Row, ahead: bool) -> None:
     alarm = reading.neighbours_z > _ALARM or reading.set_aside or state.far_run >= _FAR_RUN
     jumped = reading.set_aside or state.jumped
     outlier = alarm or jumped or reading.neighbours_z > _OUTLYING
-    reading.urgency, reading.no_alarm, reading.set_aside = max(reading.urgency, 1.0), not alarm, True
+    reading.urgency, reading.no_alarm, reading.set_aside = max(reading.urgency, 1.0), not alarm, jumped
     reading.parted_slowly = not (jumped or state.far_run >= _FAR_RUN)
     if ahead and state.far_run == 1:  # It may be the first to report a front.
         reading.ceiling, reading.first_to_report = min(reading.ceiling, Severity.WARNING.value), True
