@@ -84,7 +84,7 @@ class Reducer(Stage):
         elif isinstance(frame, Rule | Resolve | Retire):
             self._rules.add(frame)
             self._durable = None
-            yield from () if isinstance(frame, Rule) else _raised(self.alerter.act(frame))
+            yield from _raised(self.alerter.reconsider() if isinstance(frame, Rule) else self.alerter.act(frame))
         else:
             for batch in self._join.add(frame, self._pipeline.groups):
                 yield from [Output(Lane(Topic.REJECTED), batch)] if isinstance(batch, Reject) else self._label(*batch)

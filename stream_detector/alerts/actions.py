@@ -25,6 +25,7 @@ class Symptom(Struct, frozen=True):
     unit: str | None = None
     usual_low: float | None = None
     usual_high: float | None = None
+    latest: float | None = None
 
 
 class Resolve(Struct, frozen=True, tag="resolve"):

@@ -43,6 +43,7 @@ class Outcome(StrEnum):
     NORMAL = "normal"
     FALSE_ALARM = "false alarm"
     RETIRED = "retired"
+    RULE_CHANGED = "rule changed"
 
 
 class AttributeFault(Struct, frozen=True):
@@ -55,6 +56,7 @@ class AttributeFault(Struct, frozen=True):
     unit: str
     usual_low: float
     usual_high: float
+    latest: float = math.nan
 
     def message(self) -> dict[str, Any]:
         fields = asdict(self) | {"kind": self.kind.words}

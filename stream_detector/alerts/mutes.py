@@ -4,11 +4,13 @@ import contextlib
 import ipaddress
 import math
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from stream_detector.alerts.rules import is_pattern
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Mute
 
@@ -85,7 +87,7 @@ class Mutes(Struct, dict=True):
         if len(self.windows) > _MOST_MUTES:
             del self.windows[min(self.windows, key=lambda each: max(map(_last_end, self.windows[each])))]
         self.added += 1
-        self.__dict__.pop("_shapes", None)
+        self.__dict__.clear()
 
     def tick(self, now: datetime) -> None:
         self.clock = now.timestamp() * 1e6
@@ -104,12 +106,19 @@ class Mutes(Struct, dict=True):
 
     def _scopes(self, subject: Subject) -> list[Scope]:
         """List the scopes that would cover a subject, of the shapes that the mutes have."""
-        names = subject.normalised()
+        own = subject.normalised()
+        spellings = [own, *(own._replace(entity=each) for each in _matching(own.entity, self._patterns))]
         return [
             Scope(Subject._make(name if wanted else None for name, wanted in zip(names, given, strict=True)), *networks)
             for given, *networks in self._shapes
             if _is_within(subject.entity, networks[0]) and _is_within(subject.destination, networks[1])
+            for names in spellings
         ]
+
+    @cached_property
+    def _patterns(self) -> frozenset[str]:
+        """Give the entities that may be patterns. Each also matches the name that it spells."""
+        return frozenset(name for scope in self.windows if (name := scope.subject.entity) and is_pattern(name))
 
     @cached_property
     def _shapes(self) -> set[tuple[tuple[bool, ...], str | None, str | None]]:
@@ -130,6 +139,11 @@ def address(text: str | None) -> Address | None:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address((text or "").partition("%")[0])
     return None
+
+
+@lru_cache(4096)
+def _matching(entity: str | None, patterns: frozenset[str]) -> tuple[str, ...]:
+    return tuple(each for each in patterns if entity is not None and fnmatchcase(entity, each))
 
 
 def _last_end(window: Window) -> float:

@@ -14,7 +14,7 @@ from stream_detector.settings.console import HistorySettings
 
 
 @click.command("mute")
-@click.option("--entity", help="A station, sensor or host.")
+@click.option("--entity", help="A station, sensor or host, or a pattern such as 'dock*'.")
 @click.option("--attribute", help="An attribute, such as air_temperature.")
 @click.option("--network", metavar="CIDR", help="Source addresses, such as 10.1.0.0/16.")
 @click.option("--destination", metavar="CIDR", help="A destination's address, or a range.")

@@ -105,6 +105,10 @@ class Alerter(Stateful, Protocol):
         """Take the operators' rules, before any record. The stage keeps them up to date."""
         return
 
+    def reconsider(self) -> Iterable[Alert]:
+        """Close what rested on a rule that has just been changed."""
+        return ()
+
     def review(self, judgement: Judgement) -> Judgement:
         """Change what the rules change of a batch's labels."""
         return judgement

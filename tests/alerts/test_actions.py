@@ -14,6 +14,7 @@ from stream_detector.alerts.actions import Resolution, Retire
 from stream_detector.alerts.messages import read_message
 from stream_detector.bus.driver import Driver
 from stream_detector.core.codec import decode, encode
+from stream_detector.core.records import Mute
 from stream_detector.core.stage import Labels, Remains
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
@@ -228,3 +229,79 @@ def test_detect_tries_the_files_rules_on_history(tmp_path):
     (tmp_path / "settings.toml").write_text(rules.replace("max", "maximum"))
     done = run_command("detect", "in.csv", "-c", "settings.toml", cwd=tmp_path)
     assert (done.returncode, "unknown field maximum" in done.stderr) == (1, True)
+
+
+def freezer(history, *steps, length=700, every=2):
+    """Steps are (readings after the history, size). Of hourly readings, a new level is soon learned."""
+    values = np.random.default_rng(1).normal(-22, 0.25, history + length).round(2)
+    for start, size in steps:
+        values[history + start :] += size
+    return feed(values, every=every)
+
+
+def criticals(results, start):
+    return [each for each in results.incidents if each["severity"] == "critical" and each["first_row"] >= start]
+
+
+def test_a_false_alarm_that_goes_on_is_told_again_at_twice_its_length():
+    records = freezer(1000, (0, 6))
+    assert alarms(resolved_at(records, 1060, FALSE_ALARM)) == [1000, 1123]
+    first, second, third = pieces(records, 1060, 1150)
+    resolve, _ = resolving(run(first).events[-1], FALSE_ALARM)
+    again, _ = resolving(run(first, resolve, second).events[-1], FALSE_ALARM)
+    assert alarms(run(first, resolve, second, again, third, restarts=True)) == [1000, 1123, 1303]
+
+
+def test_a_false_alarm_whose_level_was_learned_does_not_excuse_a_further_step():
+    records = freezer(1000, (0, -6), (600, -7), every=HOUR)
+    assert not [row for row in run(records).outliers if 1500 < row < 1600]
+    (worse,) = criticals(resolved_at(records, 1300, FALSE_ALARM), 1300)
+    assert worse["first_row"] == 1600
+
+
+def test_a_silence_that_was_a_false_alarm_and_went_on_for_weeks_excuses_no_outage():
+    hours = np.r_[0:100, 600:800, 900:950]
+    records = merged(feed(normal(350), seconds=hours * HOUR, entity="gone"), feed(normal(950), every=HOUR))
+    events = resolved_at(records, 260, FALSE_ALARM).incidents
+    assert [each["outcome"] for each in events if each["type"] == "silence"] == ["false alarm", "recovered"]
+
+
+def test_a_fault_that_was_learned_and_gets_worse_keeps_the_range_from_before_it():
+    latest = run(freezer(1000, (0, -6), (600, -19), length=620, every=HOUR)).events[-1]
+    (fault,) = latest["attributes"]
+    assert fault["value"] < -46
+    assert -24 < fault["usual_low"] < -22 < fault["usual_high"] < -20
+    assert latest["reason"].endswith("before this began")
+
+
+@pytest.mark.parametrize("resolution", [FIXED, NORMAL])
+def test_the_return_from_a_resolved_fault_alarms_nobody_unless_it_overshoots(resolution):
+    assert alarms(resolved_at(freezer(1000, (0, 8), (200, -8)), 1060, resolution)) == [1000]
+    assert criticals(resolved_at(freezer(1000, (0, 8), (200, -16)), 1060, resolution), 1200)
+
+
+@pytest.mark.parametrize("resolution", [FIXED, NORMAL])
+def test_undoing_a_resolution_whose_level_was_learned_opens_nothing(resolution):
+    events = resolved_at(freezer(1000, (0, 8)), 1060, resolution, 1200).events
+    assert events[-1]["outcome"] == resolution
+
+
+@pytest.mark.parametrize(("limit", "outcomes"), [(None, ["rule changed"]), (10, ["rule changed", None]), (5, [None])])
+def test_a_breach_ends_with_its_limit(limit, outcomes):
+    head, tail = pieces(feed([20.0] * 10), 5)
+    results = run(Rule("x", max=5), head, Rule("x", min=0, max=limit), tail, restarts=True)
+    assert [each["outcome"] for each in results.incidents] == outcomes
+
+
+@pytest.mark.parametrize(
+    ("muted", "left"), [("DOCK*", ["Freezer [B] #4"]), ("Freezer [B] #4", ["dock/2 chiller"]), ("*", [])]
+)
+def test_a_mute_takes_a_pattern_or_a_name_that_looks_like_one(muted, left):
+    records = merged(*(feed([20.0], entity=name) for name in ("dock/2 chiller", "Freezer [B] #4")))
+    events = run(Rule("x", max=5), Mute(after(60), muted), records, restarts=True).events
+    assert [each["entity"] for each in events] == left
+
+
+def test_an_end_gives_the_latest_value():
+    (fault,) = run(freezer(1000, (0, 9), (20, -9), length=60)).events[-1]["attributes"]
+    assert (fault["value"], fault["latest"]) == pytest.approx((-13, -22), abs=1)

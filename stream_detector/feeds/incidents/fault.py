@@ -2,13 +2,19 @@
 
 import math
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.alerts.incident import AttributeFault
+from stream_detector.feeds.reasons import rounded
 
 _NOISY_TURNS = 3
 _NEARLY_BACK = 0.4
+_FOLLOWED = 0.5  # A usual range that has moved by this share of a fault has learned it.
+_BEYOND_UNITS = 2.0  # What looked like wrong units is something else when it has grown by this factor.
+_USUALLY = ", usually "
 
 # These are over when they are no longer found. Any other is over when the value is back in its range.
 _WITHOUT_RANGE = {
@@ -46,14 +52,18 @@ class Fault(Struct):
     inside: int = 0  # and those of them in a row that were inside the range.
     returned: bool = False
     told: float = 0.0  # Its badness at the incident's last event.
+    learned: float = 0.0  # Its size when a usual range was first seen to have followed it.
+    latest: float = math.nan  # The attribute's latest value, outlying or not.
 
     def repeat(self, later: "Fault") -> None:
         self.first_range = self.first_range or (self.low, self.high)
         self.outliers += 1
         self.turns += self.outliers > 1 and (self.returned or later.direction != self.last_direction)
-        self.last_direction, self.last_value = later.direction, later.value
+        self.last_direction, self.last_value, self.latest = later.direction, later.value, later.value
         self.readings, self.inside, self.returned = 0, 0, False
         gain = _INFORMATION.get(later.kind, 0) - _INFORMATION.get(self.kind, 0)
+        if self.kind == FaultKind.WRONG_UNITS and gain == -1:
+            gain = 1 if self._badness(later) > _BEYOND_UNITS * self._badness(self) else gain
         if gain > 0:
             self.kind = later.kind
         if gain > 0 or (gain == 0 and self._badness(later) > self._badness(self)):
@@ -64,6 +74,7 @@ class Fault(Struct):
         """Take the attribute's value in a record that is no outlier, and say whether it had one. A text is NaN."""
         if math.isnan(value) and self.kind != FaultKind.NEW_STATE:
             return False
+        self.latest = value
         if self.returned:
             return True
         if self.kind in _WITHOUT_RANGE:
@@ -75,6 +86,31 @@ class Fault(Struct):
         self.returned = self.inside >= min(self.outliers, 3)
         return True
 
+    def restated(self, later: "Fault") -> "Fault":
+        """Set a later outlier against the range from before this fault, if its own range has learned the fault."""
+        reading, ranged, _ = later.reason.rpartition(_USUALLY)
+        if not (ranged and self.first_range and self._was_learned_by(later) and self._side(later.value) > 0):
+            return later
+        if later.kind in _WITHOUT_RANGE or self._distance(later.value) <= self._distance(
+            later.low / 2 + later.high / 2
+        ):
+            return later
+        self.learned = self.learned or self._distance(self.value)
+        low, high = self.first_range
+        ends = " to ".join(f"{end:.12g}" for end in rounded(np.array([low, high]), np.array(high - low)))
+        reason = f"{reading}{_USUALLY}{ends} before this began"
+        return replace(later, low=low, high=high, reason=reason, first_range=(later.low, later.high))
+
+    def is_undone_by(self, later: "Fault") -> bool:
+        """Say whether a later outlier is only the way back, from a level that has learned this fault."""
+        nearer = self._distance(later.value) < self._distance(later.low / 2 + later.high / 2)
+        of_level = later.kind not in (FaultKind.LIMIT, FaultKind.IMPOSSIBLE, FaultKind.STUCK, FaultKind.INCONSISTENT)
+        return of_level and nearer and self._was_learned_by(later) and self._side(later.value) >= 0
+
+    def is_usual(self, value: float) -> bool:
+        """Say whether a value is in the range from before the fault."""
+        return self._distance(value) == 0
+
     def worsening(self) -> float:
         """Give its badness as a multiple of that which was last told."""
         badness = self._badness(self)
@@ -85,8 +121,22 @@ class Fault(Struct):
 
     def summary(self) -> AttributeFault:
         return AttributeFault(
-            self.attribute, self._known_kind(), self.direction, self.value, self.unit, self.low, self.high
+            self.attribute, self._known_kind(), self.direction, self.value, self.unit, self.low, self.high, self.latest
         )
+
+    def _was_learned_by(self, later: "Fault") -> bool:
+        low, high = self.first_range or (self.low, self.high)
+        if self.returned or self.kind in _WITHOUT_RANGE or not (0 < high - low < math.inf and later.low < later.high):
+            return False
+        middle = later.low / 2 + later.high / 2
+        return self._side(middle) > 0 and self._distance(middle) >= _FOLLOWED * (
+            self.learned or self._distance(self.value)
+        )
+
+    def _side(self, value: float) -> int:
+        """Give 1 for a value on the fault's side of the first range, 0 for one inside, and -1 for the other side."""
+        _, high = self.first_range or (self.low, self.high)
+        return 0 if self.is_usual(value) else 1 if (value > high) == (self.value > high) else -1
 
     def _badness(self, fault: "Fault") -> float:
         return fault.exceedance if self.kind in _WITHOUT_RANGE else self._distance(fault.value)

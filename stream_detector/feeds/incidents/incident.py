@@ -43,6 +43,7 @@ class Incident(Struct):
     absent: int = 0  # Records in a row with none of its attributes.
     cause: Cause = Cause.UNKNOWN
     told_outliers: int = 0  # At the last news.
+    earlier_outliers: int = 0  # Of the false alarms that it goes on from.
 
     def add(self, row: int, time: float, faults: list[Fault], severity: Severity | None, ceiling: Severity) -> bool:
         """Take an outlier, with its severity if its feed gives one. Say whether there is news to tell."""

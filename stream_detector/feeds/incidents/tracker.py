@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from stream_detector.alerts.actions import Resolve
+from stream_detector.alerts.actions import Resolution, Resolve
 from stream_detector.alerts.faults import Cause, Direction, FaultKind, Stoppage
 from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity, iso_time
 from stream_detector.alerts.mutes import Mutes, Subject
@@ -71,6 +71,7 @@ class TrackerState(Struct):
     stopped: dict[int, Incident] = field(default_factory=dict)  # Silences of attributes.
     displaced: dict[int, list[Incident]] = field(default_factory=dict)  # Critical ones whose new level was learned.
     resolved: dict[str, Resolve] = field(default_factory=dict)  # Those of them that a person has closed, by id.
+    former: dict[int, Incident] = field(default_factory=dict)  # As it stood when it was called fixed or normal.
 
     def __post_init__(self) -> None:
         self.liveness, self.feed = LIVENESS.adopt(self.liveness), LIVENESS.adopt(self.feed)
@@ -136,7 +137,7 @@ class IncidentTracker(Alerter):
             if slot in state.displaced:
                 yield from self._follow_displaced(record, value_of)
             if index in outliers:
-                yield from self._take_outlier(record, outliers[index])
+                yield from self._take_outlier(record, self._restated(slot, outliers[index]))
             elif slot in outlying:
                 yield from self._follow(record, labels.item(index) == Label.NORMAL, value_of)
 
@@ -167,7 +168,18 @@ class IncidentTracker(Alerter):
         for incident in filter(None, [*ended, *state.displaced.pop(slot, ())]):
             yield self._event(incident, Event.CLOSE, record.time, Outcome.EVICTED)
         self._unsettled.discard(slot)
+        state.former.pop(slot, None)
         self._names[slot] = name
+
+    def _restated(self, slot: int, found: list[Found]) -> list[Found]:
+        """Set outliers against the range from before any fault that goes on, unless a person has accepted its level."""
+        for incident in filter(None, [*self._state.displaced.get(slot, ()), self._outlying.get(slot)]):
+            resolve = self._state.resolved.get(incident.id)
+            if not resolve or resolve.resolution is Resolution.FALSE_ALARM:
+                for place, (severity, fault) in enumerate(found):
+                    if not fault.first_range and (earlier := incident.faults.get(fault.attribute)):
+                        found[place] = Found(severity, earlier.restated(fault))
+        return found
 
     def _take_outlier(self, record: Record, found: list[Found]) -> Events:
         slot, row, time, ceiling = record
