@@ -55,6 +55,7 @@ class IncidentMessage(Struct, frozen=True, kw_only=True):
             severity=self.severity,
             title=f"{self.entity}: {self._trouble()}" if self.entity else f"The feed: {self._trouble()}",
             reason=_ISO_TIME.sub(r"\1 \2", self.reason),
+            hindsight=_ISO_TIME.sub(r"\1 \2", self._looking_back()) if self.outcome else "",
             time=milliseconds(self.time),
             first_time=milliseconds(self.first_time),
             last_time=milliseconds(self.last_time),
@@ -77,6 +78,17 @@ class IncidentMessage(Struct, frozen=True, kw_only=True):
             self.id, resolution, now, self.entity or "", self.type, self.attributes, self.outliers, seconds
         )
         return Effects((resolve,)), Effects((replace(resolve, undo=True),))
+
+    def _looking_back(self) -> str:
+        """Put an ended incident's reason in the past, after the latest values."""
+        if self.type != "outliers":
+            return f"Was: {self.reason}"
+        latest = ", ".join(
+            f"{each.attribute} {each.latest:.7g} {each.unit or ''}".rstrip()
+            for each in self.attributes[:_MOST_NAMED]
+            if each.latest is not None
+        )
+        return f"{latest and f'At the end: {latest}. '}At its worst: {self.reason.replace(': still ', ': ')}"
 
     def _trouble(self) -> str:
         named, others = self.attributes[:_MOST_NAMED], len(self.attributes) - _MOST_NAMED

@@ -42,8 +42,10 @@ class AlertSummary(Struct, frozen=True, kw_only=True):
     cause: str | None = None
     related: tuple[str, ...] = ()  # Other names to find it by, such as an attack's victims.
     target: str | None = None
-    outcome: str | None = None  # How it ended.
+    outcome: str | None = None  # How it ended,
+    hindsight: str = ""  # and its reason as it is then told.
     lapses_after: int | None = None  # The seconds with no news after which it is taken to have ended.
+    remark: str = ""  # What a notification adds to its state, such as that it is worse.
 
     @property
     def text(self) -> str:
@@ -55,7 +57,9 @@ class AlertSummary(Struct, frozen=True, kw_only=True):
             "Ended": self.outcome and ", ".join(filter(None, [spoken_time(self.time), self.outcome])),
             "Id": self.id,
         }
-        return "\n".join([one_line(self.reason, 600), *(f"{k}: {one_line(v, 200)}" for k, v in facts.items() if v)])
+        return "\n".join(
+            [one_line(self.hindsight or self.reason, 600), *(f"{k}: {one_line(v, 200)}" for k, v in facts.items() if v)]
+        )
 
 
 def milliseconds(time: datetime | None) -> int | None:

@@ -31,8 +31,11 @@ def digest(alerts: Sequence[AlertSummary], console: str | None) -> Notification:
     states = Counter("ended" if alert.outcome else alert.severity for alert in worst)
     title = f"{len(alerts):,} alerts: " + ", ".join(f"{count:,} {state}" for state, count in states.items())
     lines = [
-        f"{_title(each)}. {one_line(each.reason, 120)} (id {one_line(each.id, 20)})" for each in worst[:_MOST_LISTED]
+        f"{_title(each)}. {_ending(each)}{one_line(each.hindsight or each.reason, 120)} (id {one_line(each.id, 20)})"
+        for each in worst[:_MOST_LISTED]
     ]
+    if 0 < (still_open := len(worst) - states["ended"]) < len(lines):
+        lines = ["Open now:", *lines[:still_open], "Ended:", *lines[still_open:]]
     if rest := worst[_MOST_LISTED:]:
         lines.append(f"And {len(rest):,} more.")
     return Notification(
@@ -46,4 +49,9 @@ def trial(pipeline: str) -> Notification:
 
 
 def _title(alert: AlertSummary) -> str:
-    return f"[{'ended' if alert.outcome else alert.severity}] {one_line(alert.title, _LONGEST_TITLE)}"
+    state = ", ".join(filter(None, ["ended" if alert.outcome else alert.severity, alert.remark]))
+    return f"[{state}] {one_line(alert.title, _LONGEST_TITLE)}"
+
+
+def _ending(alert: AlertSummary) -> str:
+    return f"{one_line(alert.outcome, 40).capitalize()}. " if alert.outcome else ""

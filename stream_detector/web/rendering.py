@@ -40,13 +40,17 @@ def render(data: object = None, text: str = "") -> bytes:
 
 
 def alert_fields(alert: AlertSummary, is_open: bool) -> dict[str, Any]:
-    return asdict(alert) | {
-        "title": one_line(alert.title, _LONGEST_NAME),
-        "reason": one_line(alert.reason, _LONGEST_TEXT),
-        "values": alert.values[:_MOST_LISTED],
-        "related": alert.related[:_MOST_LISTED],
-        "open": is_open,
-    }
+    return (
+        asdict(alert)
+        | {
+            "title": one_line(alert.title, _LONGEST_NAME),
+            "reason": one_line(alert.reason, _LONGEST_TEXT),
+            "hindsight": "",  # The page has the end among its facts.
+            "values": alert.values[:_MOST_LISTED],
+            "related": alert.related[:_MOST_LISTED],
+            "open": is_open,
+        }
+    )
 
 
 def attribute_fields(attributes: Iterable[Attribute]) -> list[tuple[str, str, bool, bool]]:

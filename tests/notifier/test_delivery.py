@@ -33,7 +33,7 @@ def test_a_mail_tells_all_that_is_needed_and_a_name_stays_text():
     (mail,) = inbox
     assert mail["Subject"] == "[critical] <b>Freezer</b> Bcc: other@example.org: offset in temp"
     assert (mail["Bcc"], mail.get_content_type()) == (None, "text/plain")
-    for words in "-2.5 °C, usually -19 to -17", "Cause: the sensor", "http://console.example/#alert=0000000000000007":
+    for words in "-2.5 °C, usually -19 to -17", "Cause: this sensor", "http://console.example/#alert=0000000000000007":
         assert words in mail.get_content()
 
 

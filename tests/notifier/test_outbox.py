@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from stream_detector.alerts.incident import Severity
 from stream_detector.alerts.messages import read_alert
+from stream_detector.core.codec import decode, encode
 from stream_detector.notifier.destinations import Route
 from stream_detector.notifier.outbox import Outbox, OutboxState
+from stream_detector.notifier.wording import about_one, digest
 from tests.notifier.servers import incident
 
 START, DAY = 1_800_000_000, 86_400
@@ -78,3 +80,44 @@ def test_no_alert_and_no_end_is_lost_or_repeated(lives, down_until):
     assert len(alerts) == len(set(alerts))
     assert {number for number, state in alerts if state == "recovered"} == set(range(len(lives)))
     assert all(sum(start <= second < start + 60 for second, _ in sent) <= 6 for start, _ in sent)
+
+
+def reading(second, value, low=-19, **fields):
+    fault = {"attribute": "temp", "value": value, "usual_low": low, "usual_high": -17, "latest": -18.1}
+    return event(second, 1, attributes=[fault], **fields)
+
+
+def summary(timed):
+    return read_alert(json.dumps(timed[1]).encode())
+
+
+def test_a_fault_that_doubles_is_told_again_but_not_within_five_minutes():
+    values = {0: -12, 20: -8, 40: -5, 60: 7, 700: 20, 800: 40}
+    assert [second for second, _ in told(*(reading(*each) for each in values.items()))] == [2, 304, 802]
+    assert [second for second, _ in told(reading(0, -16.9, None), reading(400, -16, None), reading(500, -9, None))] == [
+        2,
+        502,
+    ]
+    ended = told(reading(0, -12), reading(40, 7), reading(200, 7, outcome="recovered"))
+    assert ended == [(2, [(1, "critical")]), (202, [(1, "recovered")])]
+
+
+def test_a_worsening_that_waits_outlives_a_restart():
+    outbox = Outbox(OutboxState(START), Route(), DAY)
+    outbox.add(summary(reading(0, -12)), START, START)
+    outbox.mark_sent(outbox.due(START + 2), START + 2)
+    outbox.add(summary(reading(40, 7)), START + 40, START + 40)
+    outbox = Outbox(decode(encode(outbox.state), OutboxState), Route(), DAY)
+    (alert,) = outbox.due(START + 400) or outbox.due(START + 402)
+    assert about_one(alert, None).title.startswith("[critical, worse] Freezer")
+
+
+def test_a_digest_says_what_is_open_and_how_the_rest_ended():
+    outbox = Outbox(OutboxState(START), Route(), DAY)
+    end = reading(0, -8.5, outcome="fixed", reason="temp -8.5: still 9.4 above its last sound reading")
+    for each in reading(0, -8.5), end, *(event(0, number) for number in range(2, 8)):
+        outbox.add(summary(each), START, START)
+    first, *_, heading, last = digest(outbox.due(START + 2), None).body.splitlines()
+    assert (first, heading) == ("Open now:", "Ended:")
+    assert last.startswith("[ended, but another is open] Freezer")
+    assert "Fixed. At the end: temp -18.1. At its worst: temp -8.5: 9.4 above" in last
