@@ -91,6 +91,15 @@ def unjudged_reasons(reports: Sequence[MetricsReport]) -> list[str]:
     return reasons
 
 
+def untold_reasons(reports: Sequence[MetricsReport]) -> list[str]:
+    """Name the destinations that are not taking their notifications."""
+    return [
+        f"destination {sample.labels['destination']} is not being told (failed tries in a row: {sample.value:,.0f})"
+        for sample in _samples(reports, catalogue.NOTIFY_FAILURES)
+        if sample.value
+    ]
+
+
 def _overdue(reports: Sequence[MetricsReport]) -> float:
     """Give the time for which records have been overdue, or zero.
 

@@ -7,7 +7,7 @@ from typing import Any
 from stream_detector.bus.lag import Standing
 from stream_detector.core.metrics import catalogue
 from stream_detector.core.metrics.samples import Metric, MetricsReport
-from stream_detector.metrics.health import State, stage_reasons, stage_state, unjudged_reasons
+from stream_detector.metrics.health import State, stage_reasons, stage_state, unjudged_reasons, untold_reasons
 
 _OPTIONAL_STAGES = ("classifier", "trainer")
 _SEVERITIES = ("closed", "info", "warning", "critical")
@@ -53,7 +53,7 @@ def summarise(
     ]
     warming = samples.sums(catalogue.WARMING, "shard")
     reasons = stage_reasons({stage["stage"]: stage["state"] for stage in stages}) + unjudged_reasons(reports)
-    reasons += map(str, hanging)
+    reasons += [*untold_reasons(reports), *map(str, hanging)]
     return {
         "pipeline": pipeline,
         "well": not reasons,

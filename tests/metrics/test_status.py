@@ -248,3 +248,10 @@ def test_status_ranks_inside_hosts_by_their_alerts():
     samples = list(FlowMetrics(Counters()).gauges({0: state}))
     hosts = summarise("p", {}, [MetricsReport("p", "reducer", "worker", True, samples)])["hosts"]
     assert [(row["host"], row["classes"][0]) for row in hosts] == [(HOST, "port_scan"), ("10.1.1.6", "exfiltration")]
+
+
+@pytest.mark.parametrize("failures", [0, 3])
+def test_a_destination_that_fails_makes_a_pipeline_unwell(failures):
+    report = MetricsReport("p", "notifier", "worker", True, [catalogue.NOTIFY_FAILURES.sample(failures, "1 (json)")])
+    status = summarise("p", {}, [report])
+    assert (status["well"], "destination 1 (json)" in str(status["reasons"])) == (not failures, bool(failures))
