@@ -8,6 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from stream_detector.alerts.actions import Action, Effects, Resolution, Resolve, Retire
+from stream_detector.alerts.incident_message import IncidentMessage
 from stream_detector.alerts.messages import read_message
 from stream_detector.alerts.mutes import LIFTED, scope_of
 from stream_detector.bus.actions import read_actions, send_actions
@@ -17,6 +18,7 @@ from stream_detector.core.records import Mute
 from stream_detector.history.alerts import AlertQuery, find_alerts
 from stream_detector.history.follower import current_history
 from stream_detector.history.names import doubts_about
+from stream_detector.history.resolving import doubts_about_resolving
 from stream_detector.settings.cluster import ClusterSettings
 from stream_detector.settings.console import HistorySettings
 from stream_detector.settings.rules import Rule
@@ -32,7 +34,7 @@ _LASTING = {
 
 class Operator:
     def __init__(self, cluster: ClusterSettings, history: HistorySettings, question: Callable[[str], None]) -> None:
-        """`question` is told of a name that matches nothing, and raises unless the action is to go on."""
+        """`question` is told of a doubt, such as an unknown name, and raises unless the action is to go on."""
         self._cluster, self._history, self._question, self._now = cluster, history, question, datetime.now(UTC)
 
     def actions(self) -> list[Action]:
@@ -41,8 +43,13 @@ class Operator:
     def resolve(self, alert_id: str, resolution: Resolution) -> str:
         with current_history(self._cluster, self._history) as database:
             found = find_alerts(database, AlertQuery(id=alert_id.strip().lower()), 0)
-        if not found or not (message := read_message(found[0].message)):
-            raise UserError(f"no alert has the id {alert_id}; `stream-detector incidents --since 7d` lists them")
+            if not found or not (message := read_message(found[0].message)):
+                raise UserError(f"no alert has the id {alert_id}; `stream-detector incidents --since 7d` lists them")
+            doubts = (
+                [*doubts_about_resolving(database, message, resolution)] if isinstance(message, IncidentMessage) else []
+            )
+        if doubts:
+            self._question(". ".join(doubts))
         alert, (doing, undoing) = found[0].summary, message.resolving(found[0].message, resolution, self._now)
         key = _id("resolve", alert.id)
         until = None if resolution is Resolution.FALSE_ALARM or doing.corrections else self._now + _LISTED_FOR
@@ -54,7 +61,7 @@ class Operator:
     def retire(self, entity: str) -> str:
         if not (entity := entity.strip()):
             raise UserError("say which entity to retire")
-        self._check_names(entity, None)
+        self._check_names(entity, None, patterns=False)
         retire, key = Retire(entity, self._now), _id("retire", entity.casefold())
         undoing = Effects((replace(retire, undo=True),))
         return self._send([Effects((retire,))], Action(key, self._now, f"Retired {entity}", undoing))
@@ -124,8 +131,8 @@ class Operator:
         send_actions(self._cluster, effects, {action.id: action})
         return action.words
 
-    def _check_names(self, entity: str | None, attribute: str | None) -> None:
-        for doubt in doubts_about(self._cluster, self._history, entity, attribute):
+    def _check_names(self, entity: str | None, attribute: str | None, *, patterns: bool = True) -> None:
+        for doubt in doubts_about(self._cluster, self._history, entity, attribute, patterns=patterns):
             self._question(doubt)
 
 

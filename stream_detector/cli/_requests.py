@@ -41,7 +41,7 @@ class _Undo(Struct, tag="undo"):
 
 
 def perform(cluster: ClusterSettings, history: HistorySettings, body: bytes) -> str:
-    """Do what a request asks, and say what was done. Unless it has `force`, a name that matches nothing raises."""
+    """Do what a request asks, and say what was done. Unless it has `force`, a doubt raises."""
     fields = msgspec.json.decode(body, type=dict[str, object])
     force = fields.pop("force", False)
 

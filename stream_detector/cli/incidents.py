@@ -16,7 +16,9 @@ _COLOURS = None, "yellow", "red"
 
 @click.command("incidents")
 @click.option("--since", metavar="TIME", help="Also list what has ended since then: 12h, 7d, or an ISO 8601 time.")
-@click.option("--entity", metavar="NAME", help="Only those of this station or sensor, or that involve this host.")
+@click.option(
+    "--entity", metavar="NAME", help="Only those of this station, sensor or pattern, or that involve this host."
+)
 @click.option("--json", "as_json", is_flag=True, help="Write each one's latest message, as on NAME.alerts.")
 @with_settings(history=HistorySettings, cluster=ClusterSettings)
 def command(
@@ -33,13 +35,13 @@ def command(
     start = None if since is None else parse_time(since, datetime.now(UTC), "--since", back=True).timestamp() * 1000
     with current_history(cluster, history, say) as database:
         alerts = find_alerts(database, AlertQuery(start, entity=entity), round(time.time() * 1000))
-    for alert, message, is_open in alerts:
+    for alert, message, is_open, _ in alerts:
         if as_json:
             click.echo(message.replace(b"\n", b" "))
             continue
         state = "open" if is_open else alert.outcome or "over"
         severity = click.style(f"{alert.severity:8}", _COLOURS[alert.level])
         rest = printable(f"{spoken_time(alert.first_time)[:-4]:16}  {state:9}  {alert.title}")
-        click.echo(f"{printable(alert.id)}  {severity}  {rest}\n    {printable(alert.reason)}")
+        click.echo(f"{printable(alert.id)}  {severity}  {rest}\n    {printable(alert.hindsight or alert.reason)}")
     if not alerts and not as_json:
         say(f"Nothing{f' of {entity}' if entity else ''} is open{', or has ended since then' if since else ''}")

@@ -8,12 +8,16 @@ from stream_detector.alerts.summary import AlertSummary
 
 _FOR_EVER = 2**62
 _IS_OPEN = "open_until > :now"
+# An alert is sent again only when there is news, so the time is its entity's latest, or has run on since the message.
+_FEED_NOW = """max(time + max(:now - published, 0),
+    coalesce((SELECT last_place FROM entities WHERE name = entity AND timed), time))"""
 
 
 class StoredAlert(NamedTuple):
     summary: AlertSummary
     message: bytes
     open: bool
+    open_at: int | None  # The time now on the feed's clock, if it is open and has times.
 
 
 class AlertQuery(NamedTuple):
@@ -21,7 +25,7 @@ class AlertQuery(NamedTuple):
 
     since: float | None = None
     until: float | None = None
-    entity: str | None = None  # Or any other name that the alert goes by.
+    entity: str | None = None  # Or any other name that the alert goes by, or a pattern.
     words: str = ""
     id: str | None = None
     limit: int = -1
@@ -52,18 +56,22 @@ def find_alerts(database: sqlite3.Connection, query: AlertQuery, now: int) -> li
     conditions = {
         _IS_OPEN if query.since is None else f"({_IS_OPEN} OR time >= :since)": query.id is None,
         "(time <= :until OR first_place <= :until)": query.until is not None,
-        "instr(names, :entity)": query.entity is not None,
+        "(instr(names, :entity) OR names GLOB '*' || :entity || '*')": query.entity is not None,
         "instr(words, :words)": bool(query.words),
         "id = :id": query.id is not None,
     }
     where = " AND ".join(condition for condition, applies in conditions.items() if applies)
     given = {"now": now, "entity": f"\n{query.entity}\n".casefold(), "words": query.words.casefold()}
     rows = database.execute(
-        f"""SELECT message, {_IS_OPEN} AS open FROM alerts WHERE {where}
+        f"""SELECT message, {_IS_OPEN} AS open, {_FEED_NOW} FROM alerts WHERE {where}
         ORDER BY open DESC, open * level DESC, open * count DESC, time DESC LIMIT :limit""",
         query._asdict() | given,
     )
-    return [StoredAlert(alert, message, bool(is_open)) for message, is_open in rows if (alert := read_alert(message))]
+    return [
+        StoredAlert(alert, message, bool(is_open), feed_now if is_open and alert.first_time is not None else None)
+        for message, is_open, feed_now in rows
+        if (alert := read_alert(message))
+    ]
 
 
 def count_open(database: sqlite3.Connection, now: int) -> list[tuple[int, str, int]]:

@@ -37,7 +37,10 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
     actions = list_actions(database, datetime.fromtimestamp(now / 1000, UTC))[:_MOST_ALERTS]
 
     def fields(alert: StoredAlert) -> dict[str, Any]:
-        return alert_fields(alert.summary, alert.open) | {"resolved": resolved.get(alert.summary.id)}
+        return alert_fields(alert.summary, alert.open) | {
+            "resolved": resolved.get(alert.summary.id),
+            "open_at": alert.open_at,
+        }
 
     grave = Counter({severity: number for level, severity, number in counts if level})
     minor = sum(number for level, _, number in counts if not level)

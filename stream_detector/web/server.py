@@ -37,7 +37,7 @@ _MOST_AROUND, _MOST_BYTES = 2000, 20_000
 
 
 class DoubtError(UserError):
-    """An action names something that has not been seen, and may be sent again with `force`."""
+    """An action is questioned, as for a name that has not been seen, and may be sent again with `force`."""
 
 
 class Pipeline(NamedTuple):

@@ -18,7 +18,7 @@ from stream_detector.web.live import HealthPart
 from stream_detector.web.server import Pipeline, application
 from tests.history.stored import MINUTE, store_alert, store_readings
 from tests.notifier.servers import incident
-from tests.web.chromium import opened
+from tests.web.chromium import PHONE, opened
 
 TOKEN = "sixteen létters or more"
 NOW = round(time.time() / 60) * MINUTE
@@ -98,3 +98,13 @@ def test_the_page_follows_the_pipeline_by_itself_and_says_when_it_cannot(history
         expect(page.locator(".readout")).to_contain_text(f"row {NOW // MINUTE - 2060:,}")
     expect(page.locator("#notices")).to_contain_text("The console is not answering")
     page.close()
+
+
+def test_on_a_phone_a_link_opens_on_its_chart_and_durations_are_current(history, browser):
+    path, database = history
+    for number in range(1, 7):
+        store_alert(database, incident(number, at=NOW / 1000 - 3 * 3600), round(time.time() * 1000))
+    with serving(path) as url, opened(browser, f"{url}#alert={3:016x}", **PHONE) as page:
+        expect(page.locator("#charts svg").first).to_be_in_viewport(ratio=0.5)
+        expect(page.locator("#alert-list a").filter(has_text="3 hours")).to_have_count(6)
+        expect(page.locator("#facts")).to_contain_text("3 hours")

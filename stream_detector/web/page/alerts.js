@@ -1,7 +1,7 @@
 // The list of incidents or alerts.
 
 const alertsAtOnce = () => (matchMedia("screen and (max-width: 860px)").matches ? 6 : 50);
-const lengthOf = (alert) => (alert.first_time === null ? alert.count : alert.last_time - alert.first_time);
+const lengthOf = (alert) => (alert.first_time === null ? alert.count : (alert.open_at ?? alert.last_time) - alert.first_time);
 const latestFirst = (a, b) => (b.time ?? b.rows?.[1] ?? 0) - (a.time ?? a.rows?.[1] ?? 0);
 const ORDERS = {
   "": (a, b) => b.level - a.level || b.open - a.open || b.count - a.count || latestFirst(a, b),

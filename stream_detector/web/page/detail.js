@@ -112,7 +112,8 @@ function showCharts({ style }, alert, entity, all) {
   const stretch = (detail.stretch = chosenStretch() || defaultStretch(places, span, timed));
   const atFault = (series) => !!alert?.values.some(([name]) => name === series.name);
   const varies = (series) => series.points.some((point) => point.value !== series.points[0].value);
-  const merits = [atFault, (series) => series.isScore, (series) => series.outliers, varies];
+  const wentFirst = (series) => alert?.values[0]?.[0] === series.name;
+  const merits = [wentFirst, atFault, (series) => series.isScore, (series) => series.outliers, varies];
   const found = all.filter((series) => matches(series.name, words));
   found.sort((a, b) => merits.reduce((order, merit) => order || merit(b) - merit(a), 0));
   const shown = found.slice(0, Math.max(detail.room, Math.min(found.filter(atFault).length, 12)));

@@ -54,7 +54,7 @@ function toast(text) {
   toastTimer = setTimeout(() => (byId("toast").textContent = ""), 8 * SECOND);
 }
 
-/** Send an action. The server questions a name that matches nothing, and the reader may insist. */
+/** Send an action. The server questions a doubtful one, and the reader may insist. */
 async function act(action) {
   try {
     toast((await source.act(action)).words);
