@@ -305,3 +305,10 @@ def test_a_mute_takes_a_pattern_or_a_name_that_looks_like_one(muted, left):
 def test_an_end_gives_the_latest_value():
     (fault,) = run(freezer(1000, (0, 9), (20, -9), length=60)).events[-1]["attributes"]
     assert (fault["value"], fault["latest"]) == pytest.approx((-13, -22), abs=1)
+
+
+@pytest.mark.parametrize("back", [80, 260])
+def test_a_fault_that_was_called_fixed_too_early_is_told_when_it_comes_again(back):
+    results = resolved_at(freezer(1000, (0, 8), (back, -8), (400, 8), (550, -8)), 1060, FIXED)
+    (again,) = criticals(results, 1060)
+    assert (1400 <= again["first_row"] < 1430, again["outcome"]) == (True, "recovered")

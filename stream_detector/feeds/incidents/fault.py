@@ -107,6 +107,15 @@ class Fault(Struct):
         of_level = later.kind not in (FaultKind.LIMIT, FaultKind.IMPOSSIBLE, FaultKind.STUCK, FaultKind.INCONSISTENT)
         return of_level and nearer and self._was_learned_by(later) and self._side(later.value) >= 0
 
+    def relapse(self, way_back: "Fault") -> "Fault | None":
+        """Give this fault anew if a value that had come back to its range has now left it again, about as far."""
+        value, (low, high) = way_back.latest, self.first_range or (self.low, self.high)
+        again = self._side(value) > 0 and self._distance(value) >= _FOLLOWED * self._distance(self.value)
+        if not (self.is_usual(way_back.value) and again and self.kind not in {*_WITHOUT_RANGE, FaultKind.LIMIT}):
+            return None
+        reason = f"{self.attribute} {value:.7g} {self.unit}".rstrip() + ", back at the level of a fault that was fixed"
+        return Fault(self.attribute, value, low, high, FaultKind.OFFSET, self.unit, self.direction, reason)
+
     def is_usual(self, value: float) -> bool:
         """Say whether a value is in the range from before the fault."""
         return self._distance(value) == 0

@@ -116,6 +116,14 @@ class GuidedTracker(IncidentTracker):
         if continued and record.slot in self._outlying:
             self._outlying[record.slot].earlier_outliers = continued
 
+    def _end_outliers(self, record: Record, outcome: Outcome) -> Events:
+        """Tell of a fixed fault that comes again. A sensor that learned it afresh takes that for a recovery."""
+        ended, former = self._outlying[record.slot].faults, self._state.former.get(record.slot)
+        yield from super()._end_outliers(record, outcome)
+        if outcome == Outcome.RECOVERED and former and former.was_fixed and not former.has_expired(record.time):
+            faults = (each.relapse(ended[name]) for name, each in former.faults.items() if name in ended)
+            yield from super()._take_outlier(record, [Found(former.severity, each) for each in faults if each])
+
     def _is_return(self, record: Record, faults: list[Fault]) -> bool:
         """Say whether values are only going back to where they were before a fault that was called fixed or normal."""
         former = self._state.former.get(record.slot)
@@ -133,7 +141,7 @@ class GuidedTracker(IncidentTracker):
         # If this incident is itself the return, the level that it left is the faulty one.
         earlier = former.faults if former else {}
         if not any(earlier[name].is_usual(each.latest) for name, each in incident.faults.items() if name in earlier):
-            self._state.former[slot] = deepcopy(incident)
+            self._state.former[slot] = replace(deepcopy(incident), was_fixed=outcome == Outcome.FIXED)
 
     def _take_notice(self, notice: Notice, row: int, ceiling: Severity) -> Events:
         if notice.change == Change.SILENT:

@@ -44,6 +44,7 @@ class Incident(Struct):
     cause: Cause = Cause.UNKNOWN
     told_outliers: int = 0  # At the last news.
     earlier_outliers: int = 0  # Of the false alarms that it goes on from.
+    was_fixed: bool = False  # Set on the copy that is kept when a person resolves it.
 
     def add(self, row: int, time: float, faults: list[Fault], severity: Severity | None, ceiling: Severity) -> bool:
         """Take an outlier, with its severity if its feed gives one. Say whether there is news to tell."""
