@@ -165,7 +165,7 @@ def cost(address: str, folder: Path, scale: float) -> None:
 
 def restart(address: str, folder: Path, scale: float) -> None:
     heading("Stations", "Records before", "Stage", "Snapshot, MB", "From SIGKILL until it has caught up")
-    for stations in (10_000, 100_000):
+    for stations in (5_000, 100_000):
         with running(address, folder) as pipeline:
             days = SimulatedStations(stations).batches()
             hours = (replace(day, table=hour) for day in days for hour in day.table.iter_slices(stations))

@@ -312,3 +312,8 @@ def test_a_fault_that_was_called_fixed_too_early_is_told_when_it_comes_again(bac
     results = resolved_at(freezer(1000, (0, 8), (back, -8), (400, 8), (550, -8)), 1060, FIXED)
     (again,) = criticals(results, 1060)
     assert (1400 <= again["first_row"] < 1430, again["outcome"]) == (True, "recovered")
+
+
+def test_a_freezer_that_was_called_fixed_while_still_warm_is_told_when_it_warms_again():
+    values = normal(1500) / 8 + 8 * ((np.arange(1500) >= 1000) & (np.arange(1500) < 1100) | (np.arange(1500) >= 1400))
+    assert alarms(resolved_at(feed(values, every=2), 1030, FIXED), 1030) == [1400]

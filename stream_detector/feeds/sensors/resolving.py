@@ -1,5 +1,7 @@
 """Changes what an entity's series have learned, when an operator has resolved an incident of theirs."""
 
+import math
+
 from stream_detector.alerts.actions import Resolution, Resolve
 from stream_detector.core.kernels import kernel
 from stream_detector.feeds.sensors import judging
@@ -19,10 +21,19 @@ def learn_from(store: SensorStore, resolve: Resolve) -> None:
         name = store.attributes.names[pool["attribute"][index]] or ""
         if name.rstrip("\0") in named:
             if resolve.resolution is Resolution.FIXED:
-                _restart(tables, index)
+                _learn_afresh(tables, index)
             else:
                 _adopt(tables, index)
         index = int(pool["next"][index])
+
+
+def _learn_afresh(tables: Tables, index: int) -> None:
+    """Keep only the level from before the fault. A repair may be slow to show, and the return to it is no fault."""
+    pool = tables.pools.series
+    names = ["level", "spread"] if math.isnan(pool["former_level"][index]) else ["former_level", "former_spread"]
+    before = [pool[name][index] for name in names]
+    _restart(tables, index)
+    pool["former_level"][index], pool["former_spread"][index] = before
 
 
 def _adopt(tables: Tables, index: int) -> None:
