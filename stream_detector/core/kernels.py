@@ -1,6 +1,5 @@
 """Compiles hot loops with numba on first use, and caches them on disk until their source changes."""
 
-import fcntl
 import functools
 import hashlib
 import logging
@@ -116,7 +115,9 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def in_turn(self, load_or_compile: Callable[[Any], Any], signature: Any) -> Any:
         """Wait for any other process that is compiling the kernel, and so load its work rather than repeat it."""
         with global_compiler_lock, ExitStack() as stack:
-            with suppress(OSError):  # The folder is gone, or has no locks.
+            with suppress(OSError, ImportError):  # The folder is gone, or it or the system has no such locks.
+                import fcntl
+
                 lock = stack.enter_context(Path(self.cache_path, f"{self._impl.filename_base}.lock").open("a"))
                 fcntl.flock(lock, fcntl.LOCK_EX)
             return load_or_compile(signature)
