@@ -1,10 +1,11 @@
-"""Ranking, alarms and rate on labelled series: `python -m benchmarks.series [FOLDER] [--peers ROWS]`.
+"""Ranking, alarms and rate on labelled series: `python -m benchmarks.series [FOLDER] [--peers COUNT]`.
 
 FOLDER has a subfolder for each set, of CSV files with an `is_anomaly` column. The peers are slow, so they and a second
-row of ours are measured on the first ROWS of each series.
+row of ours are measured on the COUNT shortest series of each set.
 """
 
 import argparse
+import gzip
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -56,11 +57,13 @@ def peer(score: Callable[[np.ndarray], np.ndarray]) -> Detector:
     return detector
 
 
-def figures(detector: Detector, folder: Path, rows: int | None) -> tuple[str, int, float]:
+def figures(detector: Detector, folder: Path, count: int | None) -> tuple[str, int, float]:
     """Give a set's figures in words, its values, and the CPU seconds that they took."""
     rankings, alarm_figures, values, seconds = [], [], 0, 0.0
-    for path in sorted(folder.glob("*.csv.gz")):
-        table = pl.read_csv(path, infer_schema_length=None)[:rows]
+    for path in sorted(folder.glob("*.csv.gz"), key=lambda path: gzip.decompress(path.read_bytes()).count(b"\n"))[
+        :count
+    ]:
+        table = pl.read_csv(path, infer_schema_length=None)
         labels, began = table.drop_in_place("is_anomaly").to_numpy(), time.process_time()
         scores, alarms = detector(table)
         seconds += time.process_time() - began
@@ -86,24 +89,24 @@ def figures(detector: Detector, folder: Path, rows: int | None) -> tuple[str, in
     return words, values, seconds
 
 
-def report(name: str, detector: Detector, folder: Path, rows: int | None = None) -> None:
+def report(name: str, detector: Detector, folder: Path, count: int | None = None) -> None:
     detector(pl.DataFrame({"value": np.sin(np.arange(400.0))}))  # Loads or compiles its kernels.
-    words, values, seconds = zip(*(figures(detector, folder / each, rows) for each in SETS), strict=True)
+    words, values, seconds = zip(*(figures(detector, folder / each, count) for each in SETS), strict=True)
     row(name, *words, f"{sum(values) / sum(seconds):,.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("../shared/data/series"))
-    parser.add_argument("--peers", type=int, metavar="ROWS")
+    parser.add_argument("--peers", type=int, metavar="COUNT")
     arguments = parser.parse_args()
     heading("Detector", *SETS, "Values/s")
     report("stream-detector", ours, arguments.folder)
     report("The same without the grids", without_grids, arguments.folder)
-    if rows := arguments.peers:
-        report(f"stream-detector, first {rows:,} rows", ours, arguments.folder, rows)
+    if count := arguments.peers:
+        report(f"stream-detector, {count} files of each", ours, arguments.folder, count)
         for name, score in peers.SERIES.items():
-            report(name, peer(score), arguments.folder, rows)
+            report(name, peer(score), arguments.folder, count)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from stream_detector.fnrof.batch import ScoredBatch
 FEATURES = tuple(family.name.lower() for family in Family)
 
 _GRID_WEIGHT = 0.02  # Tuned on the sets of `python -m benchmarks.series`.
-_MOST_Z, _MOST_PEERS = 4.0, 3
+_MOST_Z, _MOST_PEERS = 4.0, 1.5
 _FIXED_SHARE = 0.8
 _LEEWAY = 16.0  # The fitted cuts hold back an alarm at a lone reading, the more so the more attributes there are.
 _HIGH_SCORE, _PLAIN_SCORE = 20.0, 5.0  # These stand in for the detector's score of a record that it has not judged.

@@ -25,7 +25,7 @@ from stream_detector.feeds.sensors.views import JUMP
 
 _SCORE_WEIGHT = 0.04
 # A jump is the surest sign of a fault, so its z-score and its size in usual peaks are evidence besides the view's.
-_SIZE_EVIDENCE, _MOST_SIZE = 0.8, 6.0
+_SIZE_EVIDENCE, _MOST_SIZE = 0.85, 6.0
 _PEAK_EVIDENCE, _MOST_PEAKS = 1.4, 2.0
 _THIRD_EVIDENCE = 1.4
 _NOTABLE = 10.0  # A z-score.
