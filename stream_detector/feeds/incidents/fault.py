@@ -21,6 +21,8 @@ _WITHOUT_RANGE = {
     *(FaultKind.NOISE, FaultKind.SHAPE, FaultKind.NEW_STATE, FaultKind.NEVER_MOVED, FaultKind.RAN_BACKWARD),
     *(FaultKind.STUCK, FaultKind.NEIGHBOURS, FaultKind.INCONSISTENT),
 }
+# Their ranges move with the time or with another attribute, which is no sign that a fault was learned.
+_MOVING_RANGE = {FaultKind.RELATION, FaultKind.DAILY_PATTERN, FaultKind.WEEKLY_PATTERN, FaultKind.YEARLY_PATTERN}
 # A kind gives way to one that tells more. Those that are not listed tell 0.
 _INFORMATION = {
     **dict.fromkeys((FaultKind.SHAPE, FaultKind.OUT_OF_RANGE, FaultKind.SHIFT, FaultKind.NOISE), -2),
@@ -134,6 +136,8 @@ class Fault(Struct):
         )
 
     def _was_learned_by(self, later: "Fault") -> bool:
+        if {self.kind, later.kind} & _MOVING_RANGE:
+            return False
         low, high = self.first_range or (self.low, self.high)
         if self.returned or self.kind in _WITHOUT_RANGE or not (0 < high - low < math.inf and later.low < later.high):
             return False
