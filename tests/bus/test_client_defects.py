@@ -70,6 +70,8 @@ def test_an_expired_batch_does_not_prevent_the_commit(cluster, broker):
         producer._accumulator.config["delivery_timeout_ms"] = 300
         java.suspend()
         try:
+            # Each thread stops only when it next runs, and until then another can answer.
+            wait_for(lambda: {psutil.Process(each.id).status() for each in java.threads()} == {psutil.STATUS_STOPPED})
             with pytest.raises(errors.KafkaTimeoutError):
                 guarded(producer).send([Message(labels, b"second")])
         finally:

@@ -179,6 +179,7 @@ def test_other_settings_are_refused_by_name_until_a_new_warm_up_is_asked_for(clu
     assert carry_on(layout) == ((1, 10), "the pipeline was started with --rewarm")
 
 
+@pytest.mark.long
 def test_a_new_warm_up_needs_no_changed_setting_and_a_worker_that_restarts_repeats_none(cluster, caplog):
     sum_two(prepare(cluster))
     layout = prepare(cluster, rewarm=True, whole=False)

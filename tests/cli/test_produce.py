@@ -44,6 +44,7 @@ def said(*arguments, **options):
     return result.stderr + result.stdout
 
 
+@pytest.mark.long
 def test_a_file_is_sent_once_through_a_kill_and_again_only_when_asked(cluster, tmp_path):
     numbers = [n * 7 % 1000 + 0.5 for n in range(1000)]
     path = tmp_path / "table.csv"

@@ -60,6 +60,7 @@ def test_stations_with_three_mappers_and_every_stage_killed(cluster, tmp_path):
     assert read_json(cluster, "rejected") == []
 
 
+@pytest.mark.long
 def test_json_messages_from_before_the_start_and_across_a_stop(cluster, tmp_path):
     values = np.random.default_rng(0).normal(size=(6000, 3))
     values[::97, 1] += 9

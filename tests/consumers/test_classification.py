@@ -107,6 +107,7 @@ def test_a_damaged_model_is_refused_and_a_snapshot_carries_on():
     assert (second.snapshot().published, sum(second.snapshot().verdicts.values())) == (START, len(flows))
 
 
+@pytest.mark.long
 def test_a_new_attack_is_learnt_early_when_the_error_drifts():
     trainer = new_trainer(traffic())
     assert not trainer.due(START)

@@ -23,6 +23,7 @@ def test_no_result_is_lost_repeated_or_changed(start_kafka, tmp_path):
         ("replay", Fault("sensors", "ingest", "kill", "committed")),
     ],
 )
+@pytest.mark.long
 def test_the_verifier_fails_without(broker, tmp_path, without, fault):
     # Twice, since one fault can come at a moment when there is nothing to lose.
     _, differences = trial([broker], tmp_path, [fault] * 2, without=without)

@@ -123,6 +123,8 @@ function showCharts({ style }, alert, entity, all) {
   const none = make("p", { className: "empty" }, subject === undefined ? "Charts appear as records come in." : "No values to draw.");
   byId("charts").replaceChildren(...(shown.length ? shown.map((series) => drawSeries(series, options)) : [none]));
   if (focused) byId(focused)?.focus({ preventScroll: true });
+  if (points.length && !detail.charted) revealLinked(); // Until now, the page may have been too short to scroll that far.
+  detail.charted ||= points.length > 0;
 
   for (const id of ["chart-tools", "legend", "chart-help"]) byId(id).hidden = !points.length;
   byId("legend").querySelector(".near").hidden = !points.some((point) => point.near !== null);

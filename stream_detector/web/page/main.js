@@ -78,7 +78,7 @@ byId("sign-in").onsubmit = (event) => {
 };
 
 await refresh();
-if (view().alert || view().entity) revealDetail(); // On a phone, a link's subject is below the list.
+revealLinked();
 while (source.live) {
   await new Promise((resolve) => setTimeout(resolve, document.hidden ? 10 * REFRESH : REFRESH));
   await refresh();

@@ -18,6 +18,11 @@ function chooser(choice, properties, ...children) {
   return make("a", { href, onclick: revealDetail, ...properties }, ...children);
 }
 
+/** Bring into sight what the address names. On a phone, that is below the list. */
+function revealLinked() {
+  if (view().alert || view().entity) revealDetail();
+}
+
 function revealDetail() {
   const heading = byId("detail-heading");
   setTimeout(() => {
