@@ -16,6 +16,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from stream_detector.core.arrays import Floats, Ints
+from stream_detector.core.entities import numbered
 from stream_detector.core.records import WORDS_SUFFIX, Attribute, Records, own_name
 
 _NAME, _VALUE = " @", " #"  # No input column can start so, since their names are stripped.
@@ -60,11 +61,10 @@ def packed_cells(table: pl.DataFrame) -> PackedCells:
     slots = slots_of(table)
     names, values = (pl.concat(table[name] for name in names) for names in zip(*slots, strict=True))
     filled = (names.is_not_null() & values.is_not_null()).to_numpy()
-    distinct = (names := names.filter(filled)).unique(maintain_order=True)
+    distinct, columns = numbered(names.filter(filled))
     words = {name for name, kind in zip(table.columns, table.dtypes, strict=True) if kind == pl.String}
     in_slots, rows = np.divmod(np.flatnonzero(filled), max(len(table), 1))
-    columns = names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
-    apart = [name + WORDS_SUFFIX if name in words else name for name in distinct.to_list()]
+    apart = [name + WORDS_SUFFIX if name in words else name for name in distinct]
     return PackedCells(apart, columns, rows, in_slots, values.to_numpy()[filled])
 
 
