@@ -1,16 +1,14 @@
 """The speed of sensor feeds: `python -m benchmarks.sensor_speed [PART]...`. Needs Linux."""
 
 import csv
-import tempfile
 import time
 from collections import defaultdict, deque
 from pathlib import Path
 
-import click
 import polars as pl
 
 from benchmarks import peers
-from benchmarks.timing import COMMAND, heading, row, run
+from benchmarks.timing import COMMAND, heading, row, run, run_parts
 from producers.simulated_stations import SimulatedStations
 from stream_detector.feeds.sensors.features import SensorExtractor
 from stream_detector.feeds.sensors.pools import Pool
@@ -91,16 +89,5 @@ def neighbours(_: Path) -> None:
         row(f"{stations:,}", f"{times[1]:,.0f}", f"{times[0]:,.0f}", f"{times[1] / times[0]:.2f}", f"{size:,.0f}")
 
 
-PARTS = {part.__name__: part for part in (commands, neighbours)}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for name in parts or PARTS:
-            PARTS[name](Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(commands, neighbours)

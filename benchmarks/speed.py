@@ -1,17 +1,25 @@
 """Every interface beside its peer, in one run: `python -m benchmarks.speed [PART]...`. Needs Linux."""
 
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
-import click
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.flows import write_zeek
-from benchmarks.timing import COMMAND, best_seconds, comparison, comparison_heading, heading, records, row, run
+from benchmarks.timing import (
+    COMMAND,
+    best_seconds,
+    comparison,
+    comparison_heading,
+    heading,
+    records,
+    row,
+    run,
+    run_parts,
+)
 from producers.simulated_traffic import simulate_traffic
 from stream_detector import FNROF
 from stream_detector.formats import read_files
@@ -128,16 +136,5 @@ def first_run(folder: Path) -> None:
         row(name, *(f"{run(*detect).seconds:.1f}" for _ in range(2)))
 
 
-PARTS = {part.__name__: part for part in (library, scaling, commands, first_run)}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for name in parts or PARTS:
-            PARTS[name](Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(library, scaling, commands, first_run)

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import click
 import numpy as np
 
 COMMAND = [Path(sys.executable).with_name("stream-detector")]
@@ -52,6 +54,20 @@ def run(*command: object, one_core: bool = False) -> Run:
     return Run(
         *map(float, subprocess.check_output([sys.executable, "-c", report, *pinned, *map(str, command)]).split())
     )
+
+
+def run_parts(*parts: Callable[[Path], None]) -> None:
+    """Run the parts that the command line names, or else all, with a scratch folder."""
+    by_name = {part.__name__: part for part in parts}
+
+    @click.command()
+    @click.argument("names", nargs=-1, type=click.Choice(list(by_name)))
+    def main(names: tuple[str, ...]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for name in names or by_name:
+                by_name[name](Path(folder))
+
+    main()
 
 
 def heading(*columns: str) -> None:
