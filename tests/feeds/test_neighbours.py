@@ -153,3 +153,19 @@ def test_unrelated_stations_are_no_neighbours():
         values[:] = np.convolve(steps, 0.98 ** np.arange(300))[: len(values)] * np.linspace(2, 0.5, len(values))
 
     assert not run(network(24, wander, placed=False)).table["reason"].str.contains("neighbours").any()
+
+
+def test_a_ship_that_sails_into_other_weather_is_not_held_to_its_old_neighbours():
+    def sail(number, values):
+        values[1000:] += np.linspace(0, 6, len(values) - 1000) * (number == 2)
+
+    records = network(8, sail)
+    assert "s2" in {each["entity"] for each in alarms(run(records))}
+    sailed = pl.when(pl.col("entity") == "s2").then((pl.int_range(pl.len()).over("entity") - 1000).clip(0) / 20)
+    assert not alarms(run(replace(records, table=records.table.with_columns(pl.col("latitude") - sailed.otherwise(0)))))
+
+
+def test_a_newcomer_finds_its_neighbours():
+    records = network(8, a_little_off)
+    late = records.table.filter((pl.col("entity") != "s2") | (pl.int_range(pl.len()).over("entity") >= 400))
+    assert [(each["entity"], each["cause"]) for each in alarms(run(replace(records, table=late)))] == [("s2", "sensor")]
