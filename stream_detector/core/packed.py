@@ -6,6 +6,7 @@ The latter stands among the attributes. Slots are ordinary columns, so such reco
 others. Packing changes no result.
 """
 
+import functools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from stream_detector.core.entities import numbered
 from stream_detector.core.records import WORDS_SUFFIX, Attribute, Records, own_name
 
 _NAME, _VALUE = " @", " #"  # No input column can start so, since their names are stripped.
+
+ValueFinder = Callable[[Any, str], Any]
 
 
 class Slot(NamedTuple):
@@ -81,21 +84,16 @@ def packed_values(table: pl.DataFrame, rows: Ints, names: pl.Series) -> Floats:
     return found
 
 
-def value_finder(records: Records) -> Callable[[str, int], float]:
-    """Give a function that finds a row's number under a name, in a column or a slot, or gives NaN."""
-    table, numeric, columns = records.table, set(records.numeric_attributes()), dict[str, Floats]()
-    slots, names = slots_of(table), dict[Slot, list[str | None]]()
+def value_finder(records: Records) -> ValueFinder:
+    """Give a function that finds the number under a name, in a column or a slot, or NaN: of one row, or of many."""
+    table, numeric, slots = records.table, set(records.numeric_attributes()), slots_of(records.table)
+    column = functools.cache(lambda name: table[name].to_numpy())
 
-    def in_column(name: str, row: int) -> float:
-        if name not in columns:
-            columns[name] = table[name].to_numpy()
-        return float(columns[name].item(row))
-
-    def find(name: str, row: int) -> float:
+    def find(rows: int | Ints, name: str) -> Any:
+        found = column(name)[rows] if name in numeric else rows * math.nan
         for slot in slots:
-            if (names.get(slot) or names.setdefault(slot, table[slot.name].to_list()))[row] == name:
-                return in_column(slot.value, row)
-        return in_column(name, row) if name in numeric else math.nan
+            found = np.where(column(slot.name)[rows] == name, column(slot.value)[rows], found)
+        return found
 
     return find
 

@@ -11,7 +11,7 @@ from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import simulate_traffic
 from stream_detector.alerts.mutes import LIFTED
 from stream_detector.core.records import Attribute, Mute, Tick
-from tests.sensor_feeds import HOUR, after, feed, merged, normal, run, weather
+from tests.sensor_feeds import HOUR, after, feed, merged, normal, pieces, run, weather
 from tests.support import run_command
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas" / "incident.json").read_text())
@@ -54,6 +54,18 @@ def test_a_critical_shift_ends_in_a_new_baseline_after_30_days():
     results = run(feed(shifted(2000, 1000, None, 40), every=HOUR))
     (incident,) = serious(results)
     assert (incident["outcome"], incident["@timestamp"]) == ("baseline changed", "2026-03-13T16:00:00Z")
+
+
+@pytest.mark.parametrize(("seed", "every"), [(0, None), (1, 1), (2, HOUR)])
+def test_incidents_that_outlast_their_learned_levels_end_alike_in_batches_of_any_size(seed, every):
+    random, count = np.random.default_rng(seed), 3000
+    levels = np.repeat([0, 60, 150, 60, 0], np.diff([0, *sorted(random.integers(200, count, 4)), count]))
+    values = {name: np.where(random.random(count) < 0.2, np.nan, normal(count, seed) + levels) for name in "xy"}
+    values["y"][random.integers(count) :] = np.nan
+    records = feed(values, every=every)
+    events = run(records).events
+    assert any(each["severity"] == "critical" and each["event"] == "close" for each in events)
+    assert run(*pieces(records, *range(7, count, 7))).events == events  # So few records are never skipped.
 
 
 def test_an_incident_tells_the_worst_value_and_counts_every_attribute():

@@ -1,6 +1,8 @@
 """One attribute's part in an incident: its worst reading, its kind, and whether it has come back."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 
 from stream_detector.alerts.faults import Cause, Direction, FaultKind
 from stream_detector.alerts.incident import AttributeFault
+from stream_detector.core.arrays import Bools, Floats
 from stream_detector.feeds.reasons import rounded
 
 _NOISY_TURNS = 3
@@ -73,20 +76,38 @@ class Fault(Struct):
             self.direction, self.reason = later.direction, later.reason
 
     def observe(self, value: float) -> bool:
-        """Take the attribute's value in a record that is no outlier, and say whether it had one. A text is NaN."""
-        if math.isnan(value) and self.kind != FaultKind.NEW_STATE:
+        """Take the attribute's value in a record that is no outlier, and say whether it had one."""
+        if not self.are_values(value):
             return False
         self.latest = value
         if self.returned:
             return True
-        if self.kind in _WITHOUT_RANGE:
-            inside = self.kind != FaultKind.STUCK or value != self.last_value
-        else:
-            inside = self._distance(value) <= self._leeway()
+        self.inside = self.inside + 1 if self.is_back(value) else 0
         self.readings += 1
-        self.inside = self.inside + 1 if inside else 0
         self.returned = self.inside >= min(self.outliers, 3)
         return True
+
+    def observe_many(self, values: Floats) -> Bools:
+        """Take many such values, of which none is back, so that only the last matters. Say which were values."""
+        valued: Bools = self.are_values(values)
+        if valued.any():
+            self.readings += 0 if self.returned else int(valued.sum()) - 1
+            self.observe(values[valued].item(-1))
+        return valued
+
+    def are_values(self, numbers: Any) -> Any:
+        """Say whether a number, or each of an array, is a value of the attribute. A text is NaN."""
+        return (numbers == numbers) | (self.kind == FaultKind.NEW_STATE)
+
+    def is_back(self, value: Any) -> Any:
+        """Say whether a value, or each of an array, shows no more of the fault."""
+        if self.kind == FaultKind.STUCK:
+            return abs(value - self.last_value) > 0
+        if self.kind in _WITHOUT_RANGE:
+            return True
+        (low, high), leeway = self.first_range or (self.low, self.high), self._leeway()
+        above, below = low - value <= leeway, value - high <= leeway
+        return above | below if low > high else above & below
 
     def restated(self, later: "Fault") -> "Fault":
         """Set a later outlier against the range from before this fault, if its own range has learned the fault."""
@@ -99,8 +120,7 @@ class Fault(Struct):
             return later
         self.learned = self.learned or self._distance(self.value)
         low, high = self.first_range
-        ends = " to ".join(f"{end:.12g}" for end in rounded(np.array([low, high]), np.array(high - low)))
-        reason = f"{reading}{_USUALLY}{ends} before this began"
+        reason = f"{reading}{_USUALLY}{_range_text(low, high)} before this began"
         return replace(later, low=low, high=high, reason=reason, first_range=(later.low, later.high))
 
     def is_undone_by(self, later: "Fault") -> bool:
@@ -165,8 +185,8 @@ class Fault(Struct):
         The true value moves on during a fault, so a gross one that ends at a stroke need only undo most of it.
         """
         low, high = self.first_range or (self.low, self.high)
-        last = self._distance(self.last_value)
-        return _NEARLY_BACK * last if self.readings == self.inside and last > abs(high - low) else 0.0
+        last = self._distance(self.last_value) if self.readings == self.inside else 0.0
+        return _NEARLY_BACK * last if last > abs(high - low) else 0.0
 
     def _known_kind(self) -> FaultKind:
         """Tell a jump's kind from the readings that followed it."""
@@ -175,3 +195,8 @@ class Fault(Struct):
         if self.turns >= _NOISY_TURNS:
             return FaultKind.NOISE
         return FaultKind.SPIKE if self.outliers == self.readings == self.inside == 1 else FaultKind.OFFSET
+
+
+@functools.lru_cache(maxsize=4096)  # Each outlier of a long fault is set against the same range.
+def _range_text(low: float, high: float) -> str:
+    return " to ".join(f"{end:.12g}" for end in rounded(np.array([low, high]), np.array(high - low)))

@@ -218,8 +218,6 @@ class GuidedTracker(IncidentTracker):
             del self._outlying[slot]
         if others := [each for each in displaced.pop(slot, ()) if each is not incident]:
             displaced[slot] = others
-        elif slot not in self._outlying:
-            self._unsettled.discard(slot)
 
 
 def _goes_on(incident: Incident, resolve: Resolve) -> bool:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from msgspec import Struct, field
 
 from stream_detector.alerts.faults import Cause
 from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity
+from stream_detector.core.arrays import Floats
 from stream_detector.core.entities import DAY
 from stream_detector.feeds.incidents.fault import Fault
 from stream_detector.feeds.reasons import joined
@@ -21,6 +23,7 @@ _LONG_ABSENT = 4096  # Records without its attributes that end it in any case.
 _LONGEST, _LONGEST_UNTIMED = 30 * DAY, 100_000  # For which a critical one then stays open, in time or in records.
 
 ValueOf = Callable[[str], float]
+ValuesOf = Callable[[str], Floats]
 
 
 class Incident(Struct):
@@ -88,6 +91,21 @@ class Incident(Struct):
         if self.normal >= _SETTLED:
             return Outcome.BASELINE_CHANGED if any(fault.readings for fault in away) else Outcome.NO_MORE_VALUES
         return None
+
+    def first_chance_to_end(self, times: Floats, values_of: ValuesOf) -> int:
+        """Give the place of the first of some records that may end a displaced incident, or else that of the last."""
+        away, ages = [fault for fault in self.faults.values() if not fault.returned], times - self.first_time
+        quiet = self.quiet + np.arange(1, len(times) + 1)
+        chances = np.where(np.isnan(ages), quiet >= _LONGEST_UNTIMED, ages >= _LONGEST) | (not away)
+        for fault in away:
+            chances |= fault.are_values(values := values_of(fault.attribute)) & fault.is_back(values)
+        chances[-1] = True
+        return int(chances.argmax())
+
+    def skip(self, values_of: ValuesOf) -> None:
+        """Take the records before that one."""
+        valued = np.any([fault.observe_many(values_of(fault.attribute)) for fault in self.faults.values()], axis=0)
+        self.quiet += int(valued.sum())
 
     def _is_sensors_fault(self) -> bool:
         return self.cause == Cause.SENSOR and self.outliers > _DOUBTFUL_CAUSE

@@ -1,11 +1,11 @@
 """Opens, updates and closes the incidents of one shard, record by record."""
 
+import functools
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,9 +16,9 @@ from stream_detector.alerts.actions import Resolution, Resolve
 from stream_detector.alerts.faults import Cause, Direction, FaultKind, Stoppage
 from stream_detector.alerts.incident import Event, IncidentEvent, IncidentType, Outcome, Severity, iso_time
 from stream_detector.alerts.mutes import Mutes, Subject
-from stream_detector.core.arrays import Ints, Structured
+from stream_detector.core.arrays import Floats, Ints, Structured
 from stream_detector.core.entities import NAMELESS, EntityIndex, entities, microseconds
-from stream_detector.core.packed import value_finder
+from stream_detector.core.packed import ValueFinder, value_finder
 from stream_detector.core.stage import Task
 from stream_detector.feeds.base import Alerter, Judgement
 from stream_detector.feeds.incidents.fault import Fault
@@ -35,12 +35,14 @@ from stream_detector.feeds.incidents.liveness import (
     hear,
     take_tick,
 )
+from stream_detector.feeds.incidents.visits import Visits
 from stream_detector.fnrof.approximations import Label
 from stream_detector.settings.alerts import AlertSettings
 
 _LONG_SILENCE = 4.0  # Times the allowed one.
 _LONG_STOPPAGE = 16.0  # The same for an attribute, while the entity's others go on.
 _MOST_DISPLACED = 4  # Of one entity. Beyond that, the oldest ends.
+_FEWEST_SKIPPED, _MOST_SKIPPED = 8, 2048  # Records that are worth searching at once for the end of a displaced one.
 _FAULT_COLUMNS = (
     "record",
     "severity",
@@ -110,7 +112,7 @@ class IncidentTracker(Alerter):
 
     def process(self, first_row: int, judgement: Judgement) -> Events:
         records, labels, state = judgement.records, judgement.verdicts.label, self._state
-        table, outlying = records.table, self._outlying
+        table, outlying, displaced = records.table, self._outlying, state.displaced
         slots, first = self._entities.admit(table)
         state.liveness, state.next_row = self._entities.with_room(state.liveness), first_row + len(table)
         times, ages = microseconds(table), np.empty(len(table), np.int64)
@@ -120,12 +122,16 @@ class IncidentTracker(Alerter):
         find_value = value_finder(records)
 
         def value_of(name: str) -> float:
-            return find_value(name, index)
+            return float(find_value(index, name))
 
-        for index in _records_to_visit(slots, {*notices, *newcomers, *outliers, *stoppages}, self._unsettled):
+        visits = Visits(slots, ages != Age.BACKFILL, {*notices, *newcomers, *outliers, *stoppages})
+        for slot in visits.present({*outlying, *displaced}):
+            visits.add(self._next_to_follow(slot, visits.ahead(slot), find_value, times))
+        for index in visits:
             age, slot = ages.item(index), slots.item(index)
             ceiling = Severity.WARNING if age else Severity.CRITICAL
             record = Record(slot, first_row + index, times.item(index), ceiling)
+            self._skip(slot, visits.move_past(slot, index), find_value)
             if index in newcomers:
                 yield from self._replace_entity(record, newcomers[index])
             for notice in notices.get(index, ()):
@@ -134,12 +140,14 @@ class IncidentTracker(Alerter):
                 continue
             if index in stoppages:
                 yield from self._take_stoppages(record, stoppages[index])
-            if slot in state.displaced:
+            if slot in displaced:
                 yield from self._follow_displaced(record, value_of)
             if index in outliers:
                 yield from self._take_outlier(record, self._restated(slot, outliers[index]))
             elif slot in outlying:
                 yield from self._follow(record, labels.item(index) == Label.NORMAL, value_of)
+            if slot in outlying or slot in displaced:
+                visits.add(self._next_to_follow(slot, visits.ahead(slot), find_value, times))
 
     def tick(self, now: datetime) -> Events:
         for notice in take_tick(self._watch(), now.timestamp() * 1e6):
@@ -157,17 +165,28 @@ class IncidentTracker(Alerter):
         self._state, self._entities = state, EntityIndex(self._capacity, state.slots)
         self._names = {slot: name for name, slot in state.slots}
         self._outlying = state.open[IncidentType.OUTLIERS]
-        self._unsettled = {*self._outlying, *state.displaced}  # The slots whose every record is to be looked at.
 
     def _watch(self) -> Watch:
         return Watch(self._state.liveness, self._state.feed, self._state.clock)
+
+    def _next_to_follow(self, slot: int, ahead: Ints, find_value: ValueFinder, times: Floats) -> Ints:
+        """Choose the next of an entity's records to look at, if it has any. A displaced incident lasts for weeks."""
+        if slot in self._outlying or len(ahead) < _FEWEST_SKIPPED:
+            return ahead[:1]
+        ahead = ahead[:_MOST_SKIPPED]
+        values_of = functools.partial(find_value, ahead)
+        place = min(each.first_chance_to_end(times[ahead], values_of) for each in self._state.displaced[slot])
+        return ahead[place : place + 1]
+
+    def _skip(self, slot: int, skipped: Ints, find_value: ValueFinder) -> None:
+        for incident in self._state.displaced.get(slot, ()) if len(skipped) else ():
+            incident.skip(functools.partial(find_value, skipped))
 
     def _replace_entity(self, record: Record, name: str) -> Events:
         state, slot = self._state, record.slot
         ended = [by_slot.pop(slot, None) for by_slot in (*state.open.values(), state.stopped)]
         for incident in filter(None, [*ended, *state.displaced.pop(slot, ())]):
             yield self._event(incident, Event.CLOSE, record.time, Outcome.EVICTED)
-        self._unsettled.discard(slot)
         state.former.pop(slot, None)
         self._names[slot] = name
 
@@ -195,7 +214,6 @@ class IncidentTracker(Alerter):
             yield from self._end_outliers(record, Outcome.BASELINE_CHANGED)
         known = self._outlying.get(slot)
         incident = self._outlying[slot] = known or self._open(IncidentType.OUTLIERS, slot, row, time)
-        self._unsettled.add(slot)
         severity = max((each.severity for each in found if each.severity is not None), default=None)
         if incident.add(row, time, [each.fault for each in found], severity, ceiling):
             yield self._event(incident, Event.UPDATE if known else Event.OPEN, time)
@@ -210,8 +228,6 @@ class IncidentTracker(Alerter):
         if outcome == Outcome.BASELINE_CHANGED and ended[0].severity == Severity.CRITICAL:
             displaced = self._state.displaced.get(record.slot, []) + ended
             ended, self._state.displaced[record.slot] = displaced[:-_MOST_DISPLACED], displaced[-_MOST_DISPLACED:]
-        elif record.slot not in self._state.displaced:
-            self._unsettled.discard(record.slot)
         return (self._event(incident, Event.CLOSE, record.time, outcome) for incident in ended)
 
     def _follow_displaced(self, record: Record, value_of: ValueOf) -> Events:
@@ -224,8 +240,6 @@ class IncidentTracker(Alerter):
                 yield self._event(incident, Event.CLOSE, record.time, outcome)
         if not displaced:
             del self._state.displaced[record.slot]
-            if record.slot not in self._outlying:
-                self._unsettled.discard(record.slot)
 
     def _take_stoppages(self, record: Record, stoppages: list[Stoppage]) -> Events:
         slot, row, time, ceiling = record
@@ -296,19 +310,6 @@ def _by_record(items: Iterable[_News]) -> dict[int, list[_News]]:
     for item in items:
         grouped[item.record].append(item)
     return grouped
-
-
-def _records_to_visit(slots: Ints, eventful: set[int], unsettled: Collection[int]) -> Iterator[int]:
-    """Yield the eventful records, and those whose entity is unsettled when their turn comes."""
-    slot_of = slots.data
-    for last, upcoming in pairwise([-1, *sorted(eventful), len(slots)]):
-        for record in range(last + 1, upcoming):
-            if not unsettled:
-                break
-            if slot_of[record] in unsettled:
-                yield record
-        if upcoming < len(slots):
-            yield upcoming
 
 
 def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[Found]]:
