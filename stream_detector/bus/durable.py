@@ -1,6 +1,7 @@
 """The small value that a task keeps through a new warm-up. It is on the settings topic, which is quick to read."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 from stream_detector.bus.client import Partition, explained, open_admin, scan
@@ -15,9 +16,9 @@ from stream_detector.settings.cluster import ClusterSettings
 _log = logging.getLogger(__name__)
 
 
-def durable_messages(layout: Layout, stage: str, task: Task, data: bytes) -> list[Message]:
+def durable_messages(layout: Layout, stage: str, task: Task, data: bytes) -> Iterator[Message]:
     """Make the messages that store a task's encoded value. Empty data removes it."""
-    return to_store(Partition(layout.name(SETTINGS), 0), f"durable/{stage}/{task.shard}/{task.group}", data)
+    return to_store(Partition(layout.name(SETTINGS), 0), f"durable/{stage}/{task.shard}/{task.group}", [data])
 
 
 def read_durable(cluster: ClusterSettings, stage: str, durable_type: Any) -> dict[Task, Any]:

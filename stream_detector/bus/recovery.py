@@ -113,9 +113,9 @@ def read_checkpoint(committed: Mapping[Lane, Any]) -> Checkpoint | None:
 
 def copy_messages(
     layout: Layout, spec: StageSpec, task: Task, checkpoint: Checkpoint, topic_ids: list[str]
-) -> list[Message]:
+) -> Iterator[Message]:
     copy = CheckpointCopy(list(checkpoint.offsets.items()), checkpoint.progress, topic_ids)
-    return to_store(*_copy_slot(layout, spec, task), codec.encode(copy))
+    return to_store(*_copy_slot(layout, spec, task), codec.encode_in_pieces(copy))
 
 
 def recover(layout: Layout, spec: StageSpec, task: Task, lanes: Lanes, loss: str | None = None) -> Start:

@@ -171,13 +171,13 @@ class Sender(contextlib.AbstractContextManager["Sender"]):
         return writer, read_commits(self._layout, self._topic, self._source).get(self._source)
 
     def _commit(self, writer: Writer, messages: list[Message], commit: SourceCommit) -> None:
-        writer.send(messages + self._stored(self._source, commit))
+        writer.send([*messages, *self._stored(self._source, commit)])
         writer.commit()
         self._committed = commit
 
-    def _stored(self, source: str, commit: SourceCommit) -> list[Message]:
+    def _stored(self, source: str, commit: SourceCommit) -> Iterator[Message]:
         name = f"{self._layout.name(self._topic)}/{source}"
-        return to_store(Partition(self._layout.name(POSITIONS), 0), name, codec.encode(commit))
+        return to_store(Partition(self._layout.name(POSITIONS), 0), name, codec.encode_in_pieces(commit))
 
     def _route(self, item: Item) -> Iterator[tuple[int, Output]]:
         lane = Lane(Topic.REJECTED if isinstance(item, Reject) else self._topic)

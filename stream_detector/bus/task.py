@@ -21,7 +21,7 @@ from stream_detector.bus.patches import UNREADABLE
 from stream_detector.bus.quarantine import Quarantine
 from stream_detector.bus.recovery import Checkpoint, LostStateError, Snapshot, Start, snapshot_slot
 from stream_detector.bus.store import to_store
-from stream_detector.bus.wire import Message, sent_time, to_messages
+from stream_detector.bus.wire import Message, count_parts, sent_time, to_messages
 from stream_detector.bus.writer import Writer
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
@@ -29,9 +29,12 @@ from stream_detector.core.records import Reject, StageNote
 from stream_detector.core.schemas import Schema
 from stream_detector.core.stage import Lane, Messages, Output, Stage, StageSpec, Topic
 
-REPLAY_SECONDS = 1.0  # A snapshot is due when a replay would take this long,
-_SNAPSHOT_SHARE = 0.2  # unless snapshots would then take more than this share of the time,
-_SNAPSHOT_AGE = 600  # and in any case before retention can take what a replay needs.
+REPLAY_SECONDS = 1.0  # A snapshot is due when a replay would take this long.
+# A slow one may wait for a replay of up to so long, if it then takes only this share of the time,
+_LONG_REPLAY_SECONDS, _SMALL_SHARE = 3.0, 0.02
+_GREATEST_SHARE = 0.5  # and longer if it would take more than this share,
+_SNAPSHOT_AGE = 600  # but never so long that retention can take what a replay needs.
+_PART_SECONDS = 0.003  # To write a part of a snapshot, until one has been timed.
 _TRANSACTION_BYTES = 64 << 20  # Past this much output, the rest of the input waits for the next.
 _REJECT_LOG_SECONDS = 60
 _MOST_NOTES = 100  # That a task logs.
@@ -94,7 +97,8 @@ class TaskRun:
         self.interrupted = False  # Whether `advance` stopped for a commit, with messages left.
         self.awaits_schemas = False
         self._schemas: Mapping[int, Schema] = {}
-        self._replay_seconds = self._snapshot_seconds = self._quiet_until = self._no_tick_until = 0.0
+        self._replay_seconds = self._quiet_until = self._no_tick_until = 0.0
+        self._snapshot_seconds = self.checkpoint.progress.parts * _PART_SECONDS
         self._durable: object = object()  # As last encoded. Nothing is yet.
         self._decoded: dict[int, Any] = {}  # The frames of the delivery at hand, which may be halved, by offset.
         self._noted: set[str] = set()
@@ -162,10 +166,9 @@ class TaskRun:
         if self._wants_snapshot:
             began = time.monotonic()
             positions = [(lane, inbox.position) for lane, inbox in self.inboxes.items()]
-            data = codec.encode(Snapshot(positions, self._consumed, self.stage.snapshot()))
-            messages = to_store(*snapshot_slot(self._layout, self._spec, self.task), data, progress.parts)
-            offsets = writer.send(messages)
-            parts = sum(message.value is not None for message in messages)
+            pieces = codec.encode_in_pieces(Snapshot(positions, self._consumed, self.stage.snapshot()))
+            offsets = writer.send(to_store(*snapshot_slot(self._layout, self._spec, self.task), pieces, progress.parts))
+            parts = count_parts(pieces)
             progress = replace(progress, snapshot=(offsets[0], offsets[-1] + 1), parts=parts)
             self._snapshot_time = time.monotonic()
             self._snapshot_seconds = self._snapshot_time - began
@@ -202,7 +205,8 @@ class TaskRun:
     @property
     def _wants_snapshot(self) -> bool:
         old = self._replay_seconds > 0 and time.monotonic() - self._snapshot_time > _SNAPSHOT_AGE
-        slow = self._replay_seconds > max(REPLAY_SECONDS, self._snapshot_seconds / _SNAPSHOT_SHARE)
+        thrifty = min(self._snapshot_seconds / _SMALL_SHARE, _LONG_REPLAY_SECONDS)
+        slow = self._replay_seconds > max(REPLAY_SECONDS, thrifty, self._snapshot_seconds / _GREATEST_SHARE)
         return self._must_snapshot or old or slow
 
     def _reconfigure(self) -> None:

@@ -1,8 +1,10 @@
 """Payloads as Kafka messages: JSON for people and their tools, binary frames in parts for the stages."""
 
 import base64
+import math
 import struct
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -51,15 +53,26 @@ def sent_time(message: Fetched) -> int:
     return int(stamp) if stamp.isdigit() and len(stamp) < 20 else message.timestamp
 
 
-def split(data: bytes) -> list[bytes]:
-    """Cut data into numbered parts, unless it fits one message."""
-    if len(data) <= MESSAGE_BYTES:
-        return [data]
-    starts, view = range(0, len(data), MESSAGE_BYTES), memoryview(data)
-    return [
-        _PART.pack(_PART_MAGIC, number, len(starts)) + view[start : start + MESSAGE_BYTES]
-        for number, start in enumerate(starts)
-    ]
+def count_parts(pieces: Sequence[codec.Piece]) -> int:
+    return math.ceil(sum(map(len, pieces)) / MESSAGE_BYTES)
+
+
+def split(pieces: Sequence[codec.Piece]) -> Iterator[bytes]:
+    """Join pieces into one message, or if they do not fit, into numbered parts. Each is made when it is asked for."""
+    if (total := count_parts(pieces)) <= 1:
+        yield b"".join(pieces)
+        return
+    left = deque(memoryview(piece) for piece in pieces)
+    for number in range(total):
+        part: list[codec.Piece] = [_PART.pack(_PART_MAGIC, number, total)]
+        room = MESSAGE_BYTES
+        while left and len(left[0]) <= room:
+            room -= len(left[0])
+            part.append(left.popleft())
+        if left:
+            part.append(left[0][:room])
+            left[0] = left[0][room:]
+        yield b"".join(part)
 
 
 def as_part(value: bytes) -> Part | None:
@@ -90,7 +103,7 @@ def to_messages(layout: Layout, origin: str, shard: int, output: Output, sent: i
                 reject = Reject(partition.topic, f"the message would be over {MESSAGE_BYTES} bytes", value)
                 yield from to_messages(layout, origin, shard, Output(output.lane, reject))
     else:
-        yield from (Message(partition, value, sent=sent) for value in split(codec.encode(payload)))
+        yield from (Message(partition, value, sent=sent) for value in split(codec.encode_in_pieces(payload)))
 
 
 def _label_rows(labels: Labels, shard: int) -> Iterator[tuple[str, dict[str, Any]]]:

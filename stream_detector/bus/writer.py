@@ -15,7 +15,7 @@ from stream_detector.bus.patches import add_to_batch, close_producer
 from stream_detector.bus.wire import Message
 from stream_detector.settings.cluster import ClusterSettings
 
-_UNACKNOWLEDGED_BYTES = 32 << 20  # The client buffers without limit.
+_UNACKNOWLEDGED_BYTES = 16 << 20  # The client buffers without limit.
 _AT_ONCE = 1000
 
 
@@ -34,21 +34,7 @@ class Writer:
     def send(self, messages: Iterable[Message]) -> list[int]:
         """Add messages to the transaction, and return their offsets once the broker has every one."""
         self._begin()
-        offsets: list[int] = []
-        futures, size = list[Any](), 0
-        for partition, group in groupby(messages, attrgetter("partition")):
-            run, done = list(group), 0
-            while done < len(run):
-                first, rest = run[done], run[done + 1 : done + _AT_ONCE]
-                added = [self._producer.send(partition.topic, first.value, first.key, first.headers, partition[1])]
-                added += add_to_batch(self._producer, partition.native, rest) if rest else []
-                size += sum(len(message.value or b"") for message in run[done : done + len(added)])
-                futures += added
-                done += len(added)
-                if size > _UNACKNOWLEDGED_BYTES:
-                    offsets += self._acknowledged(futures)
-                    futures, size = [], 0
-        return offsets + self._acknowledged(futures)
+        return [offset for some in _portions(messages) for offset in self._acknowledged(self._append(some))]
 
     def send_offsets(self, offsets: Mapping[Partition, tuple[int, str]], member: Any) -> None:
         """Add input offsets with their notes. The broker refuses them if `member` is no longer in the group."""
@@ -64,6 +50,19 @@ class Writer:
         if not self.in_transaction:
             self._producer.begin_transaction()
             self.in_transaction = True
+
+    def _append(self, messages: list[Message]) -> list[Any]:
+        """Hand messages to the client, and give their futures."""
+        futures = list[Any]()
+        for partition, group in groupby(messages, attrgetter("partition")):
+            run, done = list(group), 0
+            while done < len(run):
+                first, rest = run[done], run[done + 1 : done + _AT_ONCE]
+                added = [self._producer.send(partition.topic, first.value, first.key, first.headers, partition[1])]
+                added += add_to_batch(self._producer, partition.native, rest) if rest else []
+                futures += added
+                done += len(added)
+        return futures
 
     def _acknowledged(self, futures: list[Any]) -> list[int]:
         """Wait for the offset of each message. The client would commit despite a failed batch."""
@@ -95,6 +94,17 @@ def open_writer(cluster: ClusterSettings, transactional_id: str, seconds: float 
             with contextlib.suppress(KafkaError):
                 _within(2, producer.abort_transaction)
         close_producer(producer)
+
+
+def _portions(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    portion, size = [], 0
+    for message in messages:
+        portion.append(message)
+        size += len(message.value or b"")
+        if size > _UNACKNOWLEDGED_BYTES:
+            yield portion
+            portion, size = [], 0
+    yield portion
 
 
 def _within(seconds: float, call: Callable[[], None]) -> None:

@@ -1,6 +1,9 @@
 """The one binary format of frames, snapshots and models: versioned, checksummed MessagePack."""
 
+import os
 import struct
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast, get_args
 
 import msgspec
@@ -16,9 +19,13 @@ from stream_detector.core.migrations import MIGRATIONS
 MAGIC = b"\x89SDF"
 VERSION = 2
 _HEADER = struct.Struct("<4sHI")  # Magic, version, CRC-32C of the body.
+_LARGE_BYTES = 64 << 10  # From here on, a buffer is an extension value, which can be read without a copy.
+_EXTENSION, _EXT_32 = struct.Struct(">BIx"), 0xC9  # MessagePack's head of one: its format, its size and type 0.
 
 _NUMBER_CODES = frozenset(np.dtype(code).str for code in "?bBhHiIqQfd")
 _POLARS_ERRORS = pl.exceptions.PolarsError, pl.exceptions.PanicException
+
+Piece = bytes | memoryview
 
 _T = TypeVar("_T")
 _Field = tuple[str, str, tuple[int, ...]]  # Of a structured array: its name, type code and shape.
@@ -30,8 +37,26 @@ class DamagedError(UserError):
 
 def encode(value: object) -> bytes:
     """Encode structs, plain values, numeric arrays and polars tables, nested in any way."""
-    body = msgspec.msgpack.encode(value, enc_hook=_flatten)
-    return _HEADER.pack(MAGIC, VERSION, crc32c(body)) + body
+    return b"".join(encode_in_pieces(value))
+
+
+def encode_in_pieces(value: object) -> list[Piece]:
+    """Encode a value without copying its large arrays. The pieces are valid for as long as those do not change."""
+    large: list[memoryview] = []
+    marker = os.urandom(16)  # No input can know it.
+
+    def set_aside(buffer: memoryview) -> object:
+        if len(buffer) < _LARGE_BYTES:
+            return buffer
+        large.append(buffer)
+        return msgspec.Raw(_EXTENSION.pack(_EXT_32, len(buffer)) + marker)
+
+    first, *rest = msgspec.msgpack.encode(value, enc_hook=partial(_flatten, place=set_aside)).split(marker)
+    body: list[Piece] = [first, *(piece for pair in zip(large, rest, strict=True) for piece in pair)]
+    checksum = 0
+    for piece in body:
+        checksum = crc32c(piece, checksum)
+    return [_HEADER.pack(MAGIC, VERSION, checksum), *body]
 
 
 def decode(data: bytes, expected: type[_T]) -> _T:
@@ -48,7 +73,8 @@ def decode(data: bytes, expected: type[_T]) -> _T:
     if crc32c(body) != checksum:
         raise DamagedError("damaged or cut off: the checksum does not match")
     try:
-        return msgspec.msgpack.decode(_migrated(body, version), type=expected, dec_hook=_inflate)
+        current = _migrated(body, version)
+        return msgspec.msgpack.decode(current, type=expected, dec_hook=_inflate, ext_hook=lambda _, buffer: buffer)
     except (ValueError, UserError, OSError, RecursionError, *_POLARS_ERRORS) as error:
         raise DamagedError(f"invalid content: {error}") from error
 
@@ -70,15 +96,15 @@ def _migrated(body: memoryview, version: int) -> memoryview | bytes:
     return msgspec.msgpack.encode(value, enc_hook=_flatten)
 
 
-def _flatten(value: object) -> object:
+def _flatten(value: object, place: Callable[[memoryview], object] = memoryview) -> object:
     if isinstance(value, np.ndarray):
         fields = [(name, value.dtype[name].base.str, value.dtype[name].shape) for name in value.dtype.names or ()]
-        return fields or value.dtype.str, value.shape, value.ravel().view(np.uint8).data
+        return fields or value.dtype.str, value.shape, place(value.ravel().view(np.uint8).data)
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, pl.DataFrame):
         table, decimals = narrowed(value)
-        return write_table(table), decimals
+        return place(write_table(table)), decimals
     raise NotImplementedError(f"cannot encode {type(value).__name__}")
 
 

@@ -92,7 +92,9 @@ def test_a_missing_snapshot_starts_a_declared_warm_up(cluster):
 def test_a_damaged_snapshot_starts_a_declared_warm_up(cluster, monkeypatch):
     layout, to_store = prepare(cluster), task.to_store
     with monkeypatch.context() as patch:
-        patch.setattr(task, "to_store", lambda partition, name, data, parts: to_store(partition, name, data[:-1]))
+        patch.setattr(
+            task, "to_store", lambda partition, name, data, parts: to_store(partition, name, [b"".join(data)[:-1]])
+        )
         sum_two(layout)
     report, loss = carry_on(layout)
     assert report == (1, 10)

@@ -3,8 +3,10 @@
 import json
 import math
 from types import SimpleNamespace
+from typing import Any
 from unittest import mock
 
+import numpy as np
 import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +17,7 @@ from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
 from stream_detector.bus.store import from_store, to_store
 from stream_detector.core import codec
+from stream_detector.core.arrays import Floats
 from stream_detector.core.records import Reject
 from stream_detector.core.stage import Labels, Lane, Output, Topic
 from stream_detector.settings.cluster import ClusterSettings
@@ -55,7 +58,7 @@ def test_a_reject_keeps_bytes_that_are_not_text():
 def test_frames_come_back_whole_however_they_are_fetched(contents, cut):
     frames = [codec.encode(content) for content in contents]
     with small_messages:
-        taken, inbox = deliveries([part for frame in frames for part in wire.split(frame)], cut)
+        taken, inbox = deliveries([part for frame in frames for part in wire.split([frame])], cut)
     assert [delivery.frame for delivery in taken] == frames
     assert (inbox.size, inbox.position) == (0, inbox.fetched)
 
@@ -69,7 +72,7 @@ part_like = st.builds(
 def test_no_garbage_holds_up_the_next_frame(garbage, cut):
     frame = codec.encode(b"x" * 40)
     with small_messages:
-        values = [*garbage, *wire.split(frame)]
+        values = [*garbage, *wire.split([frame])]
     taken, _ = deliveries(values, cut)
     assert taken[-1].frame == frame
     assert [message.offset for delivery in taken for message in delivery.messages] == list(range(len(values)))
@@ -78,7 +81,7 @@ def test_no_garbage_holds_up_the_next_frame(garbage, cut):
 @given(st.lists(st.tuples(st.sampled_from(["a", "a#1", "b"]), st.binary(max_size=80)), max_size=8))
 def test_the_store_gives_each_name_its_latest_value(writes):
     with small_messages:
-        log = [message for name, content in writes for message in to_store(HERE, name, codec.encode(content), 3)]
+        log = [message for name, content in writes for message in to_store(HERE, name, [codec.encode(content)], 3)]
     assert from_store(log) == {name: codec.encode(content) for name, content in writes}
 
 
@@ -86,3 +89,13 @@ def test_a_label_has_the_same_bytes_whatever_the_order_of_its_batchs_columns():
     table = pl.DataFrame({"label": ["normal"], "b": [1], "time": [2], "a": [3], "row": [4]})
     (_, one), (_, other) = (sent(Labels(each))[0] for each in (table, table[table.columns[::-1]]))
     assert list(one) == list(other) == ["shard", "row", "time", "a", "b", "label"]
+
+
+def test_large_arrays_come_back_through_parts_and_are_not_copied_to_be_encoded():
+    arrays = [np.arange(200_000.0), np.arange(3.0), np.arange(10_000.0)]
+    pieces = codec.encode_in_pieces(arrays)
+    assert any(np.shares_memory(np.frombuffer(piece, np.uint8), arrays[0]) for piece in pieces)
+    log = list(to_store(HERE, "a", pieces))
+    assert len(log) == 2
+    back = codec.typed(codec.decode(from_store(log)["a"], Any), list[Floats])
+    assert [each.tolist() for each in back] == [each.tolist() for each in arrays]

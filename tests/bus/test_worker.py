@@ -95,7 +95,7 @@ def test_a_backlog_of_many_fetches_takes_few_transactions(cluster, monkeypatch):
 
 def test_large_frames_and_snapshots_travel_in_parts(cluster):
     layout = prepare(cluster)
-    first, *rest = wire.split(codec.encode(Number(7, bytes(3_000_000))))
+    first, *rest = wire.split(codec.encode_in_pieces(Number(7, bytes(3_000_000))))
     put(cluster, "flows", [first, b"stray", *rest])
     with working(layout, INNER):
         totals(cluster, 1)

@@ -29,7 +29,7 @@ _HEADER = len(codec.encode(None)) - 1
 
 def mutated(data, rng):
     """One value is changed, at any depth."""
-    holder = [msgspec.msgpack.decode(data[_HEADER:])]
+    holder = [msgspec.msgpack.decode(data[_HEADER:], ext_hook=lambda _, large: bytes(large))]
     parent, key = rng.choice(list(_places(holder)))
     parent[key] = _changed(parent[key], rng)
     return codec.encode(holder[0])
