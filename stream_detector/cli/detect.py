@@ -52,6 +52,7 @@ def command(
 
     from stream_detector.cli._detection import Detection
     from stream_detector.cli._reading import read_with_progress
+    from stream_detector.core.memory import keep_freed_memory
     from stream_detector.core.output import atomic_file, open_output
     from stream_detector.core.stage import Labels
     from stream_detector.formats.packing import unpacked_table
@@ -62,6 +63,7 @@ def command(
         explain_files(files, reading)
         return
     _check_targets(output, incidents, page)
+    keep_freed_memory()
     with ExitStack() as stack:
         write = stack.enter_context(open_output(output, inputs=files))
         events = stack.enter_context(atomic_file(incidents, inputs=files)) if incidents else None
