@@ -168,7 +168,7 @@ class Story(Struct):
                 "destinations": self.destinations.distinct(),
                 "ports": self.ports.distinct(),
             },
-            list(dict.fromkeys(filter(None, map(_standard, hosts)))),
+            list(dict.fromkeys(filter(None, map(standard_address, hosts)))),
             self.ports.commonest(_MOST_PORTS),
             _main_subnet(self.destinations),
             str(sources[0]) if dominates else None,
@@ -177,7 +177,7 @@ class Story(Struct):
 
 
 @lru_cache(4096)
-def _standard(host: str | None) -> str | None:
+def standard_address(host: str | None) -> str | None:
     return str(ip) if (ip := address(host)) else None
 
 
