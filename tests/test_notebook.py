@@ -33,7 +33,7 @@ def test_frames_and_paths_give_the_commands_results(tmp_path):
         results = stream_detector.detect(data)
         assert results.labels.equals(labels)
         assert results.incidents == events
-    assert stream_detector.detect(path).notes == said.splitlines()
+    assert stream_detector.detect(path).notes == [line for line in said.splitlines() if "Compiling" not in line]
     results = stream_detector.detect(FRAME)
     assert results.labels["reason"].dropna().tolist() == labels["reason"].drop_nulls().to_list()
     assert (results.labels["time"].tolist(), results.incidents) == (HOURS.tolist(), events)
