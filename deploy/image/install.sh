@@ -30,5 +30,9 @@ export XDG_CACHE_HOME="$scratch"
 for job in demo "detect table.csv" "detect conn.log"; do
     "$home/bin/stream-detector" $job > /dev/null
 done
+# Only workers on Kafka use this kernel. Python runs it under the command's settings.
+sed 's|bin/stream-detector"|bin/python"|' "$home/bin/stream-detector" > "$home/bin/python"
+sh "$home/bin/python" -c "from stream_detector.bus import plain_batches; plain_batches.precompile()"
+rm "$home/bin/python"
 cp -R kernels "$home"
 chmod -R a+rX "$home"

@@ -50,6 +50,11 @@ def read_plain(data: bytes, header: BatchHeader) -> list[PlainMessage] | None:
     return list(map(PlainMessage, (offsets + header.base_offset).tolist(), times.tolist(), keys, values))
 
 
+def precompile() -> None:
+    """Compile the kernel. The container image's build does, since it has no broker to read from."""
+    read_plain(bytes(_SMALLEST_RECORD), BatchHeader(1, 0, 0, has_own_times=True))
+
+
 @kernel
 def _find_fields(data: _Bytes, fields: Ints) -> bool:
     """Fill in each record's time and offset, less the batch's, and where its key and its value start and end."""

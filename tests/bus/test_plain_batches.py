@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from stream_detector.bus.patches import _Batch, _PlainBatch
-from stream_detector.bus.plain_batches import PlainMessage
+from stream_detector.bus.plain_batches import PlainMessage, _find_fields, precompile
 
 TIMES, KEYS = st.integers(0, 2**42), st.none() | st.binary(max_size=3)
 PLAIN = st.tuples(TIMES, KEYS, st.binary(max_size=300), st.just([]))
@@ -42,3 +42,10 @@ def test_so_is_a_damaged_one(start, damage, cut):
     data = built([(5, b"k", b"value", [])] * 8)
     data[start : None if cut else start + len(damage)] = damage.ljust(HEADER_BYTES - start, b"\0")
     assert read(_PlainBatch, data) == read(_Batch, data)
+
+
+def test_what_is_precompiled_is_what_a_worker_uses():
+    precompile()
+    (signature,) = _find_fields.signatures
+    read(_PlainBatch, built([(5, b"k", b"value", [])] * 8))
+    assert _find_fields.signatures == [signature]
