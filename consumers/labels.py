@@ -1,8 +1,10 @@
 """The table of results: each record as it was read, and what the detector made of it."""
 
+import numpy as np
 import polars as pl
 
 from stream_detector.core.arrays import Floats
+from stream_detector.core.columns import indices
 from stream_detector.core.records import INPUT_SUFFIX, Records, own_name
 from stream_detector.fnrof.approximations import Label, Verdicts
 
@@ -23,10 +25,10 @@ def label_table(
     ours = {*RESULT_COLUMNS, *usual}
     return pl.DataFrame(
         [
-            pl.int_range(first_row, first_row + len(records), eager=True).alias("row"),
+            pl.Series("row", np.arange(first_row, first_row + len(records))),
             *(column.alias(_own_name(column.name, ours, records)) for column in records.table),
             *(pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()),
-            _LABELS[verdicts.label],
+            _LABELS[indices(verdicts.label)],
             pl.Series("cluster", verdicts.cluster).set(pl.Series(verdicts.cluster < 0), None),
             reasons.alias("reason"),
             *(pl.Series(name, values, nan_to_null=True) for name, values in usual.items()),

@@ -12,6 +12,10 @@ from stream_detector.core.records import Records, own_name
 KIND, VALUE, LOW, HIGH, SIZE, UNIT = (pl.col(name) for name in ("kind", "value", "low", "high", "size", "unit"))
 
 _MOST_NAMED, _MORE = 3, "; and {} more"
+_NAMED = pl.col("reason").head(_MOST_NAMED).str.join("; ")
+_REST = (
+    pl.when(pl.len() > _MOST_NAMED).then(pl.format(_MORE, pl.len() - _MOST_NAMED)).otherwise(pl.lit("")).alias("more")
+)
 _UNJUDGED = {"severity": -1, "cause": Cause.UNKNOWN.value}  # The severity is left to the incident.
 _UNDIRECTED = [FaultKind[name].value for name in ("STUCK", "NEVER_MOVED", "NOISE", "SHAPE", "NEW_STATE")]
 _ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
@@ -31,14 +35,13 @@ def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
     units = {own_name(attribute.name): attribute.unit for attribute in records.attributes}
     width = faults["high"].to_numpy() - faults["low"].to_numpy()
     shown = _text(np.concatenate([rounded(faults[name].to_numpy(), width, n) for name, n in _FINER_DECIMALS.items()]))
-    texts = {f"{name}_text": shown.slice(n * len(faults), len(faults)) for n, name in enumerate(_FINER_DECIMALS)}
-    return faults.with_columns(
-        unit=faults["feature"].replace_strict(units, default="", return_dtype=pl.String), **texts
-    ).lazy()
+    texts = [shown.slice(n * len(faults), len(faults)).alias(f"{name}_text") for n, name in enumerate(_FINER_DECIMALS)]
+    unit = pl.Series("unit", [units.get(name, "") for name in faults["feature"].to_list()], pl.String)
+    return faults.hstack([unit, *texts]).lazy()
 
 
-def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, judged: bool = False) -> pl.DataFrame:
-    """Give each fault its `direction`, and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail".
+def explanation(lead: pl.Expr, tail: pl.Expr, judged: bool = False) -> list[pl.Expr]:
+    """Select the faults' columns, with a `direction` and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail".
 
     Where the lead is null, so is the range. Faults that are `judged` have their own `severity` and `cause`.
     """
@@ -47,9 +50,9 @@ def explained(faults: pl.LazyFrame, lead: pl.Expr, tail: pl.Expr, judged: bool =
     reason = pl.format("{} {}{}{}{}", "feature", "value_text", unit, usual, tail)
     direction = pl.when(SIZE > 0).then(pl.lit(Direction.UP.value)).otherwise(pl.lit(Direction.DOWN.value))
     direction = pl.when(~KIND.is_in(_UNDIRECTED)).then(direction)
-    columns = "record", "feature", "value", "low", "high", "exceedance", "kind", "unit"
-    verdicts = {name: pl.col(name) if judged else pl.lit(default) for name, default in _UNJUDGED.items()}
-    return faults.select(*columns, **verdicts, direction=direction, reason=reason).collect()
+    columns = pl.col("record", "feature", "value", "low", "high", "exceedance", "kind", "unit")
+    verdicts = (pl.col(name) if judged else pl.lit(default).alias(name) for name, default in _UNJUDGED.items())
+    return [columns, *verdicts, direction.alias("direction"), reason.alias("reason")]
 
 
 def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:
@@ -57,8 +60,7 @@ def reasons(count: int, faults: pl.DataFrame | None) -> pl.Series:
     none = nulls(count)
     if faults is None:
         return none
-    more = pl.when(pl.len() > _MOST_NAMED).then(pl.format(_MORE, pl.len() - _MOST_NAMED)).otherwise(pl.lit(""))
-    named = faults.group_by("record").agg(pl.col("reason").head(_MOST_NAMED).str.join("; "), more=more)
+    named = faults.group_by("record").agg(_NAMED, _REST)
     return none.scatter(named["record"], named["reason"] + named["more"])
 
 

@@ -1,5 +1,6 @@
 """Messages from any Kafka client. What one becomes never depends on its neighbours."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,8 +23,6 @@ from stream_detector.formats.reader import FORMATS, POLARS_ERRORS, without_line_
 from stream_detector.formats.sparse import interleaved
 from stream_detector.settings.reading import ReadSettings
 
-_MESSAGE_FORMATS = [(each, each.message_pattern) for each in FORMATS if each.message_pattern]
-_HINTS = [pl.first().str.contains(hint).alias(hint) for hint in {each.message_hint for each, _ in _MESSAGE_FORMATS}]
 _BATCH = 16_384
 
 
@@ -68,15 +67,24 @@ def _as_index(owners: Sequence[int]) -> slice | Sequence[int]:
     return slice(owners.start, owners.stop) if isinstance(owners, range) else owners
 
 
+@functools.cache
+def _candidates(are_tables: bool) -> tuple[list[tuple[type[Format], str]], list[pl.Expr]]:
+    """Give the formats that messages may have, each with its pattern, and the searches for their hints."""
+    formats = [each for each in FORMATS if not (are_tables and each is FlowJson)]
+    patterns = [(each, each.message_pattern) for each in formats if each.message_pattern]
+    return patterns, [pl.first().str.contains(hint).alias(hint) for hint in {each.message_hint for each, _ in patterns}]
+
+
 def _by_format(lines: Lines, are_tables: bool) -> Iterator[tuple[type[Format], Ints]]:
     """Group the lines by the format that reads them."""
     left = np.ones(len(lines.texts), np.bool_)
     joined = pl.Series([lines.joined.decode(errors="replace")])
-    hinted = joined.to_frame().select_seq(_HINTS).row(0, named=True)
+    candidates, hints = _candidates(are_tables)
+    hinted = joined.to_frame().select_seq(hints).row(0, named=True)
     if any(hinted.values()):
         text = joined.str.split("\n").explode()[1:-1]
-        for format_type, pattern in _MESSAGE_FORMATS:
-            if not hinted[format_type.message_hint] or (are_tables and format_type is FlowJson):
+        for format_type, pattern in candidates:
+            if not hinted[format_type.message_hint]:
                 continue
             if left.any() and (matches := text.str.contains(pattern).to_numpy() & left).any():
                 yield format_type, np.flatnonzero(matches)

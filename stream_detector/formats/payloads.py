@@ -12,6 +12,7 @@ import msgspec
 
 from stream_detector.core.schemas import SCHEMA_ID_BYTES, Schema, schema_id
 from stream_detector.core.stage import Messages
+from stream_detector.formats.content import occurrences
 from stream_detector.formats.encodings import is_utf8
 from stream_detector.formats.limits import MAX_LINE_BYTES
 from stream_detector.formats.reader import TOO_LONG
@@ -73,7 +74,7 @@ def _joined(lines: list[bytes]) -> bytes:
 
 def _are_plain(values: list[bytes], data: bytes) -> bool:
     """Whether each message is one line, with nothing to unpack. That is the rule, and is told without a loop."""
-    if data.count(b"\n") != len(values) + 1 or max(map(len, values)) > MAX_LINE_BYTES or b'"metrics"' in data:
+    if occurrences(data, "\n") != len(values) + 1 or max(map(len, values)) > MAX_LINE_BYTES or b'"metrics"' in data:
         return False
     return not re.search(rb"\n[^{\w]", data) and is_utf8(data)
 

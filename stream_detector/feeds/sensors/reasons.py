@@ -4,7 +4,7 @@ import polars as pl
 
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.records import TIME, TIME_TYPE, Records
-from stream_detector.feeds.reasons import HIGH, KIND, LOW, explained, with_texts
+from stream_detector.feeds.reasons import HIGH, KIND, LOW, explanation, with_texts
 from stream_detector.feeds.sensors import physics
 from stream_detector.feeds.sensors.checks import CHECKS
 from stream_detector.feeds.sensors.neighbours import verdict
@@ -34,4 +34,4 @@ def explain(records: Records, faults: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit("usually"))
     )
     texts = with_texts(records, faults.with_columns(time)).with_columns(value_text=pl.coalesce("text", "value_text"))
-    return explained(texts, lead, _TAIL, judged=True)
+    return texts.select(explanation(lead, _TAIL, judged=True)).collect()

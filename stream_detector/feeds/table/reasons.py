@@ -4,20 +4,21 @@ import polars as pl
 
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.records import Records
-from stream_detector.feeds.reasons import HIGH, KIND, LOW, VALUE, explained, with_texts
+from stream_detector.feeds.reasons import HIGH, KIND, LOW, VALUE, explanation, with_texts
+
+_PARTNER = pl.col("partner")
+_KIND = (
+    pl.when(_PARTNER.is_not_null())
+    .then(FaultKind.RELATION.value)
+    .when(VALUE.is_between(LOW, HIGH))
+    .then(FaultKind.COMBINATION.value)
+    .otherwise(FaultKind.OUT_OF_RANGE.value)
+)
+_SIZE = VALUE - (LOW + HIGH) / 2
+_TOGETHER = pl.when(KIND == FaultKind.COMBINATION).then(pl.lit(": rare beside the other values"))
+_EXPLANATION = explanation(pl.lit("usually"), pl.coalesce(" given " + _PARTNER, _TOGETHER, pl.lit("")))
 
 
 def explain(records: Records, faults: pl.DataFrame) -> pl.DataFrame:
     """Give a kind and a reason to each fault that the detector found."""
-    partner = pl.col("partner")
-    kind = (
-        pl.when(partner.is_not_null())
-        .then(FaultKind.RELATION.value)
-        .when(VALUE.is_between(LOW, HIGH))
-        .then(FaultKind.COMBINATION.value)
-        .otherwise(FaultKind.OUT_OF_RANGE.value)
-    )
-    faults = faults.with_columns(kind=kind, size=VALUE - (LOW + HIGH) / 2)
-    together = pl.when(KIND == FaultKind.COMBINATION).then(pl.lit(": rare beside the other values"))
-    tail = pl.coalesce(" given " + partner, together, pl.lit(""))
-    return explained(with_texts(records, faults), pl.lit("usually"), tail)
+    return with_texts(records, faults.with_columns(kind=_KIND, size=_SIZE)).select(_EXPLANATION).collect()
