@@ -24,6 +24,7 @@ from stream_detector.core.stage import Lane, StageSpec, Task, Topic
 
 _TRANSACTION_SECONDS = 60  # Room for a large snapshot. A dead worker's is aborted sooner, by its successor.
 _ROUND_SECONDS = 0.05  # Under a light load, input gathers for this long: a transaction costs more than its records.
+_STEADY_BYTES, _SHORT_ROUND_SECONDS = 16 << 10, 0.03  # After a poll of so much, one pays for itself sooner.
 _BUSY_BYTES = 512 << 10  # A poll that brings more is a heavy load,
 _BUSY_SECONDS = 0.3  # under which one transaction takes the work of this long,
 _LULL_SECONDS = 0.03  # unless the input pauses.
@@ -87,12 +88,12 @@ class _Session:
 
     def run(self) -> None:
         while not self._worker.stopping:
-            began = self._gather()
+            round_ends = self._gather()
             if self._member.identity:
                 self._settle()
                 self._collect()
-                if began and self._spec.takes_messages and not self._interrupted:  # Later stages keep this one's pace.
-                    time.sleep(max(0.0, began + _ROUND_SECONDS - time.monotonic()))
+                if self._spec.takes_messages and not self._interrupted:  # Later stages keep this one's pace.
+                    time.sleep(max(0.0, round_ends - time.monotonic()))
             else:
                 self._observer.rejoining()
         if self._member.identity:
@@ -104,12 +105,13 @@ class _Session:
     def _interrupted(self) -> bool:
         return any(run.interrupted for run in self._runs.values())
 
-    def _gather(self) -> float | None:
-        """Do the work of one transaction. Give the time at which its first input came, if any did."""
+    def _gather(self) -> float:
+        """Do the work of one transaction. Give the time until which input should gather for the next."""
         size = self._fetch(0 if self._interrupted else _IDLE_SECONDS)
-        began = time.monotonic() if size else None
+        began = time.monotonic() if size else 0
         if 0 < size < _BUSY_BYTES and self._spec.takes_messages and self._member.is_fetching:
             size += self._fetch(_CATCH_UP_SECONDS)  # What came during the last round would wait through another.
+        round_ends = began + (_ROUND_SECONDS if size < _STEADY_BYTES else _SHORT_ROUND_SECONDS)
         if not (size or self._interrupted) and self._unreleased > _BUSY_BYTES:  # A burst is over.
             self._unreleased = 0
             gc.collect()
@@ -122,7 +124,7 @@ class _Session:
             if size < _BUSY_BYTES and (not size or any(run.has_output for run in self._runs.values())):
                 break
             size = self._fetch(_LULL_SECONDS if size >= _BUSY_BYTES else _ROUND_SECONDS)
-        return began
+        return round_ends
 
     def _collect(self) -> None:
         """Free the client's cycles, which hold whole messages and are too few for Python's count to notice."""
