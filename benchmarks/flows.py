@@ -148,7 +148,7 @@ def speed(data: Path) -> None:
 def outlier_shares(table: pl.DataFrame) -> pl.DataFrame:
     pipeline = PipelineSettings(label_normal=True)
     specs = stage_specs(DetectorSettings(), ReadSettings(), pipeline, alerting=False)
-    outputs = Driver(specs.values(), pipeline.groups).send(flow_records(table))
+    outputs = Driver(specs.values(), pipeline.group_count).send(flow_records(table))
     labels = pl.concat(part.table for _, part in outputs if isinstance(part, Labels))
     judged = labels.filter(pl.col("label") != "warming")
     return judged.group_by(CLASS).agg(pl.len(), (pl.col("label") == "outlier").mean()).sort(CLASS)

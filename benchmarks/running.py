@@ -16,13 +16,7 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.timing import COMMAND
 
-GROUPS = 4
-LANES = {
-    "ingest": [("records", 0)],
-    "mapper": [("subsets", group) for group in range(GROUPS)],
-    "reducer": [("context", 0), *((f"scores-{group}", 0) for group in range(GROUPS))],
-    "classifier": [("flows", 0)],
-}
+INPUTS = {"ingest": ("records",), "mapper": ("subsets",), "reducer": ("context", "scores-"), "classifier": ("flows",)}
 
 
 class Broker(NamedTuple):
@@ -64,8 +58,11 @@ class Pipeline:
     def finish(self) -> None:
         """Wait until each stage in turn has committed all that was sent."""
         self.producer.flush()
-        for stage in (each for each in LANES if each != "classifier" or each in self.processes()):
-            lanes = [TopicPartition(f"{self.name}.{topic}", number) for topic, number in LANES[stage]]
+        topics = self.producer.list_topics().topics.values()
+        for stage in (each for each in INPUTS if each != "classifier" or each in self.processes()):
+            starts = tuple(f"{self.name}.{start}" for start in INPUTS[stage])
+            inputs = (each for each in topics if each.topic.startswith(starts))
+            lanes = [TopicPartition(each.topic, number) for each in inputs for number in each.partitions]
             group = {"group.id": f"{self.name}.{stage}", "isolation.level": "read_uncommitted"}
             with closing(confluent_kafka.Consumer(self._client | group)) as consumer:
                 ends = [consumer.get_watermark_offsets(lane)[1] for lane in lanes]
@@ -86,7 +83,7 @@ class Pipeline:
     def processes(self, *, broker_too: bool = False) -> dict[str, psutil.Process]:
         found = {"up": self.up}
         for child in self.up.children():
-            found |= {name: child for name in (*LANES, "trainer", "console") if name in child.cmdline()}
+            found |= {name: child for name in (*INPUTS, "trainer", "console") if name in child.cmdline()}
         (java,) = (child for child in psutil.Process().children() if child.name() == "java")
         return found | {"broker": java} if broker_too else found
 

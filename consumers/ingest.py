@@ -70,7 +70,7 @@ class Ingest(Stage):
         alerts: AlertSettings,
         shape: PipelineSettings,
     ) -> None:
-        self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, shape.groups
+        self._detector, self._reading, self._alerts, self._groups = detector, reading, alerts, shape.group_count
         self._routed = partial(routed, shard=task.shard, shards=shape.shards)
         self._position, self._seen = BatchPosition(task.epoch, 0), Counter[str]()
         self._kinds: dict[str, tuple[Preprocessor, Extractor]] = {}

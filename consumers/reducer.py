@@ -86,7 +86,7 @@ class Reducer(Stage):
             self._durable = None
             yield from _raised(self.alerter.reconsider() if isinstance(frame, Rule) else self.alerter.act(frame))
         else:
-            for batch in self._join.add(frame, self._pipeline.groups):
+            for batch in self._join.add(frame, self._pipeline.group_count):
                 yield from [Output(Lane(Topic.REJECTED), batch)] if isinstance(batch, Reject) else self._label(*batch)
 
     def snapshot(self) -> ReducerState:

@@ -49,7 +49,7 @@ def stage_specs(
             (Topic.SUBSETS,),
             SubsetFrame,
             MapperState,
-            partial(Mapper, detector=detector, groups=pipeline.groups),
+            partial(Mapper, detector=detector, groups=pipeline.group_count),
             grouped=True,
             check=partial(check_frame, window=detector.window),
         ),

@@ -1,8 +1,8 @@
 """The settings that every worker of a pipeline must share, kept on a topic."""
 
 import contextlib
-import dataclasses
 import logging
+import math
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +26,7 @@ from stream_detector.core.records import Pause, Tick
 from stream_detector.core.stage import StageSpec
 from stream_detector.settings import fixed_values
 from stream_detector.settings.cluster import ClusterSettings, TopicSettings, WorkerSettings
-from stream_detector.settings.pipeline import PipelineSettings
+from stream_detector.settings.pipeline import MOST_GROUPS, PipelineSettings
 
 _log = logging.getLogger(__name__)
 
@@ -55,17 +55,22 @@ def prepare_pipeline(
     worker: WorkerSettings,
     *,
     whole: bool = True,
+    mappers: int | None = None,
 ) -> Layout:
     """Make the topics, and record the shape and the `shared` settings or check them against the record.
 
-    `whole` says that the caller is about to start all of the pipeline, and not one worker of it.
+    `whole` says that the caller is about to start all of the pipeline, and not one worker of it. If it knows the
+    number of `mappers`, a new pipeline gets no more groups than those need, since each is sent all the values.
     """
     with explained(cluster), open_admin(cluster) as admin:
-        layout = Layout(cluster, count_shards(admin, Layout(cluster), pipeline.shards), pipeline.groups)
+        layout = Layout(cluster, count_shards(admin, Layout(cluster), pipeline.shards))
+        needed = min(math.ceil(mappers / layout.shards), MOST_GROUPS) if mappers else None
         named = {name: value for struct in shared for name, value in fixed_values(struct).items()}
-        ours = msgspec.json.decode(msgspec.json.encode(named | {"shards": layout.shards, "groups": layout.groups}))
+        ours = msgspec.json.decode(msgspec.json.encode(named | {"shards": layout.shards}))
         ensure_topics(admin, layout, topics, [SETTINGS])
-        agreed = read_agreement(cluster) or _propose(layout, Agreement(0, ours))
+        groups = pipeline.groups or needed or pipeline.group_count
+        agreed = read_agreement(cluster) or _propose(layout, Agreement(0, ours | {"groups": groups}))
+        ours["groups"] = pipeline.groups or agreed.settings["groups"]
         if worker.rewarm:
             agreed = _rewarm(admin, agreed_layout(cluster, agreed), agreed, ours, list(specs()), worker, whole=whole)
         if differences := _differences(ours, agreed):
@@ -73,8 +78,10 @@ def prepare_pipeline(
                 f"the pipeline {cluster.pipeline} has other settings: {differences}. "
                 "Use the same, or stop it and start with --rewarm to drop what it has learned"
             )
-        ensure_topics(admin, layout, topics)
-        return dataclasses.replace(layout, revision=agreed.revision)
+        ensure_topics(admin, layout := agreed_layout(cluster, agreed), topics)
+        if needed and needed > layout.groups:
+            _log.warning("Some mappers will stand by. For all to work, start with --groups %d --rewarm", needed)
+        return layout
 
 
 def read_agreement(cluster: ClusterSettings) -> Agreement | None:

@@ -72,7 +72,7 @@ class Detection:
             first, *others = stage_specs(
                 self._detector, self._reading, pipeline, self._alerts, alerting=alerting
             ).values()
-            ingest, scoring = Driver([first], pipeline.groups), Driver(others, pipeline.groups)
+            ingest, scoring = Driver([first], pipeline.group_count), Driver(others, pipeline.group_count)
             self._stages = [stage for _, stage in (*ingest.tasks, *scoring.tasks)]
             frames = chain(self._mutes, self._rules, read, [Pause()])
             with (

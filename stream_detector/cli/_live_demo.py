@@ -41,7 +41,7 @@ def run_live_demo(console: ConsoleSettings) -> None:
         ending = threading.Event()
         feeders = [threading.Thread(target=_feed, args=[each, ending], daemon=True) for each in clusters]
         for cluster, feeder in zip(clusters, feeders, strict=True):
-            default_stage_settings(cluster).prepare()
+            default_stage_settings(cluster).prepare(mappers=1)
             feeder.start()
             stack.callback(feeder.join, _END_SECONDS)  # While it still has a broker.
             stack.callback(ending.set)

@@ -37,13 +37,13 @@ class StageSettings:
     training: TrainingSettings
     refresh: RefreshSettings
 
-    def specs(self, shards: int = 1) -> dict[str, "StageSpec"]:
-        """Describe the stages. The input topic may have more shards than the settings say."""
+    def specs(self, layout: "Layout | None" = None) -> dict[str, "StageSpec"]:
+        """Describe the stages. A pipeline's layout may have more shards and groups than the settings say."""
         from consumers.classifier import classifier_spec
         from consumers.specs import stage_specs
         from consumers.trainer import trainer_spec
 
-        shape = replace(self.shape, shards=shards)
+        shape = replace(self.shape, shards=layout.shards, groups=layout.groups) if layout else self.shape
         detection = stage_specs(self.detector, self.reading, shape, self.alerts, charting=not shape.no_console)
         if self.registry.schema_registry:
             from stream_detector.bus.registry import Registry
@@ -53,13 +53,20 @@ class StageSettings:
             spec.name: spec for spec in (classifier_spec(), trainer_spec(self.training, self.refresh, self.alerts))
         }
 
-    def prepare(self, *, whole: bool = True) -> "Layout":
+    def prepare(self, *, whole: bool = True, mappers: int | None = None) -> "Layout":
         """Make the topics, and check that the pipeline was not made with other settings."""
         from stream_detector.bus.agreement import prepare_pipeline
 
         shared = [self.reading, self.detector, self.alerts]
         return prepare_pipeline(
-            self.cluster, self.shape, shared, lambda: self.specs().values(), self.topics, self.worker, whole=whole
+            self.cluster,
+            self.shape,
+            shared,
+            lambda: self.specs().values(),
+            self.topics,
+            self.worker,
+            whole=whole,
+            mappers=mappers,
         )
 
     def environment(self) -> dict[str, str]:

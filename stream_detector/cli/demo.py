@@ -35,9 +35,9 @@ def _show_stations() -> None:
     from stream_detector.settings.pipeline import PipelineSettings
     from stream_detector.settings.reading import ReadSettings
 
-    feed, pipeline = SimulatedStations(), PipelineSettings(label_normal=True)
+    feed, pipeline = SimulatedStations(), PipelineSettings(groups=1, label_normal=True)
     click.secho(f"{feed.stations} simulated weather stations, {_DAYS} days, some sensor faults\n", bold=True)
-    driver = Driver(stage_specs(DetectorSettings(), ReadSettings(), pipeline).values(), pipeline.groups)
+    driver = Driver(stage_specs(DetectorSettings(), ReadSettings(), pipeline).values(), pipeline.group_count)
     results = [payload for day in feed.batches(_DAYS) for _, payload in driver.send(day)]
     table = pl.concat(result.table for result in results if isinstance(result, Labels))
     for time, station, reason in table.filter(label="outlier")["time", "entity", "reason"].iter_rows():

@@ -44,7 +44,7 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
         if not metrics.no_metrics:  # First, so that probes get an answer while Kafka is awaited.
             url = stack.enter_context(publish(meter, settings.cluster, metrics, stage, name, guest=supervised))
         layout = settings.prepare(whole=False)
-        worker = Worker(layout, settings.specs(layout.shards)[stage], name, settings.worker.session_timeout)
+        worker = Worker(layout, settings.specs(layout)[stage], name, settings.worker.session_timeout)
         if url:
             worker.observer = meter
             if not supervised:

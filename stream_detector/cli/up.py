@@ -57,7 +57,7 @@ def command(
         stack.enter_context(sole_up(settings.cluster))
         host = Host(settings.cluster, [worker for worker in workers.values() if worker[0] not in _ON_DEMAND])
         where = "" if metrics.no_metrics else f"; metrics at {stack.enter_context(host.serve(metrics))}/metrics"
-        layout = settings.prepare()
+        layout = settings.prepare(mappers=up.mappers)
         if file := settings_file():
             for words in operator(settings.cluster, theirs["history"]).apply_file(file, stored.rules):
                 _log.info("%s", words)

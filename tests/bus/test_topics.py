@@ -1,10 +1,14 @@
+import dataclasses
+
 import pytest
 from kafka.admin import ConfigResource, KafkaAdminClient
 from kafka.errors import PolicyViolationError
 from msgspec.structs import replace
 
 from stream_detector.bus.client import open_admin
+from stream_detector.cli._stages import default_stage_settings
 from stream_detector.core.errors import UserError
+from stream_detector.settings.pipeline import PipelineSettings
 from tests.bus.toys import prepare, working
 from tests.kafka_support import put, read_json
 
@@ -73,6 +77,16 @@ def test_a_refused_setting_that_is_needed_is_named(cluster, monkeypatch):
     with pytest.raises(UserError, match=r"refuses the topic .*records: retention\.ms is too long"):
         prepare(cluster)
     assert int(config(cluster, "settings", "segment.bytes")) >= 50 << 20  # The least that Confluent Cloud takes.
+
+
+def test_a_new_pipeline_has_the_groups_that_its_mappers_need_and_keeps_them(cluster, caplog):
+    settings = default_stage_settings(cluster)
+    assert settings.prepare(mappers=2).groups == settings.prepare(whole=False).groups == 2
+    assert not caplog.text
+    assert settings.prepare(mappers=3).groups == 2
+    assert "--groups 3 --rewarm" in caplog.text
+    with pytest.raises(UserError, match="groups is 2 there and 3 here"):
+        dataclasses.replace(settings, shape=PipelineSettings(groups=3)).prepare()
 
 
 def test_any_topic_is_an_input_with_any_compression(cluster):
