@@ -9,8 +9,9 @@ import polars as pl
 from msgspec import Struct
 
 from stream_detector.core import codec
+from stream_detector.core.columns import indices
 from stream_detector.core.errors import UserError
-from stream_detector.gasvm.calibration import Calibration
+from stream_detector.gasvm.calibration import Calibration, Leaders
 from stream_detector.gasvm.encoding import Feature, Number, encode
 from stream_detector.gasvm.novelty import BenignProfile, Familiarity, Novelty
 from stream_detector.gasvm.report import Summary
@@ -66,6 +67,7 @@ class Classifier:
     def __init__(self, data: bytes) -> None:
         self.data, self.version, self.model = data, version_of(data), codec.decode(data, Model)
         self.needs = {feature.name for feature in (*self.model.profile.features, *self.model.features)}
+        self._names = pl.Series(self.model.classes)
         self._novelty = Novelty(self.model.profile, self.model.familiarity)
 
     @classmethod
@@ -84,26 +86,27 @@ class Classifier:
         """
         self._check(table)
         model, benign = self.model, self.model.classes.index(self.model.benign)
-        scores = model.svm.scores(encode(model.features, table))
-        harmless = (chosen := scores.argmax(axis=1)) == benign
+        leaders = Leaders.of(model.svm.scores(encode(model.features, table)))
+        harmless = leaders.chosen == benign
         novel, reaches = self._novelty.judge(table, harmless)
         # Calibration holds within the reach. By one and a half, an answer is no better than a guess between two.
-        confidence, doubt = model.calibration.confidence(scores), (2 * (reaches - 1)).clip(0, 1)
+        confidence, doubt = model.calibration.confidence(leaders), (2 * (reaches - 1)).clip(0, 1)
         confidence -= doubt * (confidence - 0.5).clip(min=0)
-        names, scores[:, benign] = pl.Series(model.classes), -np.inf
         return pl.DataFrame(
             {
-                "predicted": names[chosen],
-                "verdict": _VERDICTS[np.where(harmless, novel, 2)],
+                "predicted": self._names[indices(leaders.chosen)],
+                "verdict": _VERDICTS[indices(np.where(harmless, novel, 2))],
                 "confidence": confidence.round(4),
                 "unfamiliar": novel | (reaches > 1),
-                "likeliest_attack": names[scores.argmax(axis=1)],
+                "likeliest_attack": self._names[indices(np.where(harmless, leaders.second, leaders.chosen))],
             }
         )
 
     def _check(self, table: pl.DataFrame) -> None:
         needed = (*self.model.profile.features, *self.model.features)
-        if lacking := list(dict.fromkeys(feature.name for feature in needed if not _has(table, feature))):
+        numeric = {name for name, kind in zip(table.columns, table.dtypes, strict=True) if kind.is_numeric()}
+        doubted = (feature for feature in needed if feature.name not in numeric)
+        if lacking := list(dict.fromkeys(feature.name for feature in doubted if not _has(table, feature))):
             more = f" and {len(lacking) - _NAMED} more" if len(lacking) > _NAMED else ""
             raise UserError(
                 f"these flows lack features that model {self.version} needs: {', '.join(lacking[:_NAMED])}{more}. "
@@ -115,4 +118,4 @@ def _has(table: pl.DataFrame, feature: Feature) -> bool:
     column = table.get_column(feature.name, default=None)
     if column is None or column.dtype != pl.String or not isinstance(feature, Number):
         return column is not None
-    return not column.count() or bool(column.cast(pl.Float64, strict=False).count())  # Not words in index of numbers.
+    return not column.count() or bool(column.cast(pl.Float64, strict=False).count())  # Not words in place of numbers.

@@ -27,7 +27,7 @@ class Svm(Struct, frozen=True, dict=True):
 
     def scores(self, values: Floats32) -> Floats:
         """Score rows, one column a class: about 1 or more inside it, and -1 or less outside."""
-        return weighted_sums(values, self._prepared, self.coefficients).astype(np.float64) + OFFSET
+        return np.add(weighted_sums(values, self._prepared, self.coefficients), OFFSET, dtype=np.float64)
 
     @cached_property
     def _prepared(self) -> Landmarks:
