@@ -2,8 +2,8 @@
 
 1. Distance (`metric`). A small random forest finds the thresholds at which the class changes, and each feature's axis
    is stretched there.
-2. SVM (`svm`). One against the rest, with a Laplacian kernel and squared hinge loss, on at most 2,048 rows. Rare
-   classes weigh more.
+2. SVM (`svm`). One against the rest, with a Laplacian kernel and squared hinge loss, on at most 2,048 rows, which
+   are then pruned to 1,280. Rare classes weigh more.
 3. Search (`genetic`, `fitness`). Masks of at most two thirds of the features evolve by tournament selection, crossover,
    mutation and elitism. The fitness is a smoothed macro F-measure on other hosts and times than were fitted.
 4. Choice (`selection`). The ten best masks vote, and redundant features stay unless a lean mask is plainly better. The
