@@ -47,7 +47,7 @@ _require("kafka:KafkaConsumer", "_fetcher", "_coordinator", "_cluster")
 _require("kafka:KafkaProducer", "_sender", "_closed", "_accumulator")
 _require("kafka.producer.record_accumulator:RecordAccumulator", "_tp_lock", "_batches")
 _require("kafka.producer.producer_batch:ProducerBatch", "try_append")
-_require("kafka.cluster:ClusterMetadata", "topic_id")
+_require("kafka.cluster:ClusterMetadata", "topic_id", "config")
 _require("kafka.coordinator.consumer:ConsumerCoordinator", "request_rejoin", "_heartbeat_enabled")
 _require("kafka:KafkaAdminClient", "_manager", "_get_cluster_metadata")
 _require("kafka.producer.sender:Sender", "_client", "await_ready", "force_close")
@@ -83,6 +83,8 @@ def patch_consumer(consumer: Any) -> None:
     """Make a consumer read its sockets in large pieces, and unpack batches within limits."""
     _Transport._sock_recv = _receive
     consumer._fetcher.PartitionRecords = _Unbundled
+    # The client would keep its default here, and wait that long for its first look-up of a topic.
+    consumer._cluster.config["retry_backoff_ms"] = consumer.config["retry_backoff_ms"]
 
 
 def read_at_once(consumer: Any) -> None:

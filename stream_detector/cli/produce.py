@@ -15,7 +15,7 @@ from stream_detector.cli._options import with_settings
 from stream_detector.cli._service import start_logging
 from stream_detector.cli._terminal import say
 from stream_detector.core.errors import UserError
-from stream_detector.core.memory import keep_freed_memory
+from stream_detector.core.memory import keep_freed_memory, loading
 from stream_detector.settings.cluster import LOOPBACK, ClusterSettings, ProduceSettings, TopicSettings
 from stream_detector.settings.live import LiveSettings
 from stream_detector.settings.metrics import MetricsSettings
@@ -71,15 +71,16 @@ def command(
 
     Each record is sent once. Stopped at any moment and run again, it carries on where it was.
     """
-    from producers.files import Files, Known
-    from producers.follow import FollowedLog
-    from producers.history import sent_content
-    from producers.sending import SourceTask
-    from producers.simulation import is_simulated, simulation
-    from stream_detector.bus.client import explained
-    from stream_detector.bus.layout import Layout
-    from stream_detector.cli._reading import byte_progress, report
-    from stream_detector.core.stage import Topic
+    with loading():
+        from producers.files import Files, Known
+        from producers.follow import FollowedLog
+        from producers.history import sent_content
+        from producers.sending import SourceTask
+        from producers.simulation import is_simulated, simulation
+        from stream_detector.bus.client import explained
+        from stream_detector.bus.layout import Layout
+        from stream_detector.cli._reading import byte_progress, report
+        from stream_detector.core.stage import Topic
 
     start_logging(metrics.log_format, pipeline=cluster.pipeline, stage="producer")
     keep_freed_memory()

@@ -34,6 +34,7 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
     needs the same settings.
     """
     settings = StageSettings(**given)
+    gc.set_threshold(200_000)  # Imports and messages make many objects, and the worker collects by time.
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage=stage), ExitStack() as stack:
         from stream_detector.bus.client import explained
         from stream_detector.bus.worker import Worker
@@ -59,6 +60,5 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
         signal.signal(signal.SIGTERM, stop)
         keep_freed_memory()
         gc.freeze()
-        gc.set_threshold(200_000)  # The client makes several objects a message, and the worker collects by time.
         with explained(settings.cluster):
             worker.run()

@@ -8,6 +8,7 @@ import polars as pl
 from stream_detector.core.arrays import Floats, Floats32
 
 _MOST_DECIMALS = 15
+_SAMPLE_ROWS = 16  # These spare numbers of full precision the trial.
 _FEWEST_ROWS = 2000  # Below it, the bytes cost less than the trial.
 
 
@@ -21,9 +22,9 @@ def narrowed(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
             if largest < 2**16 and (counts := _as_counts(column, values, largest)) is not None:
                 columns[index], decimals[column.name] = counts, 0
             elif largest <= 2**23:
-                digits, narrow = int(math.log10(2**23 / largest)), values.astype(np.float32)
-                if np.count_nonzero(_rounded(narrow, digits) != values) == column.null_count():
-                    columns[index], decimals[column.name] = _series(column, narrow), digits
+                digits = int(math.log10(2**23 / largest))
+                if (narrow := _as_float32(column, values, digits)) is not None:
+                    columns[index], decimals[column.name] = narrow, digits
     return pl.DataFrame(columns) if decimals else table, decimals
 
 
@@ -46,6 +47,16 @@ def _as_counts(column: pl.Series, values: Floats, largest: float) -> pl.Series |
     if np.count_nonzero((np.rint(values) != values) | np.signbit(values)) != column.null_count():
         return None
     return column.cast(pl.UInt8 if largest < 2**8 else pl.UInt16)
+
+
+def _as_float32(column: pl.Series, values: Floats, digits: int) -> pl.Series | None:
+    first = values[:_SAMPLE_ROWS]
+    if np.count_nonzero(_rounded(first.astype(np.float32), digits) != first) > column.null_count():
+        return None
+    narrow = values.astype(np.float32)
+    return (
+        _series(column, narrow) if np.count_nonzero(_rounded(narrow, digits) != values) == column.null_count() else None
+    )
 
 
 def _rounded(narrow: Floats32, digits: int) -> Floats:

@@ -1,9 +1,23 @@
-"""Tells glibc when to keep freed memory, and when to give it back. Other C libraries are left alone."""
+"""Tells Python when to collect garbage, and glibc when to keep or give back freed memory."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Keep the garbage collector from what a block imports, now and later. That is a fifth of a command's start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def keep_freed_memory() -> None:
