@@ -35,7 +35,11 @@ def inner_kernel(function: _Function) -> _Function:
         "forceinline": True,
         "pipeline_class": _InnerCompiler,
     }
-    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    # numba would compile it again for each constant that it is called with.
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: typed(list(map(numba.types.unliteral, types)), named)
+    return cast(_Function, dispatcher)
 
 
 def fitting_kernel(function: _Function) -> _Function:
@@ -87,12 +91,30 @@ class _InnerCompiler(compiler.Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
+class _OuterLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Spends no time on improving the code that unpacks a call from Python, or on functions that are only declared."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if module.name == "wrapper" and function.name.startswith("_ZN7cpython"):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+        for function in module.functions:
+            if module.name != "wrapper" and not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+
 class _OuterCompiler(compiler.Compiler):  # type: ignore[misc]
     """Treats numba's own functions, such as its `np.empty` for each type, as it does inner kernels."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         generator = self.state.targetctx.codegen()
-        self.state.library = codegen.JITCodeLibrary(generator, function.__qualname__)
+        self.state.library = _OuterLibrary(generator, function.__qualname__)
         self.state.library.enable_object_caching()
         usual, generator._library_class = generator._library_class, _InnerLibrary
         try:

@@ -41,6 +41,12 @@ def open_output(path: Path | None, inputs: Iterable[Path | str] = ()) -> Iterato
         yield write
 
 
+def prepare_output(path: Path | None) -> None:
+    """Load or compile what `open_output` will need for its first table."""
+    if path is None or path.suffix.lower() in ("", ".csv"):
+        _header(["row"])
+
+
 @contextmanager
 def atomic_file(path: Path, inputs: Iterable[Path | str] = ()) -> Iterator[IO[bytes]]:
     """Open a file that replaces the path only once the block has ended without an error."""
