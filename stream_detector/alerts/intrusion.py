@@ -1,5 +1,6 @@
 """Intrusion alerts, and their message in Elastic Common Schema, as schemas/ids-alert.json describes it."""
 
+import time
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum, StrEnum
 from functools import lru_cache
@@ -73,7 +74,7 @@ class IntrusionAlert(Alert, frozen=True):
     def message(self) -> dict[str, Any]:
         story, fields, worst = self.story, self.first.fields, self.story.worst
         # The schema demands a time, so flows that have none get the time of sending.
-        created = fields["event"].get("created") or fields.get("@timestamp") or _spelt(datetime.now(UTC))
+        created = fields["event"].get("created") or fields.get("@timestamp") or spelt(time.time() * 1e6)
         event = {"id": self.id, "severity": story.severity, "reason": story.reason, "created": created}
         event |= _given(start=spelt(story.start), end=spelt(story.end))
         details = {
@@ -107,12 +108,12 @@ class IntrusionAlert(Alert, frozen=True):
 
 
 def first_flow_fields(flow: Flow, features: list[str], name: str, finding: Finding) -> dict[str, Any]:
-    """Give the fields of a message that describe the flow that opens an alert."""
+    """Give the fields of a message that describe the flow that opens an alert. Its time is in microseconds."""
     transport = flow.get("protocol") or flow.get("protocol_type") or flow.get("proto")
     ruleset = "gasvm" if finding.model else "behaviours" if finding.verdict == FlowVerdict.BEHAVIOUR else "fnrof"
     details = _given(verdict=finding.verdict.value, **finding.details, flow_id=flow.get("flow_id"))
     fields = {
-        "@timestamp": _spelt(flow.get(TIME)),
+        "@timestamp": spelt(flow.get(TIME)),
         "ecs": {"version": _ECS_VERSION},
         "event": {
             "kind": "alert",
@@ -181,10 +182,6 @@ def _lower(name: object) -> str | None:
 
 def _whole(value: object, limit: int) -> int | None:
     return int(value) if isinstance(value, (int, float)) and 0 <= value < limit else None
-
-
-def _spelt(time: datetime | None) -> str | None:
-    return time.isoformat(timespec="microseconds").replace("+00:00", "Z") if time else None
 
 
 def _given(**fields: Any) -> dict[str, Any]:

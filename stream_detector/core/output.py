@@ -61,7 +61,7 @@ def atomic_file(path: Path, inputs: Iterable[Path | str] = ()) -> Iterator[IO[by
     target = path.resolve()
     partial = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.partial")
     try:
-        file = partial.open("x+b")
+        file = partial.open("x+b", buffering=_COPY_BYTES)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
     try:

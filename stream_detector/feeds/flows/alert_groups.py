@@ -22,7 +22,7 @@ from stream_detector.alerts.intrusion import (
 )
 from stream_detector.alerts.mutes import Mutes
 from stream_detector.alerts.story import Run, Sighting
-from stream_detector.core.records import Records
+from stream_detector.core.records import TIME, Records
 from stream_detector.core.stage import Task
 from stream_detector.feeds.flows.alert_state import AlertGroupsState
 from stream_detector.feeds.flows.crowds import is_crowded
@@ -31,6 +31,8 @@ from stream_detector.feeds.flows.group import Group
 from stream_detector.feeds.flows.rules import Counted, GroupKey, Rule
 from stream_detector.feeds.flows.runs import FlaggedFlows
 from stream_detector.feeds.flows.sightings import flow_ends, sightings, unmuted
+
+_FirstFlows = Callable[[Sighting, GroupKey], FirstFlow]
 
 _PORTS, _OPEN = Counted.PORTS, Status.OPEN  # An enum's member is slow to look up.
 _MOST_GROUPS = 4096
@@ -60,13 +62,14 @@ class AlertGroups:
         state, alerts, ends = self._state, self._apply_mutes(), flow_ends(records.table)
         state.last_batch, readings = state.tick, state.clock.readings(ends)
         flows = FlaggedFlows(unmuted(sightings(records.table, ends, flagged), self._mutes))
+        first_flow = _first_flows(records, describe)
         for block, reading in zip_longest(flows.blocks([row for row, _ in readings], self._rule_of), readings):
             may_evict = state.size + BLOCK > _MOST_GROUPS  # Then it matters which flow came first.
             for run in block.runs:
                 if may_evict or not self._take_run(run, flows, records.live):
                     block.others.extend(run.members)
             for index in sorted(block.others):
-                alerts += self._take(flows[index], records, describe)
+                alerts += self._take(flows[index], records.live, first_flow)
             if reading:
                 alerts += self._advance(*reading)
         state.clock.rows += len(records)
@@ -114,14 +117,14 @@ class AlertGroups:
     def restore(self, state: AlertGroupsState) -> None:
         self._state = state
 
-    def _take(self, flow: Sighting, records: Records, describe: Callable[[Sighting], Finding]) -> list[IntrusionAlert]:
+    def _take(self, flow: Sighting, live: bool, first_flow: _FirstFlows) -> list[IntrusionAlert]:
         state, rule = self._state, self._rule_of(flow.name)
         if not (group := state.group_near(key := rule.own_key(flow), flow.since, flow.end)):
             if (shared := rule.crowd_key(flow)) and is_crowded(state.crowds, shared, flow.end, rule.gap * 1e6):
                 key, group = shared, state.group_near(shared, flow.since, flow.end)
-            group = group or self._open(key, flow, rule, _first_flow(records, flow, key, describe(flow)))
+            group = group or self._open(key, flow, rule, first_flow(flow, key))
         group.story.add(flow)
-        self._note_latest(group, rule, flow.amount, flow.row, records.live)
+        self._note_latest(group, rule, flow.amount, flow.row, live)
         alerts = [self._tell(group, group.heard)] if group.has_news() else []
         return alerts + self._evict() if state.size > _MOST_GROUPS else alerts
 
@@ -230,8 +233,17 @@ class AlertGroups:
             self._any_gone = False
 
 
-def _first_flow(records: Records, flow: Sighting, key: GroupKey, finding: Finding) -> FirstFlow:
-    features = [attribute.name for attribute in records.attributes]
-    fields = first_flow_fields(records.table.row(flow.row, named=True), features, flow.name, finding)
-    crowded = key.source is None and flow.source is not None and finding.verdict is not FlowVerdict.BEHAVIOUR
-    return FirstFlow(finding.verdict, flow.name, flow.attribute, flow.source, flow.destination, crowded, fields)
+def _first_flows(records: Records, describe: Callable[[Sighting], Finding]) -> _FirstFlows:
+    """Give a function that describes a flow of this batch as the first of an alert."""
+    table, features = records.table, [attribute.name for attribute in records.attributes]
+    names = table.columns
+    if TIME in names:  # A time with a zone takes longer to fetch than all the rest.
+        table = table.clone().replace_column(names.index(TIME), table[TIME].to_physical())
+
+    def first_flow(flow: Sighting, key: GroupKey) -> FirstFlow:
+        finding = describe(flow)
+        fields = first_flow_fields(dict(zip(names, table.row(flow.row), strict=True)), features, flow.name, finding)
+        crowded = key.source is None and flow.source is not None and finding.verdict is not FlowVerdict.BEHAVIOUR
+        return FirstFlow(finding.verdict, flow.name, flow.attribute, flow.source, flow.destination, crowded, fields)
+
+    return first_flow

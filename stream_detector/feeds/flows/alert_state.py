@@ -36,9 +36,12 @@ class AlertGroupsState(Struct):
         return None
 
     def forget_gone(self) -> None:
-        kept = ((key, [group for group in groups if not group.gone]) for key, groups in self.groups.items())
-        self.groups = {key: groups for key, groups in kept if groups}
-        self.size = sum(map(len, self.groups.values()))
+        for key in [key for key, groups in self.groups.items() for group in groups if group.gone]:
+            self.size -= 1
+            if kept := [group for group in self.groups.get(key, ()) if not group.gone]:
+                self.groups[key] = kept
+            else:
+                self.groups.pop(key, None)
 
     def note_activity(self, alert: IntrusionAlert) -> None:
         """Keep an alert for the ranking, if it is about an inside host."""

@@ -53,8 +53,10 @@ class Ranges:
         self._masks = _words(network.netmask.packed.rjust(16, b"\xff") for network in networks)
 
     def hold(self, addresses: Words) -> Bools:
-        same = (addresses[:, None] & self._masks) == self._starts
-        return np.asarray((same[..., 0] & same[..., 1]).any(axis=1))
+        high, low = (
+            (addresses[:, half] & self._masks[:, half, None]) == self._starts[:, half, None] for half in range(2)
+        )
+        return np.asarray((high & low).any(axis=0))
 
 
 def _words(packed: Iterable[bytes]) -> Words:

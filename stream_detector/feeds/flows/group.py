@@ -69,10 +69,10 @@ class Group(Struct):
         return self.told.count < self.story.count
 
     def is_due(self, now: float) -> bool:
-        if not self.is_behind():
+        told = self.told
+        if told.count >= self.story.count or (waited := now - (then := told.time or 0)) < MINUTE:
             return False
-        told = self.told.time or 0
-        return now - told >= min(max(_BACK_OFF * (told - (self.told.opened or told)), MINUTE), _LONGEST_WAIT)
+        return waited >= _LONGEST_WAIT or waited >= _BACK_OFF * (then - (told.opened or then))
 
     def is_muted(self, mutes: Mutes) -> bool:
         """Say whether the mutes cover all of its flows, as far as that can be told from what they have in common."""

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from stream_detector.core.arrays import Bools, Floats, Ints
-from stream_detector.core.columns import is_present, numbers, whole_numbers
+from stream_detector.core.columns import indices, is_present, numbers, whole_numbers
 from stream_detector.core.records import ENTITY, TIME
-from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
+from stream_detector.feeds.flows.window_sums import distinct_keys, joint_keys, text_keys
 
 IS_ICMP = pl.col("protocol").str.ends_with("icmp")
 
@@ -18,14 +18,13 @@ class FlowKeys:
     """A service is a protocol and a port, a target is one service on one host, and a channel a source and a target."""
 
     def __init__(self, table: pl.DataFrame) -> None:
-        self.table, self.times, self.source_port = (
-            table,
-            whole_numbers(table[TIME]),
-            whole_numbers(table["source_port"]),
-        )
+        self.table = table
+        self.times, self.source_port = whole_numbers(table[TIME]), whole_numbers(table["source_port"])
         self.source, self.host = text_keys(table[ENTITY]), text_keys(table["destination"])
         self.texts = {name: text_keys(table[name]) for name in ("protocol", "service", "state")}
-        self.protocol, self.icmp = self.texts["protocol"], integers(table, IS_ICMP)[:, 0] > 0
+        self.protocol = self.texts["protocol"]
+        firsts, places = distinct_keys(self.protocol)
+        self.icmp = integers(table[indices(firsts), ["protocol"]], IS_ICMP)[places, 0] > 0
         # ICMP keeps its type where the source port would be.
         port = np.where(self.icmp, self.source_port, whole_numbers(table["destination_port"]))
         self.service = joint_keys(self.protocol, port)
