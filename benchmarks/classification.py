@@ -94,7 +94,7 @@ def command(data: Path, seed: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         training = *COMMAND, "train", "-o", Path(folder, "model"), "--search-seed", seed
         run(*training, data / KDD_TEST, "--generations", 1)  # So that nothing is left to compile.
-        seconds, megabytes = run(*training, data / KDD_TRAIN)
+        seconds, megabytes, _ = run(*training, data / KDD_TRAIN)
     print(f"`train` on KDDTrain+: {seconds:.1f} s and {megabytes / 1024:.1f} GB")
 
 

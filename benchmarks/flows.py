@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import click
 import polars as pl
 from msgspec.structs import replace
 
-from benchmarks.timing import COMMAND, heading, row, run
+from benchmarks.timing import COMMAND, Run, heading, row, run
 from consumers.specs import stage_specs
 from producers.simulated_traffic import simulate_traffic
 from stream_detector.bus.driver import Driver
@@ -126,23 +127,24 @@ def speed(data: Path) -> None:
     days = [day.with_columns(pl.col(TIME) - pl.col(TIME).min() + days[0][TIME].min()) for day in days]
     real = pl.concat(day.with_columns(pl.col(TIME) + pl.duration(days=number)) for number, day in enumerate(days * 15))
     logs = {"one real day": _read(data / OTHER_SERVER).table, "real captures, repeated": real}
-    heading("`detect --incidents`", "Flows/s", "On one core", "`csv` and River", "Ratio", "On one core")
+    heading("`detect --incidents`, flows/s", "By the clock", "River", "Ratio", "By CPU, one core", "River", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
         log, out = Path(folder, "conn.log"), Path(folder, "out.csv")
         detect = *COMMAND, "detect", log, "-o", out, "--incidents", Path(folder, "alerts")
 
-        def river_seconds(table: pl.DataFrame) -> float:
+        def river(table: pl.DataFrame) -> Run:
             write_zeek(table, log)
-            return run(sys.executable, "-m", "benchmarks.peers", "river-zeek", log, out).seconds
+            return run(sys.executable, "-m", "benchmarks.peers", "river-zeek", log, out)
 
-        start = min(river_seconds(real.head(1)) for _ in range(2))
+        start = min(river(real.head(1)) for _ in range(2))
         for name, table in (logs | {"simulated": _simulated(1_000_000)}).items():
-            some = table.head(200_000)
-            theirs = start + (river_seconds(some) - start) * len(table) / len(some)
+            peer, cells = river(some := table.head(200_000)), list[str]()
             write_zeek(table, log)
-            ours = [min(run(*detect, one_core=one).seconds for _ in range(2)) for one in (False, True)]
-            rates = (f"{len(table) / seconds:,.0f}" for seconds in (*ours, theirs))
-            row(f"{len(table):,} flows, {name}", *rates, *(f"{theirs / seconds:.1f}×" for seconds in ours))
+            for one_core, seconds in (False, attrgetter("seconds")), (True, attrgetter("cpu_seconds")):
+                ours = min(seconds(run(*detect, one_core=one_core)) for _ in range(2))
+                theirs = seconds(start) + (seconds(peer) - seconds(start)) * len(table) / len(some)
+                cells += f"{len(table) / ours:,.0f}", f"{len(table) / theirs:,.0f}", f"{theirs / ours:.1f}×"
+            row(f"{len(table):,} flows, {name}", *cells)
 
 
 def outlier_shares(table: pl.DataFrame) -> pl.DataFrame:

@@ -18,6 +18,7 @@ COMMAND = [Path(sys.executable).with_name("stream-detector")]
 class Run(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def records(count: int, width: int, shape: str = "mixed") -> np.ndarray:
@@ -50,7 +51,8 @@ def run(*command: object, one_core: bool = False) -> Run:
     # A child starts with its parent's peak, so a small process in between reports the real one.
     report = "import resource as r, subprocess as s, sys, time; t = time.perf_counter()\n"
     report += "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL, stderr=s.DEVNULL)\n"
-    report += "print(time.perf_counter() - t, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    report += "u = r.getrusage(r.RUSAGE_CHILDREN)\n"
+    report += "print(time.perf_counter() - t, u.ru_maxrss / 1024, u.ru_utime + u.ru_stime)"
     return Run(
         *map(float, subprocess.check_output([sys.executable, "-c", report, *pinned, *map(str, command)]).split())
     )
