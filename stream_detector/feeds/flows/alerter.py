@@ -23,9 +23,7 @@ _FAR = 4.0
 # It must be large as well: where most flows are look-ups, any document from a file server is far out. Not tuned.
 _LARGE = pl.sum_horizontal("source_bytes", "destination_bytes") >= 100e6
 _SIZES = ("source_bytes", "source_packets", "destination_bytes", "destination_packets")
-_NOTABLE = (pl.col("attribute").is_in(_SIZES) & _LARGE & (pl.col(DIRECTION).cast(pl.String) != "inbound")).fill_null(
-    False
-)
+_NOTABLE = pl.col("attribute").is_in(_SIZES) & _LARGE & (pl.col(DIRECTION).cast(pl.String) != "inbound")
 
 
 class FlowAlerter(AlertGroups, Alerter):
@@ -63,7 +61,7 @@ def _outliers(judgement: Judgement) -> pl.DataFrame | None:
     grave = np.full(len(rows), BEHAVIOUR not in table)
     if (exceedance >= _FAR).any() and {DIRECTION, *_SIZES} <= set(table.columns):
         flows = pl.DataFrame([attributes[at].alias("attribute"), *(table[name][at] for name in (DIRECTION, *_SIZES))])
-        grave |= (exceedance >= _FAR) & flows.select(_NOTABLE).to_series().to_numpy()
+        grave |= (exceedance >= _FAR) & flows.select(_NOTABLE).to_series().fill_null(False).to_numpy()
     if PART in table:  # The whole flow is judged when its other half comes.
         grave &= table[rows].select(IS_COUNTED).to_series().to_numpy()
     return pl.DataFrame(

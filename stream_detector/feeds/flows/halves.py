@@ -11,6 +11,7 @@ from stream_detector.feeds.flows.tcp import ACK, BARE_BYTES, FIN, RST, SYN, has,
 ECHO_REPLIES = {0: 8, 129: 128}  # To each one's request.
 _FLAGS, _OURS, _THEIRS = pl.col(TCP_FLAGS), pl.col("source_port"), pl.col("destination_port")
 _MOST_ATTEMPTS = 7  # Packets. A client sends no more to a host that does not answer.
+_RESET_BYTES, _PAYLOAD_BYTES = 60, 100  # A reset is no larger than the first, and a packet past the second has data.
 _TAKEN = (TIME, "duration", "service", "source_bytes", "source_packets", TCP_FLAGS)  # From the server's half.
 
 
@@ -28,7 +29,9 @@ CLIENT_SIGNS = (
     .then(-_points(_OURS.is_in(list(ECHO_REPLIES))))
     .otherwise(
         2 * _points((_FLAGS & (SYN | ACK) == SYN) & (pl.col("source_packets") <= _MOST_ATTEMPTS))
-        - 2 * _points(_FLAGS & (SYN | RST) == RST) * _points(pl.col("source_bytes") <= 60 * pl.col("source_packets"))
+        - 2
+        * _points(_FLAGS & (SYN | RST) == RST)
+        * _points(pl.col("source_bytes") <= _RESET_BYTES * pl.col("source_packets"))
         + _points(_is_servers(_THEIRS))
         - _points(_is_servers(_OURS))
     )
@@ -60,7 +63,8 @@ def whole_flows(halves: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     # A client that acknowledged something was answered, though that half is lost. How much it got is unknown.
     was_answered = (pl.col("protocol") == "tcp") & (
         has(_FLAGS, SYN) & has(_FLAGS, ACK)
-        | (pl.col("source_packets") > _MOST_ATTEMPTS) & (pl.col("source_bytes") > 100 * pl.col("source_packets"))
+        | (pl.col("source_packets") > _MOST_ATTEMPTS)
+        & (pl.col("source_bytes") > _PAYLOAD_BYTES * pl.col("source_packets"))
     ).fill_null(False)
     nothing = pl.when(~was_answered).then(0.0)
 
@@ -74,7 +78,7 @@ def whole_flows(halves: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
 
     start = pl.min_horizontal(TIME, _other(TIME))
     end = pl.max_horizontal(_end(pl.col(TIME), pl.col("duration")), _end(_other(TIME), _other("duration")))
-    imagined = pl.when(was_answered).then(_FLAGS & (SYN | FIN)).otherwise(0)
+    inferred = pl.when(was_answered).then(_FLAGS & (SYN | FIN)).otherwise(0)
     table = table.with_columns(
         swapped(ENTITY, "destination"),
         swapped("destination", ENTITY),
@@ -89,7 +93,7 @@ def whole_flows(halves: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
         duration=pl.when(is_paired).then((end - start.to_physical()) / 1e6).otherwise("duration"),
         service=pl.coalesce("service", _other("service")),
         sent=pl.when(is_reply).then(0).otherwise(_FLAGS),
-        answered=pl.when(is_paired).then(_other(TCP_FLAGS).fill_null(0)).otherwise(imagined),
+        answered=pl.when(is_paired).then(_other(TCP_FLAGS).fill_null(0)).otherwise(inferred),
         is_reply=is_reply,
     )
     state = pl.when("is_reply").then(pl.lit("OTH")).otherwise(state_of(pl.col("sent"), pl.col("answered")))

@@ -19,9 +19,18 @@ from stream_detector.feeds.flows.window_sums import joint_keys, text_keys
 _MOST_WAITED = 2**15  # Records.
 _RECENT_IDS = 64
 _NONE = -1
-# `wait` is 0 for a whole flow. `signs` and `start` tell a pair's client, and else its `port` is the higher.
-# `counted` is for `Completion`.
-_HALF = Fields(key=0, reverse=0, id=0, number=0, start=0.0, end=0.0, wait=0.0, signs=0, port=0, counted=False)
+_HALF = Fields(
+    key=0,
+    reverse=0,  # The key that its other half would have.
+    id=0,
+    number=0,  # Its place among all records.
+    start=0.0,
+    end=0.0,
+    wait=0.0,  # 0 for a whole flow.
+    signs=0,  # The client's half has the greater, or else the earlier start, or else the higher port.
+    port=0,
+    counted=False,  # Whether `complete` has let it stand for its flow.
+)
 _SEEN = Fields(count=0, end=0.0, any_half=False, ids=(0,) * _RECENT_IDS)
 
 
@@ -78,6 +87,7 @@ class Pairing(Struct):
 
 
 def joined(table: pl.DataFrame, clients: Ints, servers: Ints) -> pl.DataFrame:
+    """Make a flow of each client's row and its server's, which is negative where there is none."""
     others = pl.Series(servers).set(pl.Series(servers == _NONE), None)
     return whole_flows(table[clients], table.select(pl.all().gather(others)))
 
@@ -88,19 +98,13 @@ def _describe(table: pl.DataFrame) -> Structured:
     ports = (pl.when(IS_ICMP).then(kind).otherwise(name).alias(name) for name in ("source_port", "destination_port"))
     ours, theirs, signs, start = integers(table, *ports, CLIENT_SIGNS, pl.col(TIME)).T
     protocol = text_keys(table["protocol"])
-    source, destination = (
-        joint_keys(text_keys(table[ENTITY]), ours),
-        joint_keys(text_keys(table["destination"]), theirs),
-    )
+    source = joint_keys(text_keys(table[ENTITY]), ours)
+    destination = joint_keys(text_keys(table["destination"]), theirs)
     halves = np.zeros(len(table), _HALF.dtype)
     halves["key"] = joint_keys(joint_keys(source, protocol), destination)
     halves["reverse"] = joint_keys(joint_keys(destination, protocol), source)
-    halves["id"], halves["signs"], halves["port"], halves["start"] = (
-        text_keys(table["flow_id"]),
-        signs,
-        ours,
-        start / 1e6,
-    )
+    halves["id"], halves["signs"], halves["port"] = text_keys(table["flow_id"]), signs, ours
+    halves["start"] = start / 1e6
     halves["end"] = halves["start"] + _filled(table["duration"]).clip(0, 1e7)
     halves["wait"] = _filled(table[ONE_WAY])
     return halves
@@ -112,6 +116,7 @@ def _filled(column: pl.Series) -> Floats:
 
 @kernel
 def _release(halves: Structured, first_new: int, seen: Structured) -> Released:
+    """Match each new record with the oldest that waits for it, and let go of those whose wait is over."""
     clients, servers, count = np.empty(len(halves), np.int64), np.full(len(halves), _NONE), 0
     by, copies = np.empty(len(halves), np.int64), np.zeros(len(halves), np.bool_)
     done, later = np.zeros(len(halves), np.bool_), np.full(len(halves), _NONE)

@@ -62,11 +62,8 @@ def flow_reasons(records: Records, faults: pl.DataFrame | None) -> pl.Series:
 def _clauses(table: pl.DataFrame, faults: pl.DataFrame) -> pl.DataFrame:
     """Describe each fault."""
     records, features = faults["record"].to_numpy(), faults["feature"].to_numpy()
-    texts, values, usual = (
-        nulls(len(faults)),
-        np.full(len(faults), np.nan),
-        np.array([numbers(faults[end]) for end in ("low", "high")]),
-    )
+    texts, values = nulls(len(faults)), np.full(len(faults), np.nan)
+    usual = np.array([numbers(faults[end]) for end in ("low", "high")])
     for name in set(features):
         some, column = np.flatnonzero(features == name), table[name]
         if column.dtype == pl.String:

@@ -21,17 +21,8 @@ from stream_detector.formats.zones import to_utc, zone_named
 _ADDRESS = r"^(\d{1,3}(\.\d{1,3}){3}|[\dA-Fa-f]{0,4}(:[\dA-Fa-f]{0,4}){2,7}[.\d]*(%\w+)?)$"
 _SIZES = ("source_bytes", "destination_bytes", "source_packets", "destination_packets")
 _NUMBERS = ("duration", *_SIZES, "bytes", "packets", "both_bytes", "both_packets", "icmp_type", "icmp_code")
-_WORDS = (
-    ENTITY,
-    "destination",
-    "source_port",
-    "destination_port",
-    "protocol",
-    "service",
-    "state",
-    TCP_FLAGS,
-    "flow_id",
-)
+_PORTS = ("source_port", "destination_port")
+_WORDS = (ENTITY, "destination", *_PORTS, "protocol", "service", "state", TCP_FLAGS, "flow_id")
 _TIMES = (TIME, "logged", "end")
 _ZEEK_STATES = ("S0", "S1", "S2", "S3", "SF", "REJ", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR", "OTH")
 _AWS_WAIT = 900.0  # Seconds. AWS sums up ten minutes at a time, in no order.
@@ -47,7 +38,7 @@ def holds_flows(table: pl.DataFrame, origin: Origin) -> bool:
         return False
     if origin.settings.format and not origin.settings.feed:
         return False
-    return all(_addresses(table, fields.get(end, [])) for end in (ENTITY, "destination"))
+    return all(_hold_addresses(table, fields.get(end, [])) for end in (ENTITY, "destination"))
 
 
 def flows_of(block: LineBlock, table: pl.DataFrame, origin: Origin) -> Iterator[Records]:
@@ -70,27 +61,20 @@ def flows_of(block: LineBlock, table: pl.DataFrame, origin: Origin) -> Iterator[
         ~pl.col("log_status").is_in(["NODATA", "SKIPDATA"]).fill_null(False), pl.col("protocol").ne_missing("man")
     )
     flows = _with_times(block, parse_numbers(block, flows, _NUMBERS), origin)
-    for port in ("source_port", "destination_port"):
+    for port in _PORTS:
         flows = block.reject(
             flows, pl.col(port).str.contains(r"^-?\d+$") & port_number(pl.col(port)).is_null(), is_not(port, "a port")
         )
     flows = _with_sizes(_with_ports(flows), wait=_AWS_WAIT if "log_status" in fields else USUAL_WAIT)
-    kept = [
-        *SCHEMA,
-        *(name for name in (PROBE, CLASS) if name in wanted or (name == CLASS and "label" in wanted)),
-        ONE_WAY,
-        TCP_FLAGS,
-        LINE,
-    ]
-    benign = None
+    kept, benign = [*SCHEMA, *[PROBE] * (PROBE in fields)], None
     if "label" in flows:
         flows = flows.with_columns(_class(pl.col("label")).alias(CLASS))
         benign = benign_spelling(flows[CLASS], "Normal" if "both_bytes" in fields else "Benign")
-        kept = kept if flows[CLASS].count() else [name for name in kept if name != CLASS]
-    yield connection_records(block, flows[kept], origin, benign)
+        kept += [CLASS] if flows[CLASS].count() else []
+    yield connection_records(block, flows[[*kept, ONE_WAY, TCP_FLAGS, LINE]], origin, benign)
 
 
-def _addresses(table: pl.DataFrame, names: list[str]) -> bool:
+def _hold_addresses(table: pl.DataFrame, names: list[str]) -> bool:
     cells = (table[name].drop_nulls().head(20).cast(pl.String).str.strip_chars() for name in names)
     return any(each.str.contains(_ADDRESS).any() for each in cells)
 
@@ -126,10 +110,9 @@ def _with_times(block: LineBlock, flows: pl.DataFrame, origin: Origin) -> pl.Dat
 def _with_ports(flows: pl.DataFrame) -> pl.DataFrame:
     """Read the ports. ICMP's type and code have columns of their own, or are packed into a port."""
     is_argus = pl.col("source_port").str.starts_with("0x").fill_null(False)
-    ports = pl.col("source_port", "destination_port")
     dotted = _PORT.str.extract_groups(r"^(\d+)\.(\d+)$").struct
     flows = flows.with_columns(
-        port_number(ports),
+        port_number(pl.col(_PORTS)),
         protocol_name(pl.col("protocol")),
         is_argus=is_argus,
         icmp_type=pl.coalesce("icmp_type", dotted[0].cast(pl.Float64)).cast(pl.Int64, strict=False),
@@ -142,10 +125,9 @@ def _with_ports(flows: pl.DataFrame) -> pl.DataFrame:
     code = (
         pl.when("is_argus").then(ours // 256).when(packed).then(_PORT % 256).otherwise(pl.coalesce("icmp_code", _PORT))
     )
+    kind = pl.when(pl.col("log_status").is_null()).then(kind)  # AWS logs no type.
     return flows.with_columns(
-        source_port=pl.when(IS_ICMP)
-        .then(pl.when(pl.col("log_status").is_null()).then(kind))
-        .otherwise(ours),  # AWS has no type.
+        source_port=pl.when(IS_ICMP).then(kind).otherwise(ours),
         destination_port=pl.when(IS_ICMP).then(code).otherwise(_PORT),
     )
 
@@ -158,7 +140,7 @@ def _with_sizes(flows: pl.DataFrame, wait: float) -> pl.DataFrame:
         source_bytes=pl.coalesce("source_bytes", "bytes", "both_bytes"),
         source_packets=pl.coalesce("source_packets", "packets", half),
     ).with_columns(
-        destination_bytes=pl.coalesce("destination_bytes", pl.when(rest.is_not_null()).then(rest)),
+        destination_bytes=pl.coalesce("destination_bytes", rest),
         destination_packets=pl.coalesce(
             "destination_packets",
             pl.col("both_packets") - pl.col("source_packets"),
