@@ -41,6 +41,8 @@ PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
+# The cache, in KiB, holds the pages that a batch of readings changes. Else they are written out more than once.
+_TUNING = "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -16384"
 
 _T = TypeVar("_T")
 
@@ -68,7 +70,7 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
                 database.executescript(_SCHEMA)
             elif (application, version) != (_APPLICATION, _VERSION):
                 raise UserError(f"{path} is not a history that this release can read; give another --history-file")
-            database.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
+            database.executescript(_TUNING)
             yield database
     except (sqlite3.Error, PermissionError) as error:
         raise UserError(f"cannot use the history {path}: {error}. If it is deleted, it is rebuilt") from error
