@@ -84,7 +84,7 @@ def untold(pipeline):
         texts = [(each["title"], each["message"]) for each in pipeline.hook.got]
         lines = [line for title, body in texts for line in ([title + body] if title[0] == "[" else body.splitlines())]
         return [
-            key for key, ended in wanted if not any(key in line and (not ended or "[ended]" in line) for line in lines)
+            key for key, ended in wanted if not any(key in line and (not ended or "[ended" in line) for line in lines)
         ]
 
     try:
