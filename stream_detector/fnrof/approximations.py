@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
-from stream_detector.core.kernels import inner_kernel, kernel
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
+from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.counts import UNIT, Scores
 from stream_detector.fnrof.preprocessor import ViewScores
 
@@ -63,12 +63,15 @@ class Verdicts(NamedTuple):
 def merge(scoring: str, view_scores: ViewScores, groups: Sequence[Scores]) -> Merged:
     """Merge the scores of a block's views and of every group of its subsets."""
     total = functools.reduce(np.add, [scores.total for scores in groups])
-    mean = total.astype(np.float64) * (1 / (UNIT * sum(scores.subsets for scores in groups)))
     of_grids = functools.reduce(np.maximum, [scores.exceedance for scores in groups])
-    score, exceedance = _merged_scores(mean, view_scores.exceedance, of_grids, view_scores.counted)
-    cluster = np.full(len(mean), NO_CLUSTER)
-    if view_scores.cluster is not None:
-        cluster = np.where(mean > BETA if scoring == "paper" else exceedance < 0, view_scores.cluster, cluster)
+    subsets = sum(scores.subsets for scores in groups)
+    mean, exceedance, score = merged_scores(total, subsets, view_scores.exceedance, of_grids, view_scores.counted)
+    if view_scores.cluster is None:
+        cluster = np.full(len(mean), NO_CLUSTER)
+    else:
+        cluster = np.where(
+            mean > BETA if scoring == "paper" else exceedance < 0, view_scores.cluster, np.int64(NO_CLUSTER)
+        )
     return Merged(mean, exceedance, 1 - mean if scoring == "paper" else score, cluster)
 
 
@@ -90,19 +93,16 @@ def labels_of(lower: Floats, upper: Floats) -> Ints:
     return np.where(upper <= ALPHA, Label.OUTLIER.value, Label.NORMAL.value + (lower <= BETA))
 
 
-@inner_kernel
-def merged_score(surprise: float, of_views: float, of_grids: float, counted: bool) -> tuple[float, float]:
-    """Give a record's score and exceedance. The mean hides a fault in one attribute, so the worst view adds to it."""
-    # Where records are not counted, cells are empty by design, and so are no evidence.
-    exceedance = np.float64(max(of_views, of_grids) if counted else of_views)
-    return (surprise + _EXCEEDANCE_WEIGHT * np.log1p(exceedance) if exceedance > 0 else surprise), exceedance
-
-
 @kernel
-def _merged_scores(surprise: Floats, views: Floats32, grids: Floats32, counted: Bools) -> tuple[Floats, Floats]:
-    score, exceedance = np.empty(len(surprise)), np.empty(len(surprise))
-    for record in range(len(surprise)):
-        score[record], exceedance[record] = merged_score(
-            surprise[record], views[record], grids[record], counted[record]
-        )
-    return score, exceedance
+def merged_scores(
+    total: Ints32, subsets: int, of_views: Floats32, of_grids: Floats32, counted: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """Give records' mean surprise, exceedance and score. A mean hides one attribute's fault, so the worst view adds."""
+    merged = np.empty((3, len(total)))
+    for record in range(len(total)):
+        mean = total[record] * (1 / (UNIT * subsets))
+        # Where records are not counted, cells are empty by design, and so are no evidence.
+        worst = np.float64(max(of_views[record], of_grids[record]) if counted[record] else of_views[record])
+        merged[0, record], merged[1, record] = mean, worst
+        merged[2, record] = mean + _EXCEEDANCE_WEIGHT * np.log1p(worst) if worst > 0 else mean
+    return merged[0], merged[1], merged[2]

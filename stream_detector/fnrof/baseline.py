@@ -1,5 +1,6 @@
 """What is usual for each attribute: the scales and cuts that are refitted from the window, and shared by all stages."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,14 @@ from stream_detector.fnrof.tails import (
     independence,
     line_through,
     median,
+    nth_least,
     tail_of,
 )
-from stream_detector.fnrof.window import aligned
 
 FARTHEST = 1e6  # In spreads. Beyond it, values are all as far, which keeps cell numbers within 32 bits.
 _CONSTANT_BROKEN = 16.0  # The scaled size of any change in an attribute that has never changed.
-_TRIMMED_SHARE = 0.15
+_TRIMMED_SHARE, _SCALING_ROUNDS = 0.15, 4
+_STRAY_SHARE = 0.005  # Of the values at either end, which a curve need not span.
 _SPARSE_SHARE = 0.1  # A side of the median with fewer of the values is fitted from the whole window.
 _FEWEST_ONSETS = 3  # A rare value is learned when it has come this often, a run counting once.
 _SPARSE_REACH = 4.0  # Spreads to the usual extreme of an attribute that mostly has one value.
@@ -39,7 +41,11 @@ class Scales(Struct, frozen=True):
     limit: Floats
 
     def apply(self, values: Floats) -> Floats32:
-        return scale_values(values, self.centre, self.gain, self.limit)
+        return self.with_distances(values)[0]
+
+    def with_distances(self, values: Floats, slots: slice = slice(None)) -> tuple[Floats32, Floats32]:
+        first, end, _ = slots.indices(values.shape[1])
+        return scale_values(values, first, end - first, (self.centre, self.gain, self.limit))
 
 
 class Views(NamedTuple):
@@ -62,125 +68,135 @@ class Baseline(Struct, frozen=True):
     views: Views
     probability: float  # Each view's share of the false-alarm rate.
 
-    def scaled(self, values: Floats, names: tuple[str, ...]) -> Floats32:
-        return self.scales.apply(aligned(values, names, self.names))
+
+class _Marginals(NamedTuple):
+    """What a sample shows of each attribute alone."""
+
+    centre: Floats  # The median.
+    counts: Ints  # Of values.
+    central: Floats  # The share of them that are at the median.
+    tails: Floats  # The high `Tail` of each attribute, and then the low.
+    extremes: Floats  # Low and high, but for a few stray values.
 
 
 @kernel
-def scale_values(values: Floats, centre: Floats, gain: Floats, limit: Floats) -> Floats32:
-    scaled = np.empty(values.shape, np.float32)
-    for attribute in range(len(centre)):
-        middle, factor, bound = centre[attribute], gain[attribute], limit[attribute]
-        for record in range(values.shape[1]):
-            value = (values[attribute, record] - middle) * factor
-            scaled[attribute, record] = bound if value > bound else -bound if value < -bound else value
-    return scaled
-
-
-@kernel
-def distances(scaled: Floats32) -> Floats32:
-    """Give each record's root mean square, a missing value counting as usual."""
-    total = np.zeros(scaled.shape[1], np.float32)
-    for attribute in range(scaled.shape[0]):
-        for record in range(scaled.shape[1]):
+def scale_values(
+    values: Floats, slot: int, records: int, scales: tuple[Floats, Floats, Floats]
+) -> tuple[Floats32, Floats32]:
+    """Scale records from a slot on, and give each one's distance: its root mean square, a missing value being 0."""
+    attributes, (centre, gain, limit) = len(values), scales
+    scaled, distance = np.empty((attributes, records), np.float32), np.zeros(records, np.float32)
+    for attribute in range(attributes):
+        middle, factor, bound = centre[attribute], gain[attribute], np.float32(limit[attribute])
+        for record in range(records):
+            scaled[attribute, record] = (values[attribute, np.uint64(slot + record)] - middle) * factor
+        for record in range(records):  # Apart, so that it takes twice as many values to a vector.
             value = scaled[attribute, record]
-            total[record] += value * value if value == value else np.float32(0)
-    for record in range(scaled.shape[1]):
-        total[record] = np.sqrt(total[record] / np.float32(scaled.shape[0]))
-    return total
+            scaled[attribute, record] = value = bound if value > bound else -bound if value < -bound else value
+            distance[record] += value * value if value == value else np.float32(0)
+    for record in range(records):
+        distance[record] = np.sqrt(distance[record] / np.float32(attributes))
+    return scaled, distance
 
 
-def core_of(distance: Floats32) -> Bools:
-    """Give all records but the farthest, which would otherwise set the scales that should expose them."""
-    last = int((len(distance) - 1) * (1 - _TRIMMED_SHARE))
-    near: Bools = distance <= np.partition(distance, last)[last] * np.float32(1.0001)  # Ties survive rounding.
-    return near
+def fit_baseline(
+    names: tuple[str, ...], values: Floats, onsets: Callable[[int], Floats], false_alarms: float
+) -> tuple[Baseline, Bools]:
+    """Fit a baseline to a sample, and say which of its records are the core: all but the farthest.
 
-
-def fit_baseline(names: tuple[str, ...], history: Floats, sample: Ints, onsets: Bools, false_alarms: float) -> Baseline:
-    """Fit to the sampled records of a history. Rare values are sought among the onsets, which may be any record."""
-    values = history.take(sample, axis=1)
-    centre, counts, central, tails = _summarise(np.sort(values))
-    _fit_rare_tails(tails, counts, history, centre, onsets)
-    reach = tails[:, :, 1]
-    scales = _fit_scales(values, centre, reach, sparse=central > 1 - 2 * _SPARSE_SHARE)
-    scaled = scales.apply(values)
-    distance = distances(scaled)
-    core = core_of(distance)
-    relations, errors = fit_relations(scaled, core)
-    probability = false_alarms / (2 * len(names) + len(relations.partner) + 1 + subset_count(len(names)))
-    one_attribute = np.abs(reach * scales.gain).max() / len(names) ** 0.5  # What a usual value adds to a distance.
+    Rare values are sought among the `onsets` of an attribute: its values in the whole window, a held run counting once.
+    """
+    marginals = _Marginals(*_summarise(np.sort(values)))
+    centre, counts, central, tails, extremes = marginals
+    for low, attribute in zip(*(tails[:, :, 2] < _SPARSE_SHARE * counts).nonzero(), strict=True):
+        beyond = (onsets(attribute) - centre[attribute]) * (1 - 2 * low)
+        tails[low, attribute] = tail_of(np.sort(beyond[beyond > 0])[: 1 - _FEWEST_ONSETS], 0.0, 1.0)
+    # An attribute is scaled by the records that are near the centre on that very scale.
+    core, least = np.ones(values.shape[1], np.bool_), np.zeros(len(names))
+    for _ in range(_SCALING_ROUNDS):
+        scales = Scales(centre, *_fit_gains(values, core, tails, centre, central, least))
+        scaled, distance = scales.with_distances(values)
+        core, edge = _core_of(distance)
+    relations, errors = fit_relations(scaled, core, scales.apply(extremes))
+    probability = false_alarms / (2 * len(names) + len(errors) + 1 + subset_count(len(names)))
+    value_lines, usual, reach = _value_lines(marginals, scales.gain, independence(scaled), probability)
+    one_attribute = reach / len(names) ** 0.5  # What a usual value adds to a distance.
     views = Views(
-        _value_lines(tails, counts, scales.gain, independence(scaled), probability),
+        value_lines,
         relations,
         exceedance_lines(errors, probability, _LEAST_ERROR),
         exceedance_lines(distance[None], probability, max(one_attribute, _LEAST_EXCESS))[0],
-        far=_FAR * max(float(distance[core].max()), 1.0),
+        far=_FAR * max(edge, 1.0),
     )
-    usual = np.array([centre - reach[1], centre + reach[0]]).T.copy()
-    return Baseline(names, scales, usual, central > _COARSE_SHARE, views, probability)
+    return Baseline(names, scales, usual, central > _COARSE_SHARE, views, probability), core
 
 
 @kernel
-def _summarise(ordered: Floats) -> tuple[Floats, Ints, Floats, Floats]:
-    """Give each attribute's median, count of values, share of values at the median, and high and low tails."""
+def _summarise(ordered: Floats) -> tuple[Floats, Ints, Floats, Floats, Floats]:
     width = len(ordered)
-    centre, counts, central, tails = (
-        np.empty(width),
-        np.empty(width, np.int64),
-        np.empty(width),
-        np.empty((2, width, 3)),
-    )
+    centre, counts, central = np.empty(width), np.empty(width, np.int64), np.empty(width)
+    tails, extremes = np.empty((2, width, 3)), np.empty((width, 2))
     for attribute in range(width):
-        values = ordered[attribute, : count_present(ordered[attribute])]
-        centre[attribute], counts[attribute] = median(values), len(values)
+        counts[attribute] = count = count_present(ordered[attribute])
+        values, strays = ordered[attribute, :count], int(count * _STRAY_SHARE)
+        centre[attribute] = median(values)
         for low in range(2):
-            tail = tails[low, attribute]
-            tail[0], tail[1], tail[2] = tail_of(values, centre[attribute], 1.0 - 2 * low)
-        central[attribute] = (len(values) - tails[0, attribute, 2] - tails[1, attribute, 2]) / max(len(values), 1)
-    return centre, counts, central, tails
-
-
-def _fit_rare_tails(tails: Floats, counts: Ints, history: Floats, centre: Floats, onsets: Bools) -> None:
-    for low, attribute in zip(*np.nonzero(tails[:, :, 2] < _SPARSE_SHARE * counts), strict=True):
-        beyond = history[attribute] < centre[attribute] if low else history[attribute] > centre[attribute]
-        rare = np.sort(np.abs(history[attribute, beyond & onsets] - centre[attribute]))
-        tails[low, attribute] = tail_of(rare[: 1 - _FEWEST_ONSETS], 0.0, 1.0)
-
-
-@kernel
-def _value_lines(tails: Floats, counts: Ints, gains: Floats, worth: Floats, probability: float) -> Floats:
-    lines = np.empty((2, len(gains), 2))
-    for low in range(2):
-        for attribute, gain in enumerate(gains):
-            tail, line = tails[low, attribute], lines[low if gain > 0 else 1 - low, attribute]
-            scaled = tail[0] * abs(gain), tail[1] * abs(gain), tail[2]
-            doubt, reject = cuts(scaled, probability, _LEAST_EXCESS, worth[attribute])
-            line[0], line[1] = line_through(doubt, reject, counts[attribute])
-    return lines
-
-
-def _fit_scales(values: Floats, centre: Floats, reach: Floats, sparse: Bools) -> Scales:
-    """Scale by the mean absolute deviation of the records that are near the centre on that very scale."""
-    longer = np.maximum(reach[0], reach[1])
-    limit, cap = np.where(longer == 0, _CONSTANT_BROKEN, FARTHEST), 10 * longer
-    rounding = np.maximum(np.abs(centre) * 1e-13, 1e-150)
-    spread = _mean_deviations(values, centre, cap, np.ones(values.shape[1], np.bool_))
-    least = np.maximum(np.maximum(sparse * longer / _SPARSE_REACH, spread / 10), rounding)
-    for _ in range(3):
-        core = core_of(distances(scale_values(values, centre, 1 / np.maximum(spread, least), limit)))
-        spread = _mean_deviations(values, centre, cap, core)
-    return Scales(centre, np.where(reach[1] > reach[0] * 1.000001, -1, 1) / np.maximum(spread, least), limit)
+            inner, outer, beyond = tail_of(values, centre[attribute], 1.0 - 2 * low)
+            tails[low, attribute, 0], tails[low, attribute, 1], tails[low, attribute, 2] = inner, outer, beyond
+            extremes[attribute, 1 - low] = values[strays if low else -1 - strays] if count else 0.0
+        central[attribute] = (count - tails[0, attribute, 2] - tails[1, attribute, 2]) / max(count, 1)
+    return centre, counts, central, tails, extremes
 
 
 @fitting_kernel
-def _mean_deviations(values: Floats, centre: Floats, cap: Floats, used: Bools) -> Floats:
-    means = np.empty(len(values))
+def _fit_gains(
+    values: Floats, core: Bools, tails: Floats, centre: Floats, central: Floats, least: Floats
+) -> tuple[Floats, Floats]:
+    """Give the gains that scale each attribute by its mean absolute deviation in the core, and the limits.
+
+    The first round, which has all records, fills in the least spread that later ones may give.
+    """
+    gain, limit = np.empty(len(values)), np.empty(len(values))
     for attribute in range(len(values)):
-        total, count, middle, most = 0.0, 0, centre[attribute], cap[attribute]
-        for record in range(len(used)):
+        high, low, middle = tails[0, attribute, 1], tails[1, attribute, 1], centre[attribute]
+        longer, total, count = max(high, low), 0.0, 0
+        for record in range(len(core)):
             deviation = abs(values[attribute, record] - middle)
-            counts = used[record] & (deviation == deviation)
-            total, count = total + (min(deviation, most) if counts else 0.0), count + counts
-        means[attribute] = total / max(count, 1)
-    return means
+            counts = core[record] & (deviation == deviation)
+            total, count = total + (min(deviation, 10 * longer) if counts else 0.0), count + counts
+        spread = total / max(count, 1)
+        if not least[attribute]:
+            sparse = longer / _SPARSE_REACH if central[attribute] > 1 - 2 * _SPARSE_SHARE else 0.0
+            rounding = max(abs(middle) * 1e-13, 1e-150)
+            least[attribute] = max(max(sparse, spread / 10), rounding)
+        gain[attribute] = (-1 if low > high * 1.000001 else 1) / max(spread, least[attribute])
+        limit[attribute] = FARTHEST if longer else _CONSTANT_BROKEN
+    return gain, limit
+
+
+@kernel
+def _core_of(distance: Floats32) -> tuple[Bools, float]:
+    """Give all records but the farthest, which would set the scales that should expose them, and how far that is."""
+    edge = nth_least(distance, int((len(distance) - 1) * (1 - _TRIMMED_SHARE)))
+    core = np.empty(len(distance), np.bool_)
+    for record in range(len(distance)):
+        core[record] = distance[record] <= edge * np.float32(1.0001)  # Ties survive rounding.
+    return core, edge
+
+
+@kernel
+def _value_lines(
+    marginals: _Marginals, gains: Floats, worth: Floats, probability: float
+) -> tuple[Floats, Floats, float]:
+    """Give the lines of the attributes' views, their usual ranges, and the most spreads that any of those reaches."""
+    centre, counts, _, tails, _ = marginals
+    lines, usual, reach = np.empty((2, len(gains), 2)), np.empty((len(gains), 2)), 0.0
+    for low in range(2):
+        for attribute in range(len(gains)):
+            gain, outer = gains[attribute], tails[low, attribute, 1]
+            scaled = tails[low, attribute, 0] * abs(gain), outer * abs(gain), tails[low, attribute, 2]
+            doubt, reject = cuts(scaled, probability, _LEAST_EXCESS, worth[attribute])
+            side = low if gain > 0 else 1 - low
+            lines[side, attribute, 0], lines[side, attribute, 1] = line_through(doubt, reject, counts[attribute])
+            usual[attribute, 1 - low], reach = centre[attribute] + (1 - 2 * low) * outer, max(reach, scaled[1])
+    return lines, usual, reach

@@ -11,7 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Bools, Floats32, Ints
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 
 BFloat16s = NDArray[np.uint16]  # One row an attribute of the baseline, and one column a record.
 _MISSING = 0x7FC0  # NaN as bfloat16.
@@ -28,10 +28,17 @@ class Packed(Struct, frozen=True):
 
     @classmethod
     def of(cls, scaled: Floats32) -> Self:
-        fewest, first = scaled.size * _SPARSE_SHARE, scaled[: len(scaled) // 4 + 1]  # These rows usually settle it.
-        if np.count_nonzero(first == first) >= fewest or np.count_nonzero(present := scaled == scaled) >= fewest:
-            return cls(scaled.shape, to_bfloat16(scaled), None)
-        return cls(scaled.shape, to_bfloat16(scaled[present][None]), np.flatnonzero(present))
+        bits16, present = to_bfloat16(scaled)
+        if present >= scaled.size * _SPARSE_SHARE:
+            return cls(scaled.shape, bits16, None)
+        indices = np.flatnonzero(scaled == scaled)
+        return cls(scaled.shape, bits16.take(indices)[None], indices)
+
+    def placed(self, slots: Ints, filled: int) -> "Packed":
+        """Put the records in some slots of a window, whose others are left without values."""
+        whole = np.full((self.shape[0], filled), _MISSING, np.uint16)
+        whole[:, slots] = self.unpacked()
+        return Packed(whole.shape, whole, None)
 
     def unpacked(self) -> BFloat16s:
         if self.indices is None:
@@ -69,20 +76,19 @@ def block_length(attributes: int) -> int:
 
 
 @kernel
-def to_bfloat16(scaled: Floats32) -> BFloat16s:
-    bits16 = np.empty(scaled.shape, np.uint16)
+def to_bfloat16(scaled: Floats32) -> tuple[BFloat16s, int]:
+    """Give the values in 16 bits, and how many are not missing."""
+    bits16, total = np.empty(scaled.shape, np.uint16), 0
     for attribute in range(scaled.shape[0]):
+        present = np.int32(0)
         for record in range(scaled.shape[1]):
-            bits = np.float32(scaled[attribute, record]).view(np.uint32)
-            bits16[attribute, record] = np.uint32(bits + np.uint32(2**15)) >> np.uint32(16)
-    return bits16
+            value = np.float32(scaled[attribute, record])
+            bits16[attribute, record] = np.uint32(value.view(np.uint32) + np.uint32(2**15)) >> np.uint32(16)
+            present = np.int32(present + (value == value))
+        total += int(present)
+    return bits16, total
 
 
-@kernel
-def from_bfloat16(bits16: BFloat16s) -> Floats32:
-    scaled = np.empty(bits16.shape, np.float32)
-    for attribute in range(bits16.shape[0]):
-        for record in range(bits16.shape[1]):
-            bits = np.uint32(np.uint32(bits16[attribute, record]) << np.uint32(16))
-            scaled[attribute, record] = bits.view(np.float32)
-    return scaled
+@inner_kernel
+def from_bfloat16(bits16: np.uint16) -> np.float32:
+    return np.uint32(np.uint32(bits16) << np.uint32(16)).view(np.float32)

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools
-from stream_detector.fnrof.blocks import BFloat16s, Block, Packed, Refit, from_bfloat16
-from stream_detector.fnrof.counts import Scores
+from stream_detector.fnrof.blocks import BFloat16s, Block, Packed, Refit
+from stream_detector.fnrof.counts import NO_TURNOVER, Scores, Turnover
 from stream_detector.fnrof.grids import HashedFit, HashedGrids
 from stream_detector.fnrof.paper import PaperFit, PaperGrids
 from stream_detector.fnrof.schedule import WARM_UP
@@ -37,7 +37,7 @@ class Counter:
         first = block.start % self._settings.window
         slots, values, scores = slice(first, first + len(block)), block.values.unpacked(), None
         if self.grids:
-            scores = self.grids.score_learn(from_bfloat16(values), first, block.counted, self.counted[slots])
+            scores = self.grids.score_learn(values, Turnover(first, block.counted, self.counted[slots]))
         if len(values):
             self._make_room(len(values))
             self.values[:, slots], self.counted[slots] = values, block.counted
@@ -46,7 +46,7 @@ class Counter:
         return scores
 
     def score(self, values: BFloat16s) -> Scores | None:
-        return self.grids.score(from_bfloat16(values)) if self.grids else None
+        return self.grids.score_learn(values, NO_TURNOVER) if self.grids else None
 
     def refit(self, refit: Refit) -> None:
         attributes, filled = refit.values.shape

@@ -46,9 +46,9 @@ class Detector:
         parts, rows = [], np.flatnonzero(with_values(records))
         if baseline := self.preprocessor.baseline:
             for here in np.array_split(rows, len(rows) // 4096 + 1):
-                scaled = baseline.scales.apply(by_attribute(records, here, names, baseline.names))
-                if scores := self.counter.score(to_bfloat16(scaled)):
-                    view_scores = self.preprocessor.score(scaled, learn=False)
+                scaled, distance = baseline.scales.with_distances(by_attribute(records, here, names, baseline.names))
+                if scores := self.counter.score(to_bfloat16(scaled)[0]):
+                    view_scores = self.preprocessor.score(scaled, distance)
                     parts.append((here, merge(self.settings.scoring, view_scores, [scores])))
         return self._verdicts(len(records), parts)
 

@@ -5,10 +5,8 @@ import polars as pl
 
 from stream_detector.core.arrays import Floats, Ints
 from stream_detector.fnrof.baseline import Baseline
-from stream_detector.fnrof.relations import predictions
-from stream_detector.fnrof.values import by_attribute
-from stream_detector.fnrof.views import attribute_exceedances, value_exceedances
-from stream_detector.fnrof.window import indices_of
+from stream_detector.fnrof.values import by_attribute, indices_of
+from stream_detector.fnrof.views import score_views
 
 _MOST_FAULTS = 3
 FAULTS = pl.Schema(
@@ -30,12 +28,13 @@ def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, row
     `rows` says where each of the records stands in its batch.
     """
     views, scales, relations = baseline.views, baseline.scales, baseline.views.relations
-    scaled = scales.apply(by_attribute(records, np.arange(len(rows)), names, baseline.names))
-    alone, exceedances = value_exceedances(scaled, views.value_lines), attribute_exceedances(scaled, views)
+    scaled, distance = scales.with_distances(by_attribute(records, np.arange(len(rows)), names, baseline.names))
+    alone, beside, expected = details = np.full((3, *scaled.shape), np.nan, np.float32)
+    score_views(scaled, distance, views, details)
     partner, relation = np.arange(len(scaled)), np.zeros(len(scaled), np.int64)
     partner[relations.attribute], relation[relations.attribute] = relations.partner, range(len(relations.partner))
     # A value that is strange in itself also explains the broken relation with its partner.
-    exceedances = np.where((alone >= 0) | (alone[partner] >= 0), alone, exceedances)
+    exceedances = np.where((alone >= 0) | (alone[partner] >= 0), alone, np.fmax(alone, beside))
     ranked = np.argsort(-exceedances, axis=0, kind="stable")[:_MOST_FAULTS].T
     worst = np.take_along_axis(exceedances.T, ranked, axis=1)
     column, rank = np.nonzero((worst >= 0) | (worst[:, :1] < 0) & (np.arange(worst.shape[1]) < 2) & (worst == worst))
@@ -44,7 +43,7 @@ def find_faults(baseline: Baseline, names: tuple[str, ...], records: Floats, row
     usual, related = baseline.usual[attribute], (exceedance >= 0) & (alone[attribute, column] < 0)
     row, predicted = relation[attribute[related]], attribute[related, None]
     gain, offset = views.relation_lines[row].T
-    given = predictions(scaled, relations)[row, column[related], None] + np.outer(offset / gain, [1, -1])
+    given = expected[predicted, column[related, None]] + np.outer(offset / gain, [1, -1])
     usual[related] = np.sort(given / scales.gain[predicted] + scales.centre[predicted])
     features = pl.Series([*baseline.names, None], dtype=pl.String)
     values = records[column, indices_of(baseline.names, names)[attribute]]

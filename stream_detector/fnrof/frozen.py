@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from stream_detector.core.arrays import Floats, as_floats
 from stream_detector.fnrof.approximations import Verdicts
 from stream_detector.fnrof.detector import Detector
-from stream_detector.fnrof.values import by_attribute, with_values
+from stream_detector.fnrof.values import with_values
 from stream_detector.fnrof.window import numbered_names, spread_sample
 from stream_detector.settings.detector import DetectorSettings
 
@@ -27,10 +27,9 @@ class FrozenFNROF:
     def __init__(self, state: FrozenState) -> None:
         self.state, self._names = state, numbered_names(state.records.shape[1])
         self._detector = Detector(replace(state.settings, window=len(state.records)), clustering=False)
-        values = by_attribute(as_floats(state.records), np.arange(len(state.records)), self._names, self._names)
         window = self._detector.preprocessor.state.window
         window.set_names(self._names)
-        window.append(values, np.ones(len(state.records), np.bool_))
+        window.append(self._names, as_floats(state.records), np.arange(len(state.records)))
         self._detector.counter.refit(self._detector.preprocessor.refit())
 
     def __reduce__(self) -> tuple[type[Self], tuple[FrozenState]]:

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
+from stream_detector.core.arrays import Bools, Floats, Floats32, Ints32
 from stream_detector.core.kernels import inner_kernel, kernel
-from stream_detector.fnrof.blocks import BFloat16s, Refit, block_length, from_bfloat16
-from stream_detector.fnrof.cells import GridLayout, fit_whitening, locate, located
-from stream_detector.fnrof.counts import UNIT, Counts, Scores, Tables, look_up, recount, running_totals, slide
+from stream_detector.fnrof.blocks import BFloat16s, Refit, block_length
+from stream_detector.fnrof.cells import fit_whitening, grid_layout, locate
+from stream_detector.fnrof.counts import UNIT, Cells, Scores, Tables, Turnover, add, look_up, slide
 from stream_detector.fnrof.schedule import STALE_GROWTH
-from stream_detector.fnrof.subsets import Share, even_subsets
+from stream_detector.fnrof.subsets import Share
 from stream_detector.fnrof.tails import CALM, exceedance_lines
 from stream_detector.settings.detector import DetectorSettings
 
@@ -33,46 +33,41 @@ class HashedGrids:
     fit: HashedFit
 
     def __init__(self, settings: DetectorSettings, attributes: int, share: Share) -> None:
-        self._subsets = share.of(even_subsets(attributes, settings.seed))
-        self.layout = GridLayout.of(self._subsets, attributes, settings)
-        self.tables = Tables.empty(len(self._subsets), settings.grids, self.layout.table_size, settings.window)
-        self.total = 0
-        self._recent = np.full((len(self._subsets), _RECENT), np.nan, np.float32)
+        self.layout = grid_layout(settings, attributes, share)
+        subsets = len(self.layout.members)
+        self.tables = Tables.empty(subsets, settings.grids, self.layout.table_size, settings.window)
+        self.total = 0  # Of counted records.
+        self._recent = np.full((subsets, _RECENT), np.nan, np.float32)
 
     def refit(self, window: BFloat16s, refit: Refit) -> None:
-        # Calibrated on what records found on arriving: in hindsight, a drifting feed's cells look far fuller.
-        probability = refit.probability
-        floors = -math.log(probability * _DOUBTED_SLIVER), -math.log(probability * _EMPTY_SLIVER)
-        # While the window fills, an empty cell's emptiness grows. The cuts leave room for that until the next refit.
-        filled = window.shape[1]
-        growth = math.log(min(STALE_GROWTH, self.tables.cells.shape[2] / filled))
-        lines = exceedance_lines(self._recent[:, :filled] + growth, probability, _LEAST_EXCESS, floors)
-        # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
-        lines[refit.coarse[self.layout.members].any(axis=1)] = np.nan
-        whitening = fit_whitening(self.layout, from_bfloat16(window.take(refit.core, axis=1)))
-        self.restore(window, refit.counted, HashedFit(whitening, lines, self._recent))
+        whitening = fit_whitening(self.layout, window.take(refit.core, axis=1))
+        self.restore(window, refit.counted, HashedFit(whitening, self._fit_lines(window.shape[1], refit), self._recent))
 
     def restore(self, window: BFloat16s, counted: Bools, fit: HashedFit) -> None:
-        self.fit, self._recent, self.total = fit, fit.recent, int(counted.sum())
-        length, no_distances = block_length(len(window)), np.empty((0, 0), np.float32)
-        for slot in range(0, len(counted), length):
-            scaled = from_bfloat16(window[:, slot : slot + length].copy())
-            locate(scaled, self.layout, fit.whitening, self.tables.cells, slot, no_distances)
-        recount(*self.tables, counted)
+        (slots,), length = counted.nonzero(), block_length(len(window))
+        self.fit, self._recent, self.total = fit, fit.recent, len(slots)
+        self.tables.counts.fill(0)
+        for first in range(0, len(slots), length):
+            some = slots[first : first + length]
+            add(self.tables, some, locate(window.take(some, axis=1), self.layout, fit.whitening)[0])
 
-    def score(self, scaled: Floats32) -> Scores:
-        cells, distance = located(scaled, self.layout, self.fit.whitening)
-        found, totals = look_up(self.tables.counts, cells), np.full(scaled.shape[1], self.total)
-        return Scores(len(self._subsets), *score_cells(found, distance, totals, self.fit.lines)[:2])
+    def score_learn(self, values: BFloat16s, turnover: Turnover) -> Scores:
+        located, views = locate(values, self.layout, self.fit.whitening), (self.fit.lines, self._recent)
+        surprise, exceedance, self.total = score_cells(located, self.tables, self.total, views, turnover)
+        return Scores(len(self._recent), surprise, exceedance)
 
-    def score_learn(self, scaled: Floats32, slot: int, added: Bools, evicted: Bools) -> Scores:
-        cells, distance = located(scaled, self.layout, self.fit.whitening)
-        totals = running_totals(self.total, added, evicted)
-        self.total = int(totals[-1])
-        found = slide(*self.tables, slot, cells, added, evicted)
-        surprise, exceedance, emptiness = score_cells(found, distance, totals, self.fit.lines)
-        remember(self._recent, slot, emptiness, added)
-        return Scores(len(self._subsets), surprise, exceedance)
+    def _fit_lines(self, filled: int, refit: Refit) -> Floats:
+        """Calibrate on what records found on arriving: in hindsight, a drifting feed's cells look far fuller."""
+        lines = np.full((len(self._recent), 2), np.nan)
+        # Among a few distinct values, an empty cell is only a rare combination, and there are too many of those.
+        (judged,) = np.nonzero(~refit.coarse[self.layout.members].any(axis=1))
+        if self.total and len(judged):
+            # As more records are counted, an empty cell's emptiness grows. The cuts leave room for that.
+            growth = math.log(min(STALE_GROWTH, self.tables.cells.shape[2] / self.total))
+            floors = -math.log(refit.probability * _DOUBTED_SLIVER), -math.log(refit.probability * _EMPTY_SLIVER)
+            recent = self._recent[judged, :filled] + growth
+            lines[judged] = exceedance_lines(recent, refit.probability, _LEAST_EXCESS, floors)
+        return lines
 
 
 @inner_kernel
@@ -83,34 +78,46 @@ def _log(value: np.float32) -> np.float32:
 
 
 @kernel
-def score_cells(found: Counts, distance: Floats32, totals: Ints, lines: Floats) -> tuple[Ints32, Floats32, Floats32]:
-    """Give each record's total surprise and greatest exceedance over the subsets, and its emptiness in each.
+def score_cells(
+    located: tuple[Cells, Floats32], tables: Tables, total: int, views: tuple[Floats, Floats32], turnover: Turnover
+) -> tuple[Ints32, Floats32, int]:
+    """Score records and learn them. Gives each one's total surprise and greatest exceedance, and the new total count.
 
     A cell's emptiness is -log(its share of the window). A subset's surprise is the mean of that over its grids, plus
     log(distance). Its view is the emptiness in its finest grid, which abstains where a value is missing.
     """
-    subsets, grids, records = found.shape
-    total, worst = np.zeros(records, np.int32), np.full(records, CALM, np.float32)
-    emptiness, surprise = np.empty((subsets, records), np.float32), np.empty(records, np.float32)
-    grid_share = np.float32(1 / grids)
+    (cells, distance), (lines, recent), (slot, added, evicted) = located, views, turnover
+    subsets, grids, records = cells.shape
+    surprises, worst = np.empty(records, np.int32), np.empty(records, np.float32)
+    found, scratch = np.empty((grids, records), np.uint32), np.empty((3, records), np.float32)
+    window, surprise, emptiness = scratch[0], scratch[1], scratch[2]
+    for record in range(records):
+        surprises[record], worst[record], window[record] = 0, CALM, total + 1
+        if len(added):
+            total += np.int64(added[record]) - evicted[record]
     for subset in range(subsets):
+        if len(added):
+            slide(tables, subset, cells, turnover, found)
+        else:
+            look_up(tables.counts, subset, cells, found)
         gain, offset = np.float32(lines[subset, 0]), np.float32(lines[subset, 1])
         for record in range(records):
-            window, length = np.float32(totals[record] + 1), distance[subset, record]
-            surprise[record] = _log(window * abs(length))
-            finest = _log(window) - _log(np.float32(found[subset, 0, record]) + np.float32(1))
-            emptiness[subset, record] = finest = finest if length > 0 else np.float32(np.nan)
-            worst[record] = finest * gain + offset if finest * gain + offset > worst[record] else worst[record]
+            length, so_far = distance[subset, record], worst[record]
+            surprise[record] = _log(window[record] * abs(length))
+            finest = _log(window[record]) - _log(np.float32(np.int32(found[0, record] + 1)))
+            emptiness[record] = finest = finest if length > 0 else np.float32(np.nan)
+            worst[record] = finest * gain + offset if finest * gain + offset > so_far else so_far
         for grid in range(grids):
             for record in range(records):
-                surprise[record] -= _log(np.float32(found[subset, grid, record]) + np.float32(1)) * grid_share
+                surprise[record] -= _log(np.float32(np.int32(found[grid, record] + 1))) * np.float32(1 / grids)
         for record in range(records):
-            total[record] += np.int32(surprise[record] * np.float32(UNIT))
-    return total, worst, emptiness
-
-
-@kernel
-def remember(recent: Floats32, slot: int, emptiness: Floats32, counted: Bools) -> None:
-    for subset in range(len(recent)):
-        for record in range(max(len(counted) - _RECENT, 0), len(counted)):
-            recent[subset, (slot + record) % _RECENT] = emptiness[subset, record] if counted[record] else np.nan
+            surprises[record] += np.int32(surprise[record] * np.float32(UNIT))
+        done = max(len(added) - _RECENT, 0)
+        while done < len(added):  # Up to the ring's end, and then from its start.
+            place, first = np.uint64((slot + done) % _RECENT), np.uint64(done)
+            count = min(len(added) - done, _RECENT - (slot + done) % _RECENT)
+            for i in range(np.uint64(count)):
+                latest = emptiness[first + i]
+                recent[subset, place + i] = latest if added[first + i] else np.float32(np.nan)
+            done += count
+    return surprises, worst, total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_detector.core.arrays import Floats32, Ints
+from stream_detector.core.arrays import Floats32, Ints, Ints32
 from stream_detector.core.kernels import kernel
 
 FREE = -1  # Any other mark is the attribute that had the record held back.
@@ -11,7 +11,7 @@ _LONGEST_FLOOD = 64  # In windows. Beyond it, traffic has changed for good.
 
 
 @kernel
-def hold(exceedance: Floats32, culprit: Ints, last_exceedance: Floats32, last_mark: int) -> Ints:
+def hold(exceedance: Floats32, culprit: Ints32, last_exceedance: Floats32, last_mark: int) -> Ints:
     """Mark a record that is ruled out after a jump, and those after it for as long as they are doubted.
 
     One that crept through doubt to the cut stays free: it is a trend or a season, which the baseline should follow.

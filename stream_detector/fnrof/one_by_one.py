@@ -7,16 +7,16 @@ import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import kernel
-from stream_detector.fnrof.approximations import merged_score
+from stream_detector.fnrof.approximations import merged_scores
 from stream_detector.fnrof.baseline import Views, scale_values
-from stream_detector.fnrof.blocks import BFloat16s, from_bfloat16, to_bfloat16
+from stream_detector.fnrof.blocks import BFloat16s, to_bfloat16
 from stream_detector.fnrof.cells import GridLayout, locate
-from stream_detector.fnrof.counts import UNIT, Tables, look_up, slide
+from stream_detector.fnrof.counts import Tables, Turnover
 from stream_detector.fnrof.detector import Detector
-from stream_detector.fnrof.grids import HashedGrids, remember, score_cells
+from stream_detector.fnrof.grids import HashedGrids, score_cells
 from stream_detector.fnrof.holding import hold
 from stream_detector.fnrof.preprocessor import countable
-from stream_detector.fnrof.values import transposed, with_values
+from stream_detector.fnrof.values import transpose
 from stream_detector.fnrof.views import score_views
 
 
@@ -42,7 +42,7 @@ class OneByOne:
             baseline.views,
             (self._grids.layout, fit.whitening, fit.lines, fit.recent),
             self._grids.tables,
-            (window.values, counter.values, window.counted, counter.counted, state.marks),
+            (window.values, counter.values, counter.counted, state.marks),
             state.last_exceedance,
             window.slot,
         )
@@ -78,35 +78,33 @@ def _steps(
     views: Views,
     grids: tuple[GridLayout, Floats32, Floats, Floats32],
     tables: Tables,
-    windows: tuple[Floats, BFloat16s, Bools, Bools, Ints],
+    windows: tuple[Floats, BFloat16s, Bools, Ints],
     last_exceedance: Floats32,
     slot: int,
 ) -> Iterator[float]:
     layout, whitening, lines, recent = grids
-    window_values, counter_values, window_counted, counter_counted, marks = windows
-    record, total = inbox[1:].reshape(1, -1), np.zeros(1, np.int64)
-    columns = np.arange(record.shape[1])
-    cells, lengths = np.empty((*tables.cells.shape[:2], 1), np.uint16), np.empty((len(lines), 1), np.float32)
-    for was_counted in counter_counted:
-        total[0] += was_counted
+    window_values, counter_values, counted, marks = windows
+    record, total = inbox[1:].reshape(1, -1), 0
+    columns, details = np.arange(record.shape[1]), np.empty((3, 1, 1), np.float32)
+    for was_counted in counted:
+        total += was_counted
     while True:
         # Made anew, so that the compiler sees that there is one record, and drops the loops over records.
-        values = transposed(record, np.zeros(1, np.int64), columns)
-        scaled = scale_values(values, *scales)
-        exceedance, culprit, distance = score_views(scaled, views)
+        values = np.empty((len(columns), 1))
+        transpose(record, columns[:1], columns, values, 0)
+        scaled, distance = scale_values(values, 0, 1, scales)
+        exceedance, culprit = score_views(scaled, distance, views, details)
         mark = hold(exceedance, culprit, last_exceedance.copy(), marks[slot - 1])
         added = countable(mark, distance, views.far)
-        bits16 = to_bfloat16(scaled)
-        locate(from_bfloat16(bits16), layout, whitening, cells, 0, lengths)
-        surprise, grid_exceedance, emptiness = score_cells(look_up(tables.counts, cells), lengths, total, lines)
-        score, _ = merged_score(surprise[0] * (1 / (UNIT * len(lines))), exceedance[0], grid_exceedance[0], added[0])
-        yield score if with_values(record)[0] else np.nan
+        bits16, present = to_bfloat16(scaled)
+        located = locate(bits16, layout, whitening)
+        surprise, of_grids, _ = score_cells(located, tables, total, (lines, recent), Turnover(0, added[:0], added[:0]))
+        yield merged_scores(surprise, len(lines), exceedance, of_grids, added)[2][0] if present else np.nan
         if inbox[0]:
-            slide(tables.counts, tables.cells, slot, cells, added, counter_counted[slot : slot + 1])
-            remember(recent, slot, emptiness, added)
-            total[0] += np.int64(added[0]) - counter_counted[slot]
+            turnover = Turnover(slot, added[:1], counted[slot : slot + 1])
+            _, _, total = score_cells(located, tables, total, (lines, recent), turnover)
             for attribute in range(len(values)):
                 window_values[attribute, slot] = values[attribute, 0]
                 counter_values[attribute, slot] = bits16[attribute, 0]
-            window_counted[slot], counter_counted[slot], marks[slot] = added[0], added[0], mark[0]
+            counted[slot], marks[slot] = added[0], mark[0]
             slot, last_exceedance[0] = (slot + 1) % len(marks), exceedance[0]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
 from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.blocks import BFloat16s, Refit, from_bfloat16
-from stream_detector.fnrof.counts import UNIT, Cells, Counts, Scores, Tables, recount, slide
+from stream_detector.fnrof.counts import UNIT, Cells, Counts, Scores, Tables, Turnover, add, slide
 from stream_detector.fnrof.subsets import Share, chained_subsets
 from stream_detector.fnrof.tails import CALM
 from stream_detector.settings.detector import DetectorSettings
@@ -36,7 +36,7 @@ class PaperGrids:
             self._neighbours[row, : len(steps)] = steps
 
     def refit(self, window: BFloat16s, refit: Refit) -> None:
-        scaled = from_bfloat16(window)
+        scaled = _as_floats(window)
         extent = np.nan_to_num(np.stack([np.fmin.reduce(scaled, 1), np.fmax.reduce(scaled, 1)], 1, dtype=np.float64))
         self.restore(window, refit.counted, PaperFit(extent, np.zeros((len(self._subsets), self._grids, 2))))
         for subset, grid in np.ndindex(self.fit.bounds.shape[:2]):
@@ -48,20 +48,15 @@ class PaperGrids:
 
     def restore(self, window: BFloat16s, counted: Bools, fit: PaperFit) -> None:
         self.fit = fit
-        self.tables.cells[:, :, : len(counted)] = self._locate(from_bfloat16(window))
-        recount(*self.tables, counted)
+        self.tables.counts.fill(0)
+        add(self.tables, np.flatnonzero(counted), self._locate(window.compress(counted, axis=1)))
 
-    def score(self, scaled: Floats32) -> Scores:
-        nothing = np.zeros(0, np.bool_)
-        return self.score_learn(scaled, 0, nothing, nothing)
-
-    def score_learn(self, scaled: Floats32, slot: int, added: Bools, evicted: Bools) -> Scores:
-        total = _memberships(
-            *self.tables, slot, self._locate(scaled), added, evicted, self._neighbours, self.fit.bounds
-        )
+    def score_learn(self, values: BFloat16s, turnover: Turnover) -> Scores:
+        total = _memberships(self.tables, self._locate(values), turnover, self._neighbours, self.fit.bounds)
         return Scores(len(self._subsets), total, np.full(len(total), CALM, np.float32))
 
-    def _locate(self, scaled: Floats32) -> Cells:
+    def _locate(self, values: BFloat16s) -> Cells:
+        scaled = _as_floats(values)
         low, high = self.fit.extent.T[:, :, None]
         coordinate = (np.nan_to_num(scaled) - low) * INTERVALS / np.maximum(high - low, 1e-9)
         cells = np.zeros((len(self._subsets), self._grids, scaled.shape[1]), np.uint16)
@@ -71,6 +66,15 @@ class PaperGrids:
                 for attribute in subset.attributes:
                     cells[row, grid] = cells[row, grid] * _SIDE + interval[attribute]
         return cells
+
+
+@kernel
+def _as_floats(values: BFloat16s) -> Floats32:
+    scaled = np.empty(values.shape, np.float32)
+    for attribute in range(values.shape[0]):
+        for record in range(values.shape[1]):
+            scaled[attribute, record] = from_bfloat16(values[attribute, record])
+    return scaled
 
 
 def neighbour_steps(dimensions: int, side: int) -> Ints:
@@ -97,11 +101,9 @@ def membership(ratio: float, least: float, greatest: float) -> float:
 
 
 @kernel
-def _memberships(
-    counts: Counts, ring: Cells, slot: int, cells: Cells, added: Bools, evicted: Bools, steps: Ints, bounds: Floats
-) -> Ints32:
-    subsets, grids, records = cells.shape
-    total = np.zeros(records, np.int32)
+def _memberships(tables: Tables, cells: Cells, turnover: Turnover, steps: Ints, bounds: Floats) -> Ints32:
+    (subsets, grids, records), (slot, added, evicted), counts = cells.shape, turnover, tables.counts
+    total, found = np.zeros(records, np.int32), np.empty((grids, 1), np.uint32)
     for record in range(records):
         for subset in range(subsets):
             for grid in range(grids):
@@ -109,5 +111,7 @@ def _memberships(
                 total[record] += int(membership(ratio, bounds[subset, grid, 0], bounds[subset, grid, 1]) * UNIT / grids)
         if len(added):
             one = slice(record, record + 1)
-            slide(counts, ring, slot + record, cells[:, :, one].copy(), added[one], evicted[one])
+            own_cells, own_turnover = cells[:, :, one].copy(), Turnover(slot + record, added[one], evicted[one])
+            for subset in range(subsets):
+                slide(tables, subset, own_cells, own_turnover, found)
     return total

@@ -18,7 +18,7 @@ def main() -> None:
     counter = Counter(DetectorSettings(), Share())
     for start in (0, len(records)):
         counter.score_learn(Block(start, Packed.of(scaled), everything, None))
-    fit_relations(scaled, everything)
+    fit_relations(scaled, everything, scaled[:, :2].copy())
     Detector(DetectorSettings()).score_learn(("a", "b"), records)
 
 

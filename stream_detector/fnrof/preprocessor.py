@@ -8,18 +8,20 @@ from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
 from stream_detector.core.kernels import kernel
-from stream_detector.fnrof.baseline import Baseline, core_of, distances, fit_baseline
+from stream_detector.fnrof.baseline import Baseline, fit_baseline
 from stream_detector.fnrof.blocks import Block, Packed, Refit, block_length
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
 from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_flooded
-from stream_detector.fnrof.schedule import WARM_UP, WindowSummary, next_chance
+from stream_detector.fnrof.schedule import WARM_UP, WindowSummary, moments
 from stream_detector.fnrof.tails import CALM, FEWEST_VALUES
-from stream_detector.fnrof.values import by_attribute, with_values
+from stream_detector.fnrof.values import by_attribute, indices_of, with_values
 from stream_detector.fnrof.views import score_views
-from stream_detector.fnrof.window import Window, in_name_order, indices_of, spread_sample
+from stream_detector.fnrof.window import SAMPLE, Window, aligned, in_name_order, spread_runs
 from stream_detector.settings.detector import DetectorSettings
 
 MOST_ATTRIBUTES = 2048  # In one window. Later ones find room as earlier ones leave it.
+_DRIFTING_SAMPLE = 1024  # It ranks drifting streams better than the whole window does, and is far quicker.
+_WATCHED_RUNS = 256, 4  # How many runs of records, of what length, show whether the window has moved.
 
 
 class ViewScores(Struct, frozen=True):
@@ -62,7 +64,7 @@ class Preprocessor:
     def blocks(
         self, names: tuple[str, ...], records: Floats, rows: Ints, *, floods: bool = False
     ) -> Iterator[tuple[Block, ViewScores | None]]:
-        """Take the given rows of an array of records. The view_scores is None during the warm-up.
+        """Take the given rows of an array of records. The views have no scores during the warm-up.
 
         Where `floods` can fill a window in seconds, the baseline outwaits them for much longer.
         """
@@ -72,83 +74,101 @@ class Preprocessor:
             room = min(state.next_chance - window.seen, window.size - window.slot)
             length = min(room, block_length(max(len(names), len(window.names))))
             here, rows = rows[:length], rows[length:]
-            if unknown := set(names).difference(window.names):
+            if names != window.names and (unknown := set(names).difference(window.names)):
                 self._admit(records, here, names, tuple(unknown))
-            values, baseline = by_attribute(records, here, names, window.names), self.baseline
-            scaled = baseline.scaled(values, window.names) if baseline else np.empty((0, len(here)), np.float32)
-            view_scores = self.score(scaled, learn=True) if baseline else None
-            counted = view_scores.counted if view_scores else np.ones(len(here), np.bool_)
-            block = Block(window.seen, Packed.of(scaled), counted, refit)
-            window.append(values, counted)
-            yield block, view_scores
+            start, slots = window.seen, window.append(names, records, here)
+            if not (baseline := self.baseline):
+                nothing = Packed.of(np.empty((0, len(here)), np.float32))
+                yield Block(start, nothing, np.ones(len(here), np.bool_), None), None
+                continue
+            if baseline.names == window.names:
+                scaled, distance = baseline.scales.with_distances(window.values, slots)
+            else:
+                scaled, distance = baseline.scales.with_distances(by_attribute(records, here, names, baseline.names))
+            view_scores = self.score(scaled, distance, slots)
+            yield Block(start, Packed.of(scaled), view_scores.counted, refit), view_scores
 
-    def score(self, scaled: Floats32, *, learn: bool) -> ViewScores:
-        state, slot = self.state, self.state.window.slot
+    def score(self, scaled: Floats32, distance: Floats32, slots: slice | None = None) -> ViewScores:
+        """Judge records by the views. Given the slots that they have taken, also mark those that are held back."""
+        state = self.state
         assert state.fit
-        exceedance, culprit, distance = score_views(scaled, state.fit.baseline.views)
-        if learn:
-            marks = hold(exceedance, culprit, state.last_exceedance, state.marks[slot - 1])
-            state.marks[slot : slot + len(marks)] = marks
+        baseline, clusters = state.fit.baseline, state.fit.clusters
+        exceedance, culprit = score_views(scaled, distance, baseline.views, np.empty((3, 1, len(distance)), np.float32))
+        if slots:
+            marks = hold(exceedance, culprit, state.last_exceedance, state.marks.item(slots.start - 1))
+            state.marks[slots] = marks
         else:
-            marks = np.where(exceedance >= 1, culprit, FREE)
-        cluster = state.fit.clusters.assign(scaled) if state.fit.clusters else None
-        return ViewScores(exceedance, self._counted(marks, distance, state.fit.baseline), cluster)
-
-    def _scaled_slots(self, slots: Ints) -> Floats32:
-        assert self.state.fit
-        return self.state.fit.baseline.scaled(self.state.window.values.take(slots, axis=1), self.state.window.names)
+            marks = np.where(exceedance >= 1, culprit, np.int64(FREE))
+        counted = self._counted(marks, distance, baseline)
+        return ViewScores(exceedance, counted, clusters.assign(scaled) if clusters else None)
 
     def refit_if_due(self, *, floods: bool = False) -> Refit | None:
         state, window = self.state, self.state.window
         if window.seen != state.next_chance:
             return None
-        state.next_chance = next_chance(window.seen, window.size)
-        if floods and state.fit and is_flooded(state.marks, window.seen - state.fit.summary.seen):
-            return None
-        if window.seen >= window.size and len(settled := adopted(state.marks, window.slot)):
-            state.marks[np.isin(state.marks, settled)] = FREE
-        elif self._steady():
-            return None
-        return self.refit()
+        refit = self._refit_if_outdated(state.fit, floods=floods) if state.fit else self.refit()
+        assert state.fit
+        state.next_chance = state.fit.summary.next_chance(window.seen, window.size)
+        return refit
 
-    def refit(self) -> Refit:
+    def _refit_if_outdated(self, fit: PreprocessorFit, *, floods: bool) -> Refit | None:
+        marks, window, baseline, summary = self.state.marks, self.state.window, fit.baseline, fit.summary
+        age = window.seen - summary.seen
+        if floods and is_flooded(marks, age):
+            return None
+        if window.seen >= window.size and len(settled := adopted(marks, window.slot)):
+            marks[np.isin(marks, settled)] = FREE
+            return self.refit()
+        if baseline.names != window.names or summary.is_stale(window.seen, window.size):
+            return self.refit()
+        if summary.may_have_moved(window.seen, window.size):
+            slots, scales = spread_runs(window.filled, *_WATCHED_RUNS), baseline.scales
+            if summary.has_moved(moments(window.values, slots[marks[slots] == FREE], scales.centre, scales.gain)):
+                return self.refit(drifting=age <= window.size <= summary.seen and not self._counts_all)
+        recent = window.latest(marks, window.filled // 5)
+        if not len(held := recent[recent != FREE]):
+            return None
+        # A coarse attribute's may be a rare value that has now come often enough to be learned.
+        if len(held) > 2 * (summary.held_share + self._false_alarms) * len(recent) or baseline.coarse[held].any():
+            return self.refit()
+        return None
+
+    def refit(self, *, drifting: bool = False) -> Refit:
+        """Fit a new baseline. Of a drifting feed's window only the sample stays counted: the rest is soon outdated."""
         state, window = self.state, self.state.window
-        history, slots = window.filled_values(), window.latest(window.filled)
+        history = window.filled_values()
         if not (valued := with_values(history)).all():
             window.set_names(tuple(itertools.compress(window.names, valued)))
             history = history[valued]
-        free = state.marks[slots] == FREE
-        onsets = np.zeros(window.filled, np.bool_)
-        onsets[slots] = free | np.append(True, free[:-1])
-        sample = spread_sample(slots[free] if free.sum() >= FEWEST_VALUES else slots)
-        baseline = fit_baseline(window.names, history, sample, onsets, self._false_alarms)
-        scaled = baseline.scales.apply(history)
-        sampled, distance = scaled.take(sample, axis=1), distances(scaled)
-        clusters = self._fit_clusters(sample, sampled) if self._clustering else None
+        free = window.latest(state.marks == FREE, window.filled)
+        eligible = free if np.count_nonzero(free) >= FEWEST_VALUES else np.ones_like(free)
+        sample = window.sample(eligible, _DRIFTING_SAMPLE if drifting else SAMPLE)
+        values = history.take(sample, axis=1)
+
+        def onsets(attribute: int) -> Floats:
+            return window.latest(window.values[attribute], window.filled).compress(free | np.append(True, free[:-1]))
+
+        baseline, core = fit_baseline(window.names, values, onsets, self._false_alarms)
         if (earlier := self.baseline) and earlier.names != baseline.names:
             state.marks = np.append(indices_of(earlier.names, baseline.names), FREE)[state.marks]
         marks = state.marks[: window.filled]
-        state.fit = PreprocessorFit(baseline, clusters, WindowSummary.of(window.seen, held_share(marks), sampled))
-        window.counted[: window.filled] = counted = self._counted(marks, distance, baseline)
-        core = sample[core_of(distance[sample])]
-        return Refit(Packed.of(scaled), counted, core, baseline.coarse, baseline.probability)
+        if drifting:
+            sampled, distance = baseline.scales.with_distances(values)
+            packed, counted = Packed.of(sampled).placed(sample, len(marks)), np.zeros(len(marks), np.bool_)
+            counted[sample] = self._counted(marks[sample], distance, baseline)
+        else:
+            scaled, distance = baseline.scales.with_distances(history)
+            packed, counted = Packed.of(scaled), self._counted(marks, distance, baseline)
+        clusters = self._fit_clusters(values, baseline.scales.apply(values)) if self._clustering else None
+        summary = WindowSummary.of(window.seen, held_share(marks), values, baseline.scales)
+        state.fit = PreprocessorFit(baseline, clusters, summary)
+        return Refit(packed, counted, sample[core], baseline.coarse, baseline.probability)
 
-    def _fit_clusters(self, sample: Ints, scaled: Floats32) -> ClusterMap:
+    def _fit_clusters(self, values: Floats, scaled: Floats32) -> ClusterMap:
         if (fit := self.state.fit) and (earlier := fit.clusters):
-            return fit_clusters(scaled, earlier.assign(self._scaled_slots(sample)), earlier.next_id)
-        return fit_clusters(scaled, np.full(len(sample), -1, np.int32), 0)
-
-    def _steady(self) -> bool:
-        fit, window = self.state.fit, self.state.window
-        if not fit or fit.baseline.names != window.names:
-            return False
-        recent = self.state.marks[window.latest(window.filled // 5)]
-        if fit.baseline.coarse[recent[recent != FREE]].any():
-            return False  # It may be a rare value that has now come often enough to be learned.
-        slots = window.spread(1024)
-        scaled = self._scaled_slots(slots[self.state.marks[slots] == FREE])
-        now = WindowSummary.of(window.seen, held_share(recent), scaled)
-        return fit.summary.describes(now, window.size, self._false_alarms)
+            as_before = fit.baseline.scales.apply(aligned(values, self.state.window.names, fit.baseline.names))
+            return fit_clusters(scaled, earlier.assign(as_before), earlier.next_id)
+        return fit_clusters(scaled, np.full(scaled.shape[1], -1, np.int32), 0)
 
     def _admit(self, records: Floats, rows: Ints, names: tuple[str, ...], unknown: tuple[str, ...]) -> None:
         window, present = self.state.window, np.isfinite(by_attribute(records, rows, names, unknown))
@@ -159,7 +179,7 @@ class Preprocessor:
         self.crowded_out.update(new[room:])
 
     def _counted(self, marks: Ints, distance: Floats32, baseline: Baseline) -> Bools:
-        return countable(marks, distance, baseline.views.far) | self._counts_all
+        return np.ones(len(marks), np.bool_) if self._counts_all else countable(marks, distance, baseline.views.far)
 
 
 @kernel

@@ -6,14 +6,18 @@ import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
 from stream_detector.core.kernels import fitting_kernel, inner_kernel, kernel
-from stream_detector.fnrof.tails import FEWEST_VALUES, count_present, independence
+from stream_detector.fnrof.tails import FEWEST_VALUES, count_present, independence, nth_least
+from stream_detector.fnrof.window import spread_sample
 
 PIECES = 16
 _TIGHT_LINE, _TIGHT_CURVE = 0.35, 0.2  # The most of an attribute's variance that each may leave unexplained.
 _CURVE_GAIN = 3  # A curve is preferred where it leaves this many times less than the line.
+_MARGIN = 1e-5  # By which a later partner must be better, so that equals stay equal when an attribute is rescaled.
 _MOST_CURVED = 128  # With more attributes, only lines are sought: the search grows with their square.
 _FEWEST_FOR_CURVES = 256
+_FIRST_FOR_CURVES = 384  # The search is costly, so it takes all records only if this many show a curve.
 _BENDS = np.diff(np.eye(PIECES + 1), 2, axis=0)
+# What bending costs a line, which is very much, and a curve.
 _PENALTIES = np.array([weight * _BENDS.T @ _BENDS + 1e-4 * np.eye(PIECES + 1) for weight in (1e9, 0.1)])
 
 
@@ -27,153 +31,175 @@ class Relations(NamedTuple):
     knots: Floats  # The prediction at evenly spaced values of the partner.
 
 
-def fit_relations(scaled: Floats32, core: Bools) -> tuple[Relations, Floats32]:
+def fit_relations(scaled: Floats32, core: Bools, extremes: Floats32) -> tuple[Relations, Floats32]:
     """Find the tight relations, and give the size of each one's error in each record."""
-    span, near = _spans(np.sort(scaled)), scaled.compress(core, axis=1)
-    centred, counts = _centred(near)
-    partner, by_line = _best(_explained_by_lines(centred, near, counts))
-    curved = np.zeros(len(scaled), np.bool_)
-    if len(scaled) <= _MOST_CURVED and scaled.shape[1] >= _FEWEST_FOR_CURVES:
-        curve_partner, by_curve = _best(_explained_by_curves(near, centred.T.copy(), span))
-        curved = (by_curve < _TIGHT_CURVE) & (by_curve * _CURVE_GAIN < by_line)
-        partner = np.where(curved, curve_partner, partner)
-    (tight,) = np.nonzero(curved | (by_line < _TIGHT_LINE))
-    knots = np.zeros((len(tight), PIECES + 1))
-    relations, errors = Relations(tight, partner[tight], span[partner[tight]], curved[tight], knots), scaled[:0]
-    if len(tight):
-        # Fitted twice, so that the records which break a relation do not bend it.
-        sizes = np.abs(_fit_knots(relations, scaled, core[None].repeat(len(tight), axis=0)))
-        usual = _quantiles(np.sort(sizes), 0.9)[:, None]
-        errors = _fit_knots(relations, scaled, sizes <= 4 * usual + 1e-3)
-        # Any two wandering series look related for a while; then the error wanders too.
-        errors[independence(errors) * len(core) < FEWEST_VALUES] = np.nan
+    partner, curved, tight = _find_partners(scaled, core, spans := _spans(extremes))
+    partner = partner[tight]
+    relations = Relations(tight, partner, spans[partner], curved[tight], np.empty((len(tight), PIECES + 1)))
+    if not len(tight):
+        return relations, scaled[:0]
+    errors = _fit_knots(relations, scaled, core, _PENALTIES)
+    # Any two wandering series look related for a while; then the error wanders too.
+    errors[independence(errors) < FEWEST_VALUES / len(core)] = np.nan
     return relations, np.abs(errors)
 
 
-def _spans(ordered: Floats32) -> Floats:
-    low = _quantiles(ordered, 0.005)
-    return np.column_stack([low, np.maximum(_quantiles(ordered, 0.995), low + 1e-3)])
+def _spans(extremes: Floats32) -> Floats:
+    spans = np.sort(extremes).astype(np.float64)
+    spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + 1e-3)
+    return spans
 
 
-@kernel
-def _quantiles(ordered: Floats32, share: float) -> Floats:
-    """Give a quantile of each sorted row, or 0 where it has no value."""
-    found = np.empty(len(ordered))
-    for row in range(len(ordered)):
-        count = count_present(ordered[row])
-        found[row] = ordered[row, int(count * share)] if count else 0.0
-    return found
+def _find_partners(scaled: Floats32, core: Bools, spans: Floats) -> tuple[Ints, Bools, Ints]:
+    """Give each attribute's best predictor and whether that is by a curve, and the attributes that it predicts well."""
+    centred, counts = _centred(scaled, core)
+    products, (near,) = centred @ centred.T, core.nonzero()
+    # For each pair, the first one's sum of squares over the records that have both.
+    squares = centred**2 @ (scaled == scaled).T if counts.min() < len(near) else products.diagonal()[:, None].copy()
+    seeks_curves = len(scaled) <= _MOST_CURVED and len(core) >= _FEWEST_FOR_CURVES
+    for some in spread_sample(near, _FIRST_FOR_CURVES), near:
+        by_curves = np.zeros((0, 0))
+        if seeks_curves:
+            by_curves = _explained_by_curves(scaled.take(some, axis=1), centred.T.take(some, axis=0), spans)
+        partner, curved, tight = _choose(products, squares, counts, by_curves)
+        if len(some) == len(near) or not curved.any():
+            break
+    return partner, curved, tight.nonzero()[0]
 
 
 @fitting_kernel
-def _centred(scaled: Floats32) -> tuple[Floats, Ints]:
-    """Give the values less their attribute's mean, or 0 where missing, and each attribute's count of values."""
-    centred, counts = np.empty(scaled.shape), np.empty(len(scaled), np.int64)
+def _centred(scaled: Floats32, core: Bools) -> tuple[Floats32, Ints]:
+    """Give the core's values less their attribute's mean, with 0 for all others, and each attribute's count of them."""
+    centred, counts = np.empty(scaled.shape, np.float32), np.empty(len(scaled), np.int64)
     for attribute in range(len(scaled)):
-        values, total, count = scaled[attribute], 0.0, 0
-        for record in range(len(values)):
-            known = values[record] == values[record]
-            total, count = total + (values[record] if known else 0.0), count + known
-        mean, counts[attribute] = total / count, count
-        for record in range(len(values)):
-            centred[attribute, record] = values[record] - mean if values[record] == values[record] else 0.0
+        total, count = np.float32(0), 0
+        for record in range(len(core)):
+            value = scaled[attribute, record]
+            known = core[record] & (value == value)
+            total, count = total + (value if known else np.float32(0)), count + known
+        mean, counts[attribute] = np.float32(total / count), count
+        for record in range(len(core)):
+            value = scaled[attribute, record]
+            centred[attribute, record] = value - mean if core[record] & (value == value) else np.float32(0)
     return centred, counts
 
 
 @kernel
-def _best(explained: Floats) -> tuple[Ints, Floats]:
-    """Give each attribute's best predictor, and the share of its variance that this leaves."""
-    partners, left = np.empty(len(explained), np.int64), np.empty(len(explained))
-    for attribute in range(len(explained)):
-        partners[attribute], left[attribute] = 0, 1
-        for partner in range(len(explained)):
-            # By a margin, so that equals stay equal when an attribute is rescaled.
-            if partner != attribute and 1 - explained[attribute, partner] < left[attribute] - 1e-5:
-                partners[attribute], left[attribute] = partner, 1 - explained[attribute, partner]
-    return partners, left
-
-
-def _explained_by_lines(centred: Floats, scaled: Floats32, counts: Ints) -> Floats:
-    """Give squared correlations, each over the records that have both values."""
-    if len(centred) > _MOST_CURVED:  # This product grows with the square too, and is twice as quick in 32 bits.
-        centred = centred.astype(np.float32)
-    products, enough = centred @ centred.T, counts >= FEWEST_VALUES
-    shared = centred**2 @ ~np.isnan(scaled.T) if counts.min() < scaled.shape[1] else products.diagonal()[:, None]
-    scaling = enough[:, None] / np.sqrt(shared + 1e-6)
-    explained: Floats = products * scaling
-    explained *= scaling.T
-    return np.square(explained, out=explained)
+def _choose(products: Floats32, squares: Floats32, counts: Ints, by_curves: Floats) -> tuple[Ints, Bools, Bools]:
+    """Choose between lines and curves by the share of an attribute's variance that the best of each leaves."""
+    width, pairwise = len(counts), squares.shape[1] > 1
+    partners, curved, tight = np.empty(width, np.int64), np.empty(width, np.bool_), np.empty(width, np.bool_)
+    for attribute in range(width):
+        line, curve, by_line, by_curve = 0, 0, 1.0, 1.0
+        for other in range(width):
+            if other == attribute:
+                continue
+            own, others = squares[attribute, other * pairwise] + 1e-6, squares[other, attribute * pairwise] + 1e-6
+            left = 1 - np.float64(products[attribute, other]) ** 2 / (own * others)
+            if left < by_line - _MARGIN and min(counts[attribute], counts[other]) >= FEWEST_VALUES:
+                line, by_line = other, left
+            if len(by_curves) and 1 - by_curves[attribute, other] < by_curve - _MARGIN:
+                curve, by_curve = other, 1 - by_curves[attribute, other]
+        curved[attribute] = bends = by_curve < _TIGHT_CURVE and by_curve * _CURVE_GAIN < by_line
+        partners[attribute], tight[attribute] = curve if bends else line, bends or by_line < _TIGHT_LINE
+    return partners, curved, tight
 
 
 @kernel
-def _explained_by_curves(scaled: Floats32, centred_records: Floats, span: Floats) -> Floats:
+def _explained_by_curves(scaled: Floats32, centred_records: Floats32, spans: Floats) -> Floats:
     """Give the share of each attribute's variance that its means within the pieces of each other one explain."""
     attributes, records = scaled.shape
-    explained, variation = np.zeros((attributes, attributes)), np.full(attributes, 1e-12)
+    explained, variation = np.zeros((attributes, attributes)), np.zeros(attributes)
     for record in range(records):
         for attribute in range(attributes):
             variation[attribute] += centred_records[record, attribute] ** 2
     for partner in range(attributes):
-        sums, counts = np.zeros((PIECES, attributes)), np.zeros(PIECES)
-        low, high = span[partner, 0], span[partner, 1]
+        sums, counts = np.zeros((PIECES, attributes), np.float32), np.zeros(PIECES)
+        low, high = spans[partner, 0], spans[partner, 1]
         for record in range(records):
             piece, _ = _piece_of(scaled[partner, record], low, high)
             counts[piece] += 1
             for attribute in range(attributes):
                 sums[piece, attribute] += centred_records[record, attribute]
-        for piece in range(PIECES):
-            for attribute in range(attributes):
-                if counts[piece] > 2:  # A lone record would explain itself.
-                    explained[attribute, partner] += sums[piece, attribute] ** 2 / counts[piece] / variation[attribute]
+        for each in range(PIECES):
+            if counts[each] > 2:  # A lone record would explain itself.
+                for attribute in range(attributes):
+                    share = sums[each, attribute] ** 2 / (counts[each] * (variation[attribute] + 1e-12))
+                    explained[attribute, partner] += share
     return explained
 
 
-def _fit_knots(relations: Relations, scaled: Floats32, used: Bools) -> Floats32:
-    """Fit the knots by least squares, and give the errors. Bending costs a curve little, and a line very much."""
-    gram, moments = _normal_equations(scaled, relations, used)
-    gram += _PENALTIES.take(relations.curved, axis=0)
-    relations.knots[:] = np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
-    errors: Floats32 = scaled[relations.attribute] - predictions(scaled, relations)
+@kernel
+def _fit_knots(relations: Relations, scaled: Floats32, core: Bools, penalties: Floats) -> Floats32:
+    """Fill in the knots by least squares, and give the errors.
+
+    Each is fitted to the core, and again to the records that it then fits, so that those which break it do not bend it.
+    """
+    attributes, partners, spans, curved, knots = relations
+    errors, sizes = np.empty((len(knots), len(core)), np.float32), np.empty(len(core), np.float32)
+    for row in range(len(knots)):
+        values, given, most = scaled[attributes[row]], scaled[partners[row]], 0.0
+        for again in range(2):
+            sums = np.zeros((PIECES + 1, 5))
+            for record in range(len(core)):
+                value, (piece, along) = values[record], _piece_of(given[record], spans[row, 0], spans[row, 1])
+                if (sizes[record] <= most if again else core[record]) and np.isfinite(value + along):
+                    sums[piece, 0] += 1
+                    sums[piece, 1] += along
+                    sums[piece, 2] += along * along
+                    sums[piece, 3] += value
+                    sums[piece, 4] += along * value
+            _solve(sums, penalties[np.int64(curved[row])], np.empty((PIECES + 1, PIECES + 1)), knots[row])
+            predict(relations, row, given, errors[row])
+            for record in range(len(core)):
+                errors[row, record] = error = values[record] - errors[row, record]
+                sizes[record] = abs(error)
+            if not again:
+                count = count_present(sizes)
+                most = 4 * nth_least(sizes, int(count * 0.9)) + 1e-3 if count else 0.0
     return errors
 
 
 @inner_kernel
-def _piece_of(value: float, low: float, high: float) -> tuple[int, float]:
+def _solve(sums: Floats, penalty: Floats, gram: Floats, knots: Floats) -> None:
+    """Solve the normal equations by elimination. A knot is tied only to the two on either side of it."""
+    last = len(knots) - 1
+    for i in range(last + 1):
+        for j in range(i, min(i + 2, last) + 1):
+            gram[i, j] = penalty[i, j]
+        # A knot weighs 1 - along in the piece that it begins, and along in that before. The last begins an empty one.
+        gram[i, i] += sums[i, 0] - 2 * sums[i, 1] + sums[i, 2] + sums[i - 1, 2]
+        gram[i, min(i + 1, last)] += sums[i, 1] - sums[i, 2]
+        knots[i] = sums[i, 3] - sums[i, 4] + sums[i - 1, 4]
+        for above in range(max(i - 2, 0), i):
+            factor = gram[above, i] / gram[above, above]
+            knots[i] -= factor * knots[above]
+            for j in range(i, min(above + 2, last) + 1):
+                gram[i, j] -= factor * gram[above, j]
+    for i in range(last, -1, -1):
+        for j in range(i + 1, min(i + 2, last) + 1):
+            knots[i] -= gram[i, j] * knots[j]
+        knots[i] /= gram[i, i]
+
+
+@inner_kernel
+def _piece_of(value: float, low: float, high: float) -> tuple[np.uint64, float]:
     """Give the piece that holds a value, or the nearest, and how far along it the value lies."""
     coordinate = (value - low) * (PIECES / (high - low))
-    piece = int(min(coordinate, PIECES - 1.0)) if coordinate > 0 else 0
-    return piece, coordinate - piece
+    piece = int(min(coordinate, PIECES - 1.0) if coordinate > 0 else 0.0)
+    return np.uint64(piece), coordinate - piece
 
 
-@kernel
-def _normal_equations(scaled: Floats32, relations: Relations, used: Bools) -> tuple[Floats, Floats]:
-    gram, moments = np.zeros((len(used), PIECES + 1, PIECES + 1)), np.zeros((len(used), PIECES + 1))
-    attributes, partners, spans, _, _ = relations
-    for row in range(len(used)):
-        attribute, partner, low, high = attributes[row], partners[row], spans[row, 0], spans[row, 1]
-        for record in range(scaled.shape[1]):
-            value = scaled[attribute, record]
-            piece, along = _piece_of(scaled[partner, record], low, high)
-            if used[row, record] and np.isfinite(value + along):
-                gram[row, piece, piece] += (1 - along) ** 2
-                gram[row, piece + 1, piece + 1] += along**2
-                gram[row, piece, piece + 1] += along * (1 - along)
-                gram[row, piece + 1, piece] += along * (1 - along)
-                moments[row, piece] += (1 - along) * value
-                moments[row, piece + 1] += along * value
-    return gram, moments
-
-
-@kernel
-def predictions(scaled: Floats32, relations: Relations) -> Floats32:
-    """Predict each relation's attribute for each record, or give NaN where it cannot tell."""
-    _, partners, spans, curved, knots = relations
-    expected = np.empty((len(partners), scaled.shape[1]), np.float32)
-    for row in range(len(partners)):
-        partner, low, high = partners[row], spans[row, 0], spans[row, 1]
-        for record in range(scaled.shape[1]):
-            value = scaled[partner, record]
-            piece, along = _piece_of(value, low, high)
-            guess = knots[row, piece] + along * (knots[row, piece + 1] - knots[row, piece])
-            expected[row, record] = np.nan if curved[row] and not low <= value <= high else guess
-    return expected
+@inner_kernel
+def predict(relations: Relations, row: int, given: Floats32, expected: Floats32) -> None:
+    """Fill in what one relation expects beside its partner's values, or NaN where it cannot tell."""
+    knots, low, high = relations.knots, relations.span[row, 0], relations.span[row, 1]
+    if relations.curved[row]:
+        for record in range(len(given)):
+            piece, along = _piece_of(given[record], low, high)
+            left, right = knots[row, piece], knots[row, piece + np.uint64(1)]
+            expected[record] = left + along * (right - left) if low <= given[record] <= high else np.nan
+    else:
+        first, slope = knots[row, 0], (knots[row, PIECES] - knots[row, 0]) / (high - low)
+        for record in range(len(given)):
+            expected[record] = first + (given[record] - low) * slope

@@ -5,14 +5,17 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from stream_detector.core.arrays import Floats, Floats32
-from stream_detector.core.kernels import kernel
+from stream_detector.core.arrays import Floats, Ints
+from stream_detector.core.kernels import fitting_kernel
+from stream_detector.fnrof.baseline import Scales
+from stream_detector.fnrof.tails import independence
 from stream_detector.fnrof.window import SAMPLE
 
 WARM_UP = 128
-_YOUNG = 512  # A shorter feed still has much to show, so it is looked at twice as often.
+_YOUNG = 512  # A shorter feed that wanders still has much to show, so it is looked at twice as often.
+_WANDERING = 0.3  # What a value is then worth in independent ones, at most.
 # A baseline is refitted regardless once the feed is this many times as long, sooner if its sample was not full,
-STALE_GROWTH, _EARLY_GROWTH = 4, 2
+STALE_GROWTH, _EARLY_GROWTH = 4, 3
 _STALE_WINDOWS, _STALE_RECORDS = 16, 262_144  # or when it is older than both of these.
 _MOVED = 0.35  # Spreads by which the window's mean, or its mean distance from the centre, may move.
 
@@ -23,35 +26,40 @@ class WindowSummary(Struct, frozen=True):
     seen: int  # Records up to its end.
     held_share: float
     moments: Floats
+    wandering: bool = True  # Whether the feed is young, and some attribute's values follow those before them.
 
     @classmethod
-    def of(cls, seen: int, held_share: float, scaled: Floats32) -> Self:
-        return cls(seen, held_share, _moments(scaled))
+    def of(cls, seen: int, held_share: float, values: Floats, scales: Scales) -> Self:
+        usual = moments(values, np.arange(values.shape[1]), scales.centre, scales.gain)
+        return cls(
+            seen, held_share, usual, seen < _YOUNG and bool(independence(scales.apply(values)).min() < _WANDERING)
+        )
 
-    def describes(self, now: "WindowSummary", window: int, false_alarms: float) -> bool:
-        oldest = max(_STALE_WINDOWS * window, _STALE_RECORDS)
+    def is_stale(self, seen: int, window: int) -> bool:
         growth = _EARLY_GROWTH if self.seen < SAMPLE else STALE_GROWTH
-        fresh = now.seen < min(self.seen * growth, self.seen + oldest)
-        # A wandering feed has always moved, but its cuts are wide to match: every other chance is enough.
-        young = self.seen >= window and now.seen - self.seen < window // 2
-        unmoved = young or np.abs(now.moments - self.moments).max() < _MOVED
-        return bool(fresh and unmoved and now.held_share <= 2 * (self.held_share + false_alarms))
+        return seen >= min(self.seen * growth, self.seen + max(_STALE_WINDOWS * window, _STALE_RECORDS))
+
+    def may_have_moved(self, seen: int, window: int) -> bool:
+        """Say whether to look for a move at this chance. A full window moves slowly, so every other one is enough."""
+        return self.seen < window or (seen - self.seen) // (window // 4) % 2 == 0
+
+    def has_moved(self, now: Floats) -> bool:
+        return not np.abs(now - self.moments).max() < _MOVED
+
+    def next_chance(self, seen: int, window: int) -> int:
+        """Give the record at which to consider a refit: when the window has grown by half, or a quarter is new."""
+        return seen + min(seen // (4 if self.wandering and seen < _YOUNG else 2), window // 4)
 
 
-def next_chance(seen: int, window: int) -> int:
-    """Give the record at which to consider a refit: when the window has grown by half, or turned over by a quarter."""
-    return seen + min(seen // (4 if seen < _YOUNG else 2), window // 4)
-
-
-@kernel
-def _moments(scaled: Floats32) -> Floats:
-    """Give each attribute's mean and mean size, far values counting as four spreads. Sums of integers vectorise."""
-    moments = np.zeros((len(scaled), 2))
-    for attribute in range(len(scaled)):
-        total = size = 0
-        for record in range(scaled.shape[1]):
-            value = scaled[attribute, record] * np.float32(256)
-            steps = min(max(int(value) if value == value else 0, -1024), 1024)
-            total, size = total + steps, size + abs(steps)
-        moments[attribute, 0], moments[attribute, 1] = total / 256 / scaled.shape[1], size / 256 / scaled.shape[1]
-    return moments
+@fitting_kernel
+def moments(values: Floats, slots: Ints, centre: Floats, gain: Floats) -> Floats:
+    """Give each attribute's mean and mean size in some slots, in spreads. Far values count as four."""
+    found = np.empty((len(values), 2))
+    for attribute in range(len(values)):
+        total = size = 0.0
+        for index in range(len(slots)):
+            value = (values[attribute, np.uint64(slots[index])] - centre[attribute]) * gain[attribute]
+            value = 4.0 if value > 4 else -4.0 if value < -4 else value if value == value else 0.0
+            total, size = total + value, size + abs(value)
+        found[attribute, 0], found[attribute, 1] = total / len(slots), size / len(slots)
+    return found

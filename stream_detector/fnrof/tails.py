@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.core.arrays import Floats, Floats32
+from stream_detector.core.arrays import Float32, Floats, Floats32
 from stream_detector.core.kernels import fitting_kernel, inner_kernel, kernel
 
 Reals = NDArray[np.floating[Any]]
@@ -59,6 +59,21 @@ def median(ordered: Reals) -> float:
     return (np.float64(ordered[(len(ordered) - 1) // 2]) + ordered[len(ordered) // 2]) / 2 if len(ordered) else 0.0
 
 
+@inner_kernel
+def nth_least(sizes: Floats32, rank: int) -> Float32:
+    """Give what would stand at `rank` if values that are not negative were sorted.
+
+    Their bits are in the same order as they are, so the answer is found a bit at a time, by counts that vectorise.
+    """
+    bits = np.uint32(0)
+    for bit in range(30, -1, -1):
+        trial, below = np.uint32(bits | (1 << bit)), np.int32(0)
+        for index in range(len(sizes)):
+            below = np.int32(below + (sizes[index] < trial.view(np.float32)))
+        bits = trial if below <= rank else bits
+    return np.uint32(bits).view(np.float32)
+
+
 @kernel
 def tail_of(ordered: Reals, centre: float, side: float) -> Tail:
     """Give the high tail for a side of 1, and the low one for -1."""
@@ -101,8 +116,9 @@ def line_through(doubt: float, reject: float, values: int) -> Pair:
 def independence(series: Floats32) -> Floats:
     """Estimate what each value of a series is worth in independent ones. A wandering series has shown little."""
     worth, unrelated = np.empty(len(series)), np.empty(series.shape[1], np.uint32)
+    time, stride = 0, _LEAP % max(len(unrelated), 1)
     for now in range(len(unrelated)):
-        unrelated[now] = now * _LEAP % len(unrelated)
+        unrelated[now], time = time, time + stride - (len(unrelated) if time + stride >= len(unrelated) else 0)
     for row in range(len(series)):
         values, near, far = series[row], np.float32(0), np.float32(0)
         for now in range(len(values) - 1):

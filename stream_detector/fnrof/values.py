@@ -1,30 +1,47 @@
 """Records as callers hold them, one row each, transposed into the rows of attributes that kernels work on."""
 
+import functools
+
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.core.kernels import kernel
-from stream_detector.fnrof.window import indices_of
 
 _LARGEST = 1e150  # Raw values are clipped to it, so that sums and squares stay finite.
-_TILE = 64  # Records transposed at a time, so that each cache line is filled at one go.
+_TILE = 72  # Records transposed at a time, in the cache. Rows of a power of two would compete for its lines.
+
+
+@functools.lru_cache(maxsize=16)
+def indices_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
+    """Give the index of each wanted name among the names, or -1."""
+    index = {name: number for number, name in enumerate(names)}
+    return np.array([index.get(name, -1) for name in wanted], np.int64)
 
 
 def by_attribute(records: Floats, rows: Ints, names: tuple[str, ...], wanted: tuple[str, ...]) -> Floats:
     """Give some records, whose columns have the given names, as one row a wanted name."""
-    return transposed(records, rows, indices_of(wanted, names))
+    values = np.empty((len(wanted), len(rows)))
+    transpose(records, rows, indices_of(wanted, names), values, 0)
+    return values
 
 
 @kernel
-def transposed(records: Floats, rows: Ints, columns: Ints) -> Floats:
-    """Copy some rows and columns, transposed. Infinities and a column at -1 become NaN, and huge values are clipped."""
-    values = np.empty((len(columns), len(rows)))
+def transpose(records: Floats, rows: Ints, columns: Ints, values: Floats, slot: int) -> None:
+    """Copy some rows and columns to `values` from a slot on. A column at -1 and infinities become NaN."""
+    tile = np.empty((len(columns), min(len(rows), _TILE)))
     for first in range(0, len(rows), _TILE):
-        for row, column in enumerate(columns):
-            for record in range(np.uint64(first), np.uint64(min(first + _TILE, len(rows)))):
-                value = records[np.uint64(rows[record]), np.uint64(column)] if column >= 0 else np.nan
-                values[row, record] = min(max(value, -_LARGEST), _LARGEST) if np.isfinite(value) else np.nan
-    return values
+        count, start = np.uint64(min(_TILE, len(rows) - first)), np.uint64(first)
+        for record in range(count):
+            row = np.uint64(rows[start + record])
+            for attribute in range(len(columns)):
+                tile[attribute, record] = (
+                    records[row, np.uint64(columns[attribute])] if columns[attribute] >= 0 else np.nan
+                )
+        for attribute in range(len(columns)):
+            for record in range(count):
+                value = tile[attribute, record]
+                clipped = _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else value
+                values[attribute, np.uint64(slot) + start + record] = clipped if abs(value) < np.inf else np.nan
 
 
 @kernel

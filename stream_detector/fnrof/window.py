@@ -2,12 +2,16 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Bools, Floats, Ints
+from stream_detector.fnrof.values import indices_of, transpose
+
+_Item = TypeVar("_Item", bound=np.generic)
 
 SAMPLE = 2048  # Records that a baseline is fitted to.
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -20,13 +24,6 @@ def in_name_order(names: Iterable[str]) -> tuple[str, ...]:
 def numbered_names(count: int) -> tuple[str, ...]:
     """Give names for the columns of a bare array."""
     return tuple(map(str, range(count)))
-
-
-@functools.lru_cache(maxsize=16)
-def indices_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
-    """Give the index of each wanted name among the names, or -1."""
-    index = {name: number for number, name in enumerate(names)}
-    return np.array([index.get(name, -1) for name in wanted], np.int64)
 
 
 def aligned(values: Floats, names: tuple[str, ...], wanted: tuple[str, ...]) -> Floats:
@@ -43,16 +40,15 @@ class Window(Struct):
 
     names: tuple[str, ...]
     values: Floats
-    counted: Bools  # Whether the grids count the record.
     seen: int
 
     @classmethod
     def empty(cls, size: int) -> Self:
-        return cls((), np.empty((0, size)), np.zeros(size, np.bool_), 0)
+        return cls((), np.empty((0, size)), 0)
 
     @property
     def size(self) -> int:
-        return len(self.counted)
+        return int(self.values.shape[1])
 
     @property
     def filled(self) -> int:
@@ -69,36 +65,36 @@ class Window(Struct):
             values[:, : self.filled] = aligned(self.filled_values(), self.names, names)
             self.values, self.names = values, names
 
-    def append(self, values: Floats, counted: Bools) -> None:
-        """Add records that end at or before the end of the ring."""
-        slots = slice(self.slot, self.slot + len(counted))
-        self.values[:, slots], self.counted[slots] = values, counted
-        self.seen += len(counted)
+    def append(self, names: tuple[str, ...], records: Floats, rows: Ints) -> slice:
+        """Add some rows of records, which end at or before the end of the ring. Gives their slots."""
+        slots = slice(self.slot, self.slot + len(rows))
+        transpose(records, rows, indices_of(self.names, names), self.values, slots.start)
+        self.seen += len(rows)
+        return slots
 
     def filled_values(self) -> Floats:
         return np.ascontiguousarray(self.values[:, : self.filled])
 
-    def latest(self, count: int) -> Ints:
-        """Give the slots of the latest records, oldest first."""
-        slots = np.arange(self.slot - count, self.slot)
-        slots[: max(count - self.slot, 0)] += self.size
-        return slots
+    def latest(self, ring: NDArray[_Item], count: int) -> NDArray[_Item]:
+        """Give the latest items, oldest first, of a ring that has the window's slots."""
+        end = self.slot or self.filled
+        return ring[end - count : end] if count <= end else np.concatenate((ring[end - count :], ring[:end]))
 
-    def spread(self, count: int) -> Ints:
-        """Give some of the filled slots, picked evenly."""
-        return self._slots_ago(self.filled - _spread_indices(self.filled, count))
-
-    def _slots_ago(self, ages: Ints) -> Ints:
-        return np.where(ages > self.slot, self.slot + self.size, self.slot) - ages
+    def sample(self, eligible: Bools, size: int) -> Ints:
+        """Pick slots evenly among some of the records. Both are oldest first."""
+        picked = spread_sample(eligible.nonzero()[0], size)
+        return picked if self.seen <= self.size else (picked + self.slot) % self.size
 
 
-def spread_sample(slots: Ints, size: int = SAMPLE) -> Ints:
-    return slots[_spread_indices(len(slots), size)]
+def spread_sample(indices: Ints, size: int = SAMPLE) -> Ints:
+    """Pick some evenly, but at no fixed stride, which could fall in step with a cycle in the data."""
+    return indices if len(indices) <= size else indices[(_jittered(size) * len(indices)).astype(np.int64)]
 
 
-def _spread_indices(length: int, most: int) -> Ints:
-    """Pick indices evenly, but at no fixed stride, which could fall in step with a cycle in the data."""
-    return np.arange(length) if length <= most else (_jittered(most) * length).astype(np.int64)
+@functools.lru_cache(maxsize=16)
+def spread_runs(slots: int, count: int, length: int) -> Ints:
+    """Pick slots evenly in runs, which are much quicker to read than as many single ones."""
+    return (spread_sample(np.arange(0, slots - length + 1, length), count)[:, None] + np.arange(length)).ravel()
 
 
 @functools.cache

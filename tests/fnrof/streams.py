@@ -23,13 +23,14 @@ def judge(records, **settings):
 
 @st.composite
 def eventful_streams(draw, length=1800):
-    """Correlated, skewed and discrete attributes, with gaps, spikes, a lasting shift and a late attribute."""
+    """Correlated, skewed and discrete attributes, with gaps, spikes, a lasting shift, a trend and a late attribute."""
     random, width = np.random.default_rng(draw(st.integers(0, 2**16))), draw(st.integers(1, 9))
     records = random.normal(size=(length, width))
     records[:, 1::3] = np.exp(records[:, :1] + 0.1 * records[:, 1::3])
     records[:, 2::4] = records[:, 2::4] > 2
     records[random.random(records.shape) < 0.003] += 40
     records[draw(st.integers(0, length)) :, 0] += 25
+    records[:, width // 2] += draw(st.sampled_from([0, 0.01])) * np.arange(length)
     records[: draw(st.integers(0, length // 2)), -1] = np.nan
     records[random.random(records.shape) < draw(st.sampled_from([0, 0.05]))] = np.nan
     return records

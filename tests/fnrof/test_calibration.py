@@ -97,6 +97,21 @@ def test_wandering_attributes_are_followed(random, width):
     assert outliers(random.normal(size=(100_000, width)).cumsum(axis=0)).mean() <= 0.02
 
 
+def test_a_drifting_feed_is_counted_from_a_sample_until_it_settles(random):
+    records, spiked = random.normal(size=(70_000, 3)), np.arange(3000, 70_000, 997)
+    records[:30_000, 0] += np.linspace(-30, 0, 30_000)
+    records[spiked, 1] += 10
+    detector, labels, counted = Detector(DetectorSettings(window=4096)), [], []
+    for part in np.split(records, 70):
+        labels.append(detector.score_learn(numbered_names(3), part).label)
+        counted.append(detector.counter.counted.sum())
+    flagged = np.concatenate(labels) == Label.OUTLIER
+    assert max(counted[15:30]) < 3200
+    assert min(counted[45:]) > 4000
+    assert flagged[spiked].all()
+    assert np.delete(flagged, spiked).mean() <= 0.002
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_chance_likeness_of_wandering_attributes_is_no_relation(seed):
     walks = np.random.default_rng(seed).normal(size=(60_000, 40)).cumsum(axis=0)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.core.codec import decode, encode
-from stream_detector.fnrof.blocks import Packed, from_bfloat16, to_bfloat16
+from stream_detector.fnrof.blocks import Packed, to_bfloat16
 from stream_detector.fnrof.counter import Counter
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.preprocessor import MOST_ATTRIBUTES
@@ -93,7 +93,8 @@ def test_a_feed_of_ever_new_attributes_cannot_grow_the_window():
 
 @given(st.floats(-1e6, 1e6, width=32, allow_subnormal=False) | st.just(np.nan))
 def test_a_half_is_within_a_256th_of_its_value_whatever_the_sign(value):
-    back = from_bfloat16(to_bfloat16(np.array([[value, -value]], np.float32)))[0]
+    bits16, _ = to_bfloat16(np.array([[value, -value]], np.float32))
+    (back,) = (bits16.astype(np.uint32) << 16).view(np.float32)
     np.testing.assert_allclose(back, [value, -value], rtol=1 / 256)
     np.testing.assert_array_equal(back[0], -back[1])
 
@@ -102,4 +103,4 @@ def test_a_half_is_within_a_256th_of_its_value_whatever_the_sign(value):
 def test_packing_loses_no_value(share, seed):
     random = np.random.default_rng(seed)
     scaled = np.where(random.random((7, 90)) < share, random.normal(size=(7, 90)), np.nan).astype(np.float32)
-    np.testing.assert_array_equal(Packed.of(scaled).unpacked(), to_bfloat16(scaled))
+    np.testing.assert_array_equal(Packed.of(scaled).unpacked(), to_bfloat16(scaled)[0])

@@ -64,7 +64,8 @@ def feed_records(feed):
         records = replace(days[0], table=pl.concat(day.table for day in days)[: BEFORE + AFTER])
     else:
         a, noise = np.random.default_rng(0).normal(size=(2, BEFORE + AFTER)).round(2)
-        a += np.arange(len(a)) // 64 / 4  # It climbs, so that the last frames hold a refit.
+        # It wanders and climbs, so that the last frames hold a refit.
+        a = (np.convolve(a, np.full(8, 0.35), "same") + np.arange(len(a)) // 64 / 3).round(2)
         records = Records(feed, pl.DataFrame({"a": a, "b": a + noise / 10}), (Attribute("a"), Attribute("b")))
     records.table[-1, records.attributes[0].name] = 55.0
     return records

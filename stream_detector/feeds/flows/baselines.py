@@ -15,7 +15,7 @@ from stream_detector.feeds.flows.features import FlowFeatures
 from stream_detector.fnrof.approximations import approximate
 from stream_detector.fnrof.detector import Detector, DetectorState
 from stream_detector.fnrof.faults import FAULTS, find_faults
-from stream_detector.fnrof.window import indices_of
+from stream_detector.fnrof.values import indices_of
 from stream_detector.settings.detector import DetectorSettings
 
 OWN_BASELINE = {direction.name.lower(): direction.value for direction in (Direction.INBOUND, Direction.INTERNAL)}
