@@ -13,7 +13,9 @@ import numba
 from llvmlite import binding
 from numba.core import caching, codegen, compiler, event, runtime
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
+_Arrays = TypeVar("_Arrays")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _PACKAGE = __name__.partition(".")[0]
@@ -55,6 +57,27 @@ def fused_kernel(function: _Function) -> _Function:
 def summing_kernel(function: _Function) -> _Function:
     """Compile a function that may do both. Only for sums within one record, whose order no batch's end can change."""
     return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def _borrowed(_: Any, kind: Any) -> Any:
+    """Give a kernel arrays, or tuples of them, with no owner. Whoever calls it must keep them alive.
+
+    Each use of an owned array counts a reference atomically, which can cost more than a short kernel's work.
+    """
+
+    def without_owner(builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            return builder.insert_value(value, value.type.elements[0](None), 0)
+        for index, member in enumerate(kind if isinstance(kind, numba.types.BaseTuple) else ()):
+            value = builder.insert_value(
+                value, without_owner(builder, member, builder.extract_value(value, index)), index
+            )
+        return value
+
+    return kind(kind), lambda _, builder, __, values: without_owner(builder, kind, values[0])
+
+
+borrowed: Callable[[_Arrays], _Arrays] = intrinsic(_borrowed)
 
 
 def _compiled(function: _Function, fastmath: bool | set[str]) -> _Function:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.fnrof.counts import UNIT, Scores
 from stream_detector.fnrof.preprocessor import ViewScores
 
@@ -65,7 +65,7 @@ def merge(scoring: str, view_scores: ViewScores, groups: Sequence[Scores]) -> Me
     total = functools.reduce(np.add, [scores.total for scores in groups])
     of_grids = functools.reduce(np.maximum, [scores.exceedance for scores in groups])
     subsets = sum(scores.subsets for scores in groups)
-    mean, exceedance, score = merged_scores(total, subsets, view_scores.exceedance, of_grids, view_scores.counted)
+    mean, exceedance, score = _merge_all(total, subsets, view_scores.exceedance, of_grids, view_scores.counted)
     if view_scores.cluster is None:
         cluster = np.full(len(mean), NO_CLUSTER)
     else:
@@ -94,15 +94,20 @@ def labels_of(lower: Floats, upper: Floats) -> Ints:
 
 
 @kernel
-def merged_scores(
+def _merge_all(
     total: Ints32, subsets: int, of_views: Floats32, of_grids: Floats32, counted: Bools
 ) -> tuple[Floats, Floats, Floats]:
-    """Give records' mean surprise, exceedance and score. A mean hides one attribute's fault, so the worst view adds."""
     merged = np.empty((3, len(total)))
     for record in range(len(total)):
-        mean = total[record] * (1 / (UNIT * subsets))
-        # Where records are not counted, cells are empty by design, and so are no evidence.
-        worst = np.float64(max(of_views[record], of_grids[record]) if counted[record] else of_views[record])
-        merged[0, record], merged[1, record] = mean, worst
-        merged[2, record] = mean + _EXCEEDANCE_WEIGHT * np.log1p(worst) if worst > 0 else mean
+        scores = merge_one(total[record], subsets, of_views[record], of_grids[record], counted[record])
+        merged[0, record], merged[1, record], merged[2, record] = scores
     return merged[0], merged[1], merged[2]
+
+
+@inner_kernel
+def merge_one(total: int, subsets: int, of_views: float, of_grids: float, counted: bool) -> tuple[float, float, float]:
+    """Give a record's mean surprise, exceedance and score. A mean hides a lone fault, so the worst view adds."""
+    mean = total * (1 / (UNIT * subsets))
+    # Where records are not counted, cells are empty by design, and so are no evidence.
+    worst = np.float64(max(of_views, of_grids) if counted else of_views)
+    return mean, worst, mean + _EXCEEDANCE_WEIGHT * np.log1p(worst) if worst > 0 else mean

@@ -1,6 +1,7 @@
 """The default scoring: a record is as surprising as its cells are empty, and as it is far from the centre."""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
@@ -9,7 +10,7 @@ from stream_detector.core.arrays import Bools, Floats, Floats32, Ints32
 from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.fnrof.blocks import BFloat16s, Refit, block_length
 from stream_detector.fnrof.cells import fit_whitening, grid_layout, locate
-from stream_detector.fnrof.counts import UNIT, Cells, Scores, Tables, Turnover, add, look_up, slide
+from stream_detector.fnrof.counts import UNIT, Cells, Counts, Scores, Tables, Turnover, add, look_up, slide
 from stream_detector.fnrof.schedule import STALE_GROWTH
 from stream_detector.fnrof.subsets import Share
 from stream_detector.fnrof.tails import CALM, exceedance_lines
@@ -25,6 +26,20 @@ class HashedFit(Struct, frozen=True, tag="hashed"):
     whitening: Floats32
     lines: Floats  # For each subset, from emptiness to exceedance.
     recent: Floats32  # A ring of each subset's latest emptinesses, to which the next lines are fitted.
+
+
+class Workspace(NamedTuple):
+    """What `score_cells` fills in. The last axis is the record."""
+
+    surprises: Ints32  # The total over the subsets.
+    worst: Floats32  # The greatest exceedance.
+    found: Counts
+    scratch: Floats32
+
+    @classmethod
+    def empty(cls, grids: int, records: int) -> Self:
+        results = np.empty(records, np.int32), np.empty(records, np.float32)
+        return cls(*results, np.empty((grids, records), np.uint32), np.empty((3, records), np.float32))
 
 
 class HashedGrids:
@@ -53,8 +68,9 @@ class HashedGrids:
 
     def score_learn(self, values: BFloat16s, turnover: Turnover) -> Scores:
         located, views = locate(values, self.layout, self.fit.whitening), (self.fit.lines, self._recent)
-        surprise, exceedance, self.total = score_cells(located, self.tables, self.total, views, turnover)
-        return Scores(len(self._recent), surprise, exceedance)
+        work = Workspace.empty(self.tables.counts.shape[1], values.shape[1])
+        self.total = score_cells(located, self.tables, self.total, views, turnover, work)
+        return Scores(len(self._recent), work.surprises, work.worst)
 
     def _fit_lines(self, filled: int, refit: Refit) -> Floats:
         """Calibrate on what records found on arriving: in hindsight, a drifting feed's cells look far fuller."""
@@ -79,17 +95,21 @@ def _log(value: np.float32) -> np.float32:
 
 @kernel
 def score_cells(
-    located: tuple[Cells, Floats32], tables: Tables, total: int, views: tuple[Floats, Floats32], turnover: Turnover
-) -> tuple[Ints32, Floats32, int]:
-    """Score records and learn them. Gives each one's total surprise and greatest exceedance, and the new total count.
+    located: tuple[Cells, Floats32],
+    tables: Tables,
+    total: int,
+    views: tuple[Floats, Floats32],
+    turnover: Turnover,
+    work: Workspace,
+) -> int:
+    """Score records and learn them. Gives the new total count.
 
     A cell's emptiness is -log(its share of the window). A subset's surprise is the mean of that over its grids, plus
     log(distance). Its view is the emptiness in its finest grid, which abstains where a value is missing.
     """
     (cells, distance), (lines, recent), (slot, added, evicted) = located, views, turnover
     subsets, grids, records = cells.shape
-    surprises, worst = np.empty(records, np.int32), np.empty(records, np.float32)
-    found, scratch = np.empty((grids, records), np.uint32), np.empty((3, records), np.float32)
+    surprises, worst, found, scratch = work
     window, surprise, emptiness = scratch[0], scratch[1], scratch[2]
     for record in range(records):
         surprises[record], worst[record], window[record] = 0, CALM, total + 1
@@ -120,4 +140,4 @@ def score_cells(
                 latest = emptiness[first + i]
                 recent[subset, place + i] = latest if added[first + i] else np.float32(np.nan)
             done += count
-    return surprises, worst, total
+    return total

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
-from stream_detector.core.kernels import kernel
-from stream_detector.fnrof.approximations import merged_scores
+from stream_detector.core.kernels import borrowed, kernel
+from stream_detector.fnrof.approximations import merge_one
 from stream_detector.fnrof.baseline import Views, scale_values
 from stream_detector.fnrof.blocks import BFloat16s, to_bfloat16
 from stream_detector.fnrof.cells import GridLayout, locate
 from stream_detector.fnrof.counts import Tables, Turnover
 from stream_detector.fnrof.detector import Detector
-from stream_detector.fnrof.grids import HashedGrids, score_cells
-from stream_detector.fnrof.holding import hold
-from stream_detector.fnrof.preprocessor import countable
-from stream_detector.fnrof.values import transpose
+from stream_detector.fnrof.grids import HashedGrids, Workspace, score_cells
+from stream_detector.fnrof.holding import is_counted, next_mark
+from stream_detector.fnrof.values import bounded
 from stream_detector.fnrof.views import score_views
 
 
@@ -36,7 +35,7 @@ class OneByOne:
         self._inbox = bytearray(8 * (len(self.names) + 1))  # Whether to learn the last record, then the next one.
         self._post = struct.Struct(f"{len(self.names) + 1}d").pack_into
         self._learn_last, self.width = False, len(self.names)
-        self._steps = _steps(
+        self._arrays = (  # The generator only borrows them.
             np.frombuffer(self._inbox),
             (baseline.scales.centre, baseline.scales.gain, baseline.scales.limit),
             baseline.views,
@@ -44,8 +43,9 @@ class OneByOne:
             self._grids.tables,
             (window.values, counter.values, counter.counted, state.marks),
             state.last_exceedance,
-            window.slot,
+            (np.empty((3, 1, 1), np.float32), np.empty(1, np.bool_), Workspace.empty(detector.settings.grids, 1)),
         )
+        self._steps = _steps(*self._arrays, window.slot, self._grids.total)
 
     @staticmethod
     def suits(detector: Detector) -> bool:
@@ -80,31 +80,33 @@ def _steps(
     tables: Tables,
     windows: tuple[Floats, BFloat16s, Bools, Ints],
     last_exceedance: Floats32,
+    scratch: tuple[Floats32, Bools, Workspace],
     slot: int,
+    total: int,
 ) -> Iterator[float]:
-    layout, whitening, lines, recent = grids
-    window_values, counter_values, counted, marks = windows
-    record, total = inbox[1:].reshape(1, -1), 0
-    columns, details = np.arange(record.shape[1]), np.empty((3, 1, 1), np.float32)
-    for was_counted in counted:
-        total += was_counted
+    inbox, scales, views, tables, last_exceedance = borrowed((inbox, scales, views, tables, last_exceedance))
+    layout, whitening, lines, recent = borrowed(grids)
+    window_values, counter_values, counted, marks = borrowed(windows)
+    details, added, work = borrowed(scratch)
     while True:
         # Made anew, so that the compiler sees that there is one record, and drops the loops over records.
-        values = np.empty((len(columns), 1))
-        transpose(record, columns[:1], columns, values, 0)
+        values = np.empty((len(window_values), 1))
+        for attribute in range(len(values)):
+            values[attribute, 0] = bounded(inbox[1 + attribute])
         scaled, distance = scale_values(values, 0, 1, scales)
-        exceedance, culprit = score_views(scaled, distance, views, details)
-        mark = hold(exceedance, culprit, last_exceedance.copy(), marks[slot - 1])
-        added = countable(mark, distance, views.far)
+        exceedances, culprit = score_views(scaled, distance, views, details)
+        exceedance = exceedances[0]
+        mark = next_mark(exceedance, culprit[0], last_exceedance[0], marks[slot - 1])
+        added[0] = is_counted(mark, distance[0], views.far)
         bits16, present = to_bfloat16(scaled)
         located = locate(bits16, layout, whitening)
-        surprise, of_grids, _ = score_cells(located, tables, total, (lines, recent), Turnover(0, added[:0], added[:0]))
-        yield merged_scores(surprise, len(lines), exceedance, of_grids, added)[2][0] if present else np.nan
+        score_cells(located, tables, total, (lines, recent), Turnover(0, added[:0], added[:0]), work)
+        yield merge_one(work.surprises[0], len(lines), exceedance, work.worst[0], added[0])[2] if present else np.nan
         if inbox[0]:
             turnover = Turnover(slot, added[:1], counted[slot : slot + 1])
-            _, _, total = score_cells(located, tables, total, (lines, recent), turnover)
+            total = score_cells(located, tables, total, (lines, recent), turnover, work)
             for attribute in range(len(values)):
                 window_values[attribute, slot] = values[attribute, 0]
                 counter_values[attribute, slot] = bits16[attribute, 0]
-            counted[slot], marks[slot] = added[0], mark[0]
-            slot, last_exceedance[0] = (slot + 1) % len(marks), exceedance[0]
+            counted[slot], marks[slot] = added[0], mark
+            slot, last_exceedance[0] = (slot + 1) % len(marks), exceedance

@@ -7,14 +7,13 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
-from stream_detector.core.kernels import kernel
 from stream_detector.fnrof.baseline import Baseline, fit_baseline
 from stream_detector.fnrof.blocks import Block, Packed, Refit, block_length
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
-from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_flooded
+from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_counted, is_flooded
 from stream_detector.fnrof.schedule import WARM_UP, WindowSummary, moments
 from stream_detector.fnrof.tails import CALM, FEWEST_VALUES
-from stream_detector.fnrof.values import by_attribute, indices_of, with_values
+from stream_detector.fnrof.values import any_finite, by_attribute, indices_of
 from stream_detector.fnrof.views import score_views
 from stream_detector.fnrof.window import SAMPLE, Window, aligned, in_name_order, spread_runs
 from stream_detector.settings.detector import DetectorSettings
@@ -136,14 +135,11 @@ class Preprocessor:
     def refit(self, *, drifting: bool = False) -> Refit:
         """Fit a new baseline. Of a drifting feed's window only the sample stays counted: the rest is soon outdated."""
         state, window = self.state, self.state.window
-        history = window.filled_values()
-        if not (valued := with_values(history)).all():
-            window.set_names(tuple(itertools.compress(window.names, valued)))
-            history = history[valued]
+        window.set_names(tuple(itertools.compress(window.names, any_finite(window.values, window.filled))))
         free = window.latest(state.marks == FREE, window.filled)
         eligible = free if np.count_nonzero(free) >= FEWEST_VALUES else np.ones_like(free)
         sample = window.sample(eligible, _DRIFTING_SAMPLE if drifting else SAMPLE)
-        values = history.take(sample, axis=1)
+        values = window.values.take(sample, axis=1)
 
         def onsets(attribute: int) -> Floats:
             return window.latest(window.values[attribute], window.filled).compress(free | np.append(True, free[:-1]))
@@ -157,7 +153,7 @@ class Preprocessor:
             packed, counted = Packed.of(sampled).placed(sample, len(marks)), np.zeros(len(marks), np.bool_)
             counted[sample] = self._counted(marks[sample], distance, baseline)
         else:
-            scaled, distance = baseline.scales.with_distances(history)
+            scaled, distance = baseline.scales.with_distances(window.values, slice(window.filled))
             packed, counted = Packed.of(scaled), self._counted(marks, distance, baseline)
         clusters = self._fit_clusters(values, baseline.scales.apply(values)) if self._clustering else None
         summary = WindowSummary.of(window.seen, held_share(marks), values, baseline.scales)
@@ -179,13 +175,4 @@ class Preprocessor:
         self.crowded_out.update(new[room:])
 
     def _counted(self, marks: Ints, distance: Floats32, baseline: Baseline) -> Bools:
-        return np.ones(len(marks), np.bool_) if self._counts_all else countable(marks, distance, baseline.views.far)
-
-
-@kernel
-def countable(marks: Ints, distance: Floats32, far: float) -> Bools:
-    """Say which records the grids count: no held or far one, so that even many such find their cells empty."""
-    counted = np.empty(len(marks), np.bool_)
-    for record in range(len(marks)):
-        counted[record] = (marks[record] == FREE) & (distance[record] <= far)
-    return counted
+        return np.ones(len(marks), np.bool_) if self._counts_all else is_counted(marks, distance, baseline.views.far)

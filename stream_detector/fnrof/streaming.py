@@ -98,7 +98,7 @@ class FNROF(AnomalyDetector):
             is_scored = self._scored and len(x) == len(self._scored) and self._in_order(x) == self._scored
         except (KeyError, TypeError):  # The missing value of pandas cannot be compared.
             is_scored = False
-        if not is_scored:
+        if not is_scored and (self._one_by_one or self._start_one_by_one(x)):
             self.score_one(x)
         if not (scorer := self._one_by_one):
             self._learn_later(*_one_row(x))

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from stream_detector.core.arrays import Bools, Floats, Ints
-from stream_detector.core.kernels import kernel
+from stream_detector.core.kernels import inner_kernel, kernel
 
 _LARGEST = 1e150  # Raw values are clipped to it, so that sums and squares stay finite.
 _TILE = 72  # Records transposed at a time, in the cache. Rows of a power of two would compete for its lines.
@@ -27,7 +27,7 @@ def by_attribute(records: Floats, rows: Ints, names: tuple[str, ...], wanted: tu
 
 @kernel
 def transpose(records: Floats, rows: Ints, columns: Ints, values: Floats, slot: int) -> None:
-    """Copy some rows and columns to `values` from a slot on. A column at -1 and infinities become NaN."""
+    """Copy some rows and columns to `values` from a slot on. A column at -1 is all NaN."""
     tile = np.empty((len(columns), min(len(rows), _TILE)))
     for first in range(0, len(rows), _TILE):
         count, start = np.uint64(min(_TILE, len(rows) - first)), np.uint64(first)
@@ -39,17 +39,27 @@ def transpose(records: Floats, rows: Ints, columns: Ints, values: Floats, slot: 
                 )
         for attribute in range(len(columns)):
             for record in range(count):
-                value = tile[attribute, record]
-                clipped = _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else value
-                values[attribute, np.uint64(slot) + start + record] = clipped if abs(value) < np.inf else np.nan
+                values[attribute, np.uint64(slot) + start + record] = bounded(tile[attribute, record])
+
+
+@inner_kernel
+def bounded(value: float) -> float:
+    """Clip a raw value, or give NaN for an infinity."""
+    clipped = _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else value
+    return clipped if abs(value) < np.inf else np.nan
+
+
+def with_values(records: Floats) -> Bools:
+    """Say which records have any value. One with none is neither judged nor learned."""
+    return any_finite(records, records.shape[1])
 
 
 @kernel
-def with_values(rows: Floats) -> Bools:
-    """Say which rows have any value. A record with none is neither judged nor learned."""
+def any_finite(rows: Floats, columns: int) -> Bools:
+    """Say which rows have a finite value in their first columns."""
     valued = np.zeros(len(rows), np.bool_)
     for row in range(len(rows)):
-        for column in range(rows.shape[1]):
+        for column in range(columns):
             if np.isfinite(rows[row, column]):
                 valued[row] = True
                 break

@@ -62,7 +62,7 @@ class Window(Struct):
     def set_names(self, names: tuple[str, ...]) -> None:
         if names != self.names:
             values = np.zeros((len(names), self.size))  # Slots take no memory until they are filled.
-            values[:, : self.filled] = aligned(self.filled_values(), self.names, names)
+            values[:, : self.filled] = aligned(self.values[:, : self.filled], self.names, names)
             self.values, self.names = values, names
 
     def append(self, names: tuple[str, ...], records: Floats, rows: Ints) -> slice:
@@ -71,9 +71,6 @@ class Window(Struct):
         transpose(records, rows, indices_of(self.names, names), self.values, slots.start)
         self.seen += len(rows)
         return slots
-
-    def filled_values(self) -> Floats:
-        return np.ascontiguousarray(self.values[:, : self.filled])
 
     def latest(self, ring: NDArray[_Item], count: int) -> NDArray[_Item]:
         """Give the latest items, oldest first, of a ring that has the window's slots."""
