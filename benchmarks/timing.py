@@ -53,9 +53,9 @@ def run(*command: object, one_core: bool = False) -> Run:
     report += "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL, stderr=s.DEVNULL)\n"
     report += "u = r.getrusage(r.RUSAGE_CHILDREN)\n"
     report += "print(time.perf_counter() - t, u.ru_maxrss / 1024, u.ru_utime + u.ru_stime)"
-    return Run(
-        *map(float, subprocess.check_output([sys.executable, "-c", report, *pinned, *map(str, command)]).split())
-    )
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has its bytecode.
+    figures = subprocess.check_output([sys.executable, "-c", report, *pinned, *map(str, command)], env=environment)
+    return Run(*map(float, figures.split()))
 
 
 def run_parts(*parts: Callable[[Path], None]) -> None:

@@ -32,6 +32,7 @@ class FaultKind(IntEnum):
     NEIGHBOURS = 21  # Unlike what the same attribute of other entities suggests.
     INCONSISTENT = 22  # Physically impossible beside another attribute's value.
     LIMIT = 23  # Beyond an operator's limit.
+    LONG_STATE = 24
 
     @property
     def words(self) -> str:

@@ -16,12 +16,14 @@ from stream_detector.feeds.reasons import rounded
 _NOISY_TURNS = 3
 _NEARLY_BACK = 0.4
 _FOLLOWED = 0.5  # A usual range that has moved by this share of a fault has learned it.
+_NO_WORSE = 1.25  # Times the distance of a fault that has been told.
 _BEYOND_UNITS = 2.0  # What looked like wrong units is something else when it has grown by this factor.
 _USUALLY = ", usually "
 
+OF_TEXT = FaultKind.NEW_STATE, FaultKind.LONG_STATE
 # These are over when they are no longer found. Any other is over when the value is back in its range.
 _WITHOUT_RANGE = {
-    *(FaultKind.NOISE, FaultKind.SHAPE, FaultKind.NEW_STATE, FaultKind.NEVER_MOVED, FaultKind.RAN_BACKWARD),
+    *(FaultKind.NOISE, FaultKind.SHAPE, *OF_TEXT, FaultKind.NEVER_MOVED, FaultKind.RAN_BACKWARD),
     *(FaultKind.STUCK, FaultKind.NEIGHBOURS, FaultKind.INCONSISTENT),
 }
 # Their ranges move with the time or with another attribute, which is no sign that a fault was learned.
@@ -48,6 +50,7 @@ class Fault(Struct):
     reason: str
     exceedance: float = 0.0
     cause: Cause = Cause.UNKNOWN
+    previous: float | None = None  # A counter's reading before its first outlier. Its rises are to come back.
     first_range: tuple[float, float] | None = None  # The one that it is to come back to.
     outliers: int = 0
     turns: int = 0  # Changes of direction, and relapses.
@@ -62,6 +65,7 @@ class Fault(Struct):
 
     def repeat(self, later: "Fault") -> None:
         self.first_range = self.first_range or (self.low, self.high)
+        self.previous = None if later.previous is None else self.previous
         self.outliers += 1
         self.turns += self.outliers > 1 and (self.returned or later.direction != self.last_direction)
         self.last_direction, self.last_value, self.latest = later.direction, later.value, later.value
@@ -79,10 +83,10 @@ class Fault(Struct):
         """Take the attribute's value in a record that is no outlier, and say whether it had one."""
         if not self.are_values(value):
             return False
-        self.latest = value
+        inside, self.latest = self._is_back(value, self.latest), value
         if self.returned:
             return True
-        self.inside = self.inside + 1 if self.is_back(value) else 0
+        self.inside = self.inside + 1 if inside else 0
         self.readings += 1
         self.returned = self.inside >= min(self.outliers, 3)
         return True
@@ -92,20 +96,29 @@ class Fault(Struct):
         valued: Bools = self.are_values(values)
         if valued.any():
             self.readings += 0 if self.returned else int(valued.sum()) - 1
-            self.observe(values[valued].item(-1))
+            self.latest, last = [self.latest, *values[valued][-2:].tolist()][-2:]
+            self.observe(last)
         return valued
 
     def are_values(self, numbers: Any) -> Any:
         """Say whether a number, or each of an array, is a value of the attribute. A text is NaN."""
-        return (numbers == numbers) | (self.kind == FaultKind.NEW_STATE)
+        return (numbers == numbers) | (self.kind in OF_TEXT)
 
-    def is_back(self, value: Any) -> Any:
-        """Say whether a value, or each of an array, shows no more of the fault."""
+    def are_back(self, numbers: Floats) -> Bools:
+        """Say which of the attribute's next numbers are values that show no more of the fault."""
+        back: Bools = self.are_values(numbers)
+        values = numbers[back]
+        back[back.copy()] = self._is_back(values, np.append(self.latest, values)[:-1])
+        return back
+
+    def _is_back(self, value: Any, before: Any) -> Any:
         if self.kind == FaultKind.STUCK:
             return abs(value - self.last_value) > 0
         if self.kind in _WITHOUT_RANGE:
             return True
         (low, high), leeway = self.first_range or (self.low, self.high), self._leeway()
+        if self.previous is not None and self.kind != FaultKind.LIMIT:
+            value, leeway = self.previous + (value - before), 0.0
         above, below = low - value <= leeway, value - high <= leeway
         return above | below if low > high else above & below
 
@@ -122,6 +135,13 @@ class Fault(Struct):
         low, high = self.first_range
         reason = f"{reading}{_USUALLY}{_range_text(low, high)} before this began"
         return replace(later, low=low, high=high, reason=reason, first_range=(later.low, later.high))
+
+    def goes_on_in(self, later: "Fault") -> bool:
+        """Say whether a later outlier is this fault again, and no worse, from a test that expects the old level."""
+        if self.returned or self.previous is not None or {self.kind, later.kind} & {*_WITHOUT_RANGE, FaultKind.LIMIT}:
+            return False
+        distance, expected = self._distance(later.value), self._distance(later.low / 2 + later.high / 2)
+        return self._side(later.value) > 0 and expected / _FOLLOWED < distance <= _NO_WORSE * self._distance(self.value)
 
     def is_undone_by(self, later: "Fault") -> bool:
         """Say whether a later outlier is only the way back, from a level that has learned this fault."""
@@ -156,7 +176,7 @@ class Fault(Struct):
         )
 
     def _was_learned_by(self, later: "Fault") -> bool:
-        if {self.kind, later.kind} & _MOVING_RANGE:
+        if self.kind in _MOVING_RANGE or later.kind in _MOVING_RANGE or self.previous is not None:
             return False
         low, high = self.first_range or (self.low, self.high)
         if self.returned or self.kind in _WITHOUT_RANGE or not (0 < high - low < math.inf and later.low < later.high):
@@ -172,7 +192,8 @@ class Fault(Struct):
         return 0 if self.is_usual(value) else 1 if (value > high) == (self.value > high) else -1
 
     def _badness(self, fault: "Fault") -> float:
-        return fault.exceedance if self.kind in _WITHOUT_RANGE else self._distance(fault.value)
+        ranged = self.kind not in _WITHOUT_RANGE and self.previous is None
+        return self._distance(fault.value) if ranged else fault.exceedance
 
     def _distance(self, value: float) -> float:
         """Give the distance outside the first range. That of an angle may run through 0."""

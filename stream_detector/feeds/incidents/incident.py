@@ -98,7 +98,7 @@ class Incident(Struct):
         quiet = self.quiet + np.arange(1, len(times) + 1)
         chances = np.where(np.isnan(ages), quiet >= _LONGEST_UNTIMED, ages >= _LONGEST) | (not away)
         for fault in away:
-            chances |= fault.are_values(values := values_of(fault.attribute)) & fault.is_back(values)
+            chances |= fault.are_back(values_of(fault.attribute))
         chances[-1] = True
         return int(chances.argmax())
 

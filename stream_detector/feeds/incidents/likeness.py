@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from stream_detector.alerts.actions import Resolve, Symptom
 from stream_detector.alerts.faults import FaultKind
-from stream_detector.feeds.incidents.fault import Fault
+from stream_detector.feeds.incidents.fault import OF_TEXT, Fault
 
 _LARGER, _LONGER, _FEW = 1.5, 2, 3  # A like fault may be so many times as large, and as long, and a few readings more.
 # These are faults whatever their size, and are like only their own kind.
-_OWN_KIND = FaultKind.STUCK, FaultKind.NEVER_MOVED, FaultKind.RAN_BACKWARD, FaultKind.NEW_STATE, FaultKind.INCONSISTENT
+_OWN_KIND = FaultKind.STUCK, FaultKind.NEVER_MOVED, FaultKind.RAN_BACKWARD, FaultKind.INCONSISTENT, *OF_TEXT
 _OWN_WORDS = {kind.words for kind in _OWN_KIND}
 # These describe a stretch of readings, and come with the range of all the series' values.
 _OF_A_STRETCH = FaultKind.SHIFT, FaultKind.SHAPE, FaultKind.NOISE

@@ -56,6 +56,7 @@ _FAULT_COLUMNS = (
     "reason",
     "exceedance",
     "cause",
+    "previous",
 )
 
 Events = Iterator[IncidentEvent]
@@ -197,7 +198,8 @@ class IncidentTracker(Alerter):
             if not resolve or resolve.resolution is Resolution.FALSE_ALARM:
                 for place, (severity, fault) in enumerate(found):
                     if not fault.first_range and (earlier := incident.faults.get(fault.attribute)):
-                        found[place] = Found(severity, earlier.restated(fault))
+                        told = incident is not self._outlying.get(slot) and earlier.goes_on_in(fault)
+                        found[place] = Found(Severity.INFO if told else severity, earlier.restated(fault))
         return found
 
     def _take_outlier(self, record: Record, found: list[Found]) -> Events:
@@ -322,10 +324,10 @@ def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[Found
         weather = (faults["cause"] == Cause.WEATHER.value) & (faults["severity"] > 0)
         told = faults.filter(weather | pl.Series(labels[faults["record"].to_numpy()] == Label.OUTLIER))
         for record, severity, attribute, value, low, high, kind, unit, *rest in told[_FAULT_COLUMNS].rows():
-            direction, reason, exceedance, cause = rest
+            direction, reason, exceedance, cause, previous = rest
             if exceedance >= 1 or severity > 0 or record not in outliers:
                 kind, direction, cause = FaultKind(kind), direction and Direction(direction), Cause(cause)
-                fault = Fault(attribute, value, low, high, kind, unit, direction, reason, exceedance, cause)
+                fault = Fault(attribute, value, low, high, kind, unit, direction, reason, exceedance, cause, previous)
                 outliers.setdefault(record, []).append(Found(None if severity < 0 else Severity(severity), fault))
     return outliers
 

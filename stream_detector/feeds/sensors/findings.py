@@ -32,6 +32,7 @@ FAULT = Fields(
     neighbours=np.uint8(0),
     urgency=np.float32(0),
     since=math.nan,
+    previous=math.nan,  # Of a counter: the reading before.
     z_score=0.0,
     low=0.0,
     high=0.0,

@@ -52,6 +52,7 @@ def restart(pools: Pools, usage: Row, series: Row, index: int) -> None:
 @inner_kernel
 def compare(series: Row, reading: Row, phase: Phase) -> None:
     reading.value = units.converted(series, reading.value)
+    reading.previous = series.anchor if signal.only_rises(series) else math.nan
     reading.present, reading.steps = True, forecast.steps_since_anchor(series, reading.time)
     error = forecast.usual_error(series, reading.value)
     level.compare(series, reading, error, phase)

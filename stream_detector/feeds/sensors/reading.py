@@ -20,6 +20,7 @@ READING = Fields(
     valued=np.False_,  # Whether it is a possible number,
     present=np.False_,  # and its series has begun.
     value=0.0,
+    previous=0.0,  # The value before, if the series only rises, or NaN.
     time=0.0,
     latitude=0.0,
     longitude=0.0,

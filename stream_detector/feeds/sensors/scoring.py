@@ -133,7 +133,7 @@ def _compare_values(tables: Tables, batch: Batch, readings: Structured, results:
     for position in range(len(readings)):
         reading = readings[position]
         reading.present, reading.viewed, reading.time = False, False, batch.times[record]
-        reading.valued, reading.contradicted = False, -1
+        reading.valued, reading.contradicted, reading.previous = False, -1, math.nan
         reading.latitude, reading.longitude = batch.positions[0, record], batch.positions[1, record]
         if not _take_value(tables, batch, reading, results):
             continue
@@ -269,4 +269,5 @@ def _report(reading: Row, results: Results) -> None:
         fault.record, fault.column, fault.partner = progress.record, reading.column, reading.partner
         fault.kind, fault.severity, fault.urgency = reading.kind, reading.severity, reading.urgency
         fault.cause, fault.neighbours, fault.since = reading.cause, reading.neighbours, reading.since
+        fault.previous = reading.previous
         fault.z_score, fault.low, fault.high, fault.size = reading.z_score, reading.low, reading.high, reading.size

@@ -13,6 +13,7 @@ from stream_detector.alerts.incident import Severity
 from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
+from stream_detector.feeds.sensors import lasting_score
 from stream_detector.feeds.sensors.model.basics import USUAL, WARM_UP, adoption_readings
 from stream_detector.feeds.sensors.view_history import PEAK_READINGS, quick_log
 
@@ -20,7 +21,7 @@ DOUBTED = 0.6  # The urgency at which a record is `boundary`.
 
 # Tuned on the sets of `python -m benchmarks.series`.
 _THRESHOLD = 9.5  # The evidence for an alarm.
-_LASTING_WEIGHT, _LASTING_RATE, _MOST_LASTING = 0.6, 0.12, 7.0  # The running mean of the evidence adds to it,
+_LASTING_WEIGHT, _LASTING_RATE, _MOST_LASTING = 0.3, 0.12, 7.0  # The running mean of the evidence adds to it,
 _FULL_EVIDENCE = 2.0  # in full at a reading that has this much of its own.
 _YOUTH_WEIGHT, _MATURE = 2.4, 750  # Before so many readings it takes more, as the records are easy to break,
 _WIDTH_WEIGHT = 0.1  # and with many attributes too, as each has less of the false alarms to spend.
@@ -31,7 +32,7 @@ _SURE = 8.0  # and one that needs no second reading.
 _SUDDEN, _ALONE = 0.5, 0.6  # After less than this share of its urgency, any other reading counts only this much.
 _AFTERMATH, _CALM_READINGS, _CALM = 128, 16, 0.4  # It ends after so many readings, or so many below this urgency.
 _GROWING = 0.8  # Of the fault's highest urgency.
-_LONG_DOUBT, _FAULTY_DOUBT = 40, 4  # Doubted readings that are an alarm, and what a faulty one counts for.
+_LONG_DOUBT, _FAULTY_DOUBT = 80, 4  # Doubted readings that are an alarm, and what a faulty one counts for.
 _LONGER_DOUBT, _DOUBT_MEMORY = 1.5, 20_000  # The run must also be longer than the series' earlier ones.
 _BORNE_OUT = 0.2  # The urgency with which a reading outside its usual range is doubted.
 _QUICK_RATE, _SLOW_RATE = 0.4, 0.05  # Of the prompt views' scores.
@@ -40,6 +41,7 @@ _QUICK_RATE, _SLOW_RATE = 0.4, 0.05  # Of the prompt views' scores.
 _CRITICAL_BURDEN, _FREE_URGENCY, _Z_A_BURDEN = 8.0, 0.8, 6.0
 
 STATE: dict[str, Default] = {
+    **lasting_score.STATE,
     "weighed": np.int32(0),  # Readings, up to `_MATURE`.
     "block": np.int32(0),  # Readings since the last block ended,
     "held": np.int32(0),  # and since peaks were taken.
@@ -89,12 +91,17 @@ def conclude(series: Row, reading: Row, attributes: int, strict: float) -> None:
     urgency = _urgency_of_views(series, reading, attributes, strict)
     urgency = max(urgency, reading.urgency / strict, reading.z_score / (_GROSS * strict))
     faulty = reading.z_score >= _FAULTY
-    reading.urgency = max(urgency, 1.0) if _doubted_too_long(series, reading, urgency) else urgency
+    doubted = _doubted_too_long(series, reading, urgency)
+    lasted = lasting_score.passes_record(series, reading, attributes, strict)
+    reading.urgency = max(urgency, 1.0) if doubted or lasted else urgency
     series.faulty_block |= faulty or reading.urgency >= 1
     if reading.no_alarm:
         reading.urgency = 0.0
     elif reading.urgency >= 1 or (faulty and series.burden):
-        series.burden += max(reading.urgency - _FREE_URGENCY, reading.z_score / _Z_A_BURDEN if faulty else 0.0)
+        grown = series.weighed / _MATURE  # The views of a young series have seen too little to page for.
+        series.burden += max(
+            grown * (reading.urgency - _FREE_URGENCY), reading.z_score / _Z_A_BURDEN if faulty else 0.0
+        )
         earned = Severity.CRITICAL.value if series.burden >= _CRITICAL_BURDEN else Severity.WARNING.value
         reading.severity = min(earned, reading.ceiling)
     if faulty and (reading.severity or reading.kind <= FaultKind.OFFSET.value):

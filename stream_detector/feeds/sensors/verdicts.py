@@ -78,6 +78,7 @@ def sensor_faults(records: Records, findings: Findings, flagged: Bools, false_al
             "partner": names.gather(found["partner"].copy()),
             "value": value,
             "text": text,
+            "previous": pl.Series(found["previous"].copy(), nan_to_null=True),
             "exceedance": exceedance[order],
             **{
                 name: found[name].copy()

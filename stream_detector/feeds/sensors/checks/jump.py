@@ -84,6 +84,8 @@ def _is_too_far(series: Row, reading: Row, z_score: float) -> bool:
     """Say whether to set the reading aside. During the warm-up, never two in a row."""
     if series.readings < WARM_UP:
         return bool(not series.set_aside and series.error > 0 and abs(reading.jump) > _WILD)
+    if reading.value >= reading.previous:  # A counter does not come back from a great rise.
+        return False
     return z_score > FAR_JUMP and series.away < adoption_readings(series) and not reading.resumed
 
 

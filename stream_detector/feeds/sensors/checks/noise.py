@@ -9,9 +9,13 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.reasons import SIZE
 from stream_detector.feeds.sensors.checks.base import Check, suspect
 from stream_detector.feeds.sensors.model.basics import ratio
+from stream_detector.feeds.sensors.view_history import usual_range
 from stream_detector.feeds.sensors.views import NOISES, STEP
 
 _MEMORIES = 2.0, 6.0, 32.0  # In readings.
+_SLOWEST = NOISES + len(_MEMORIES) - 1
+_QUIET = 4.0  # So many times less noise than at its usual quietest is an alarm,
+_STEADY = 0.13  # in a series whose noise varies by less than this share.
 
 
 @inner_kernel
@@ -29,7 +33,11 @@ def _score(series: Row, state: Row, reading: Row) -> None:
 @inner_kernel
 def _explain(series: Row, _: Row, history: Row, reading: Row) -> None:
     suspect(reading, STEP, FaultKind.JUMP, reading.views[STEP] * series.unit)
-    usual = history.view_means[NOISES + len(_MEMORIES) - 1]
+    usual = history.view_means[_SLOWEST]
+    if reading.view_sizes[_SLOWEST] > 1 and history.view_deviations[_SLOWEST] < _STEADY * usual:
+        quiet = usual_range(history, _SLOWEST)[0] > _QUIET * reading.views[_SLOWEST]
+        if quiet and not series.run:  # Noise cannot fall below 0, so the views give little evidence of it.
+            reading.urgency = max(reading.urgency, 1.0)
     for view in range(NOISES, NOISES + len(_MEMORIES)):
         suspect(reading, view, FaultKind.NOISE, ratio(float(reading.views[view]), float(usual)))
 

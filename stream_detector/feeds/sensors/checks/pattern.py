@@ -55,6 +55,7 @@ def _score_period(series: Row, state: Row, period: int, reading: Row) -> None:
     signal, mean = reading.signal, calendar.slot_mean(state, period)
     expected = state.expected[period] = _expected(state, period, mean)
     if _goes_on_from_yesterday(state, reading, expected):
+        state.relative[period], state.lasting[period], state.trends[period] = 1, 0, 0  # Or they would tell it again.
         return
     state.trusted[period] = _learn_skill(series, state, period, reading, expected)
     if calendar.ends_slot(series, state, period, reading.time):
@@ -153,9 +154,11 @@ def _learn_skill(series: Row, state: Row, period: int, reading: Row, expected: f
     state.watched[period] += 1
     readings = state.periods[period] / series.interval
     trusted = state.watched[period] > readings and state.pattern_errors[period] < _SKILL * state.mean_errors[period]
-    rate = 1 / min(state.watched[period], 4 * readings)
-    state.pattern_errors[period] += rate * ((reading.signal - expected) ** 2 - state.pattern_errors[period])
-    state.mean_errors[period] += rate * ((reading.signal - state.period_means[period]) ** 2 - state.mean_errors[period])
+    if calendar.ends_slot(series, state, period, reading.time):  # The tables hold means, which a short job is far from.
+        rate = min(state.slot_readings[period] / min(state.watched[period], 4 * readings), 1.0)
+        mean = calendar.slot_mean(state, period)
+        state.pattern_errors[period] += rate * ((mean - expected) ** 2 - state.pattern_errors[period])
+        state.mean_errors[period] += rate * ((mean - state.period_means[period]) ** 2 - state.mean_errors[period])
     state.period_means[period] += (reading.signal - state.period_means[period]) / min(state.watched[period], readings)
     return bool(trusted)
 

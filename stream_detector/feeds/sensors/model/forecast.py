@@ -189,9 +189,10 @@ def _learn_error(series: Row, reading: Row) -> None:
 def _move_anchor(series: Row, reading: Row) -> None:
     value, circular = reading.value, reading.circular
     series.offset_age += 1
+    may_step = series.set_aside or series.on_schedule or value > reading.previous
     if reading.recovering:
         series.offset, series.offset_age = 0, 0
-    elif (series.set_aside or series.on_schedule) and abs(reading.residual) > FAR_JUMP * series.error:
+    elif may_step and abs(reading.residual) > FAR_JUMP * series.error:
         series.offset, series.offset_age = reading.residual, 0
 
     if abs(reading.jump) > FAR_JUMP or series.set_aside or reading.recovering:  # A break in the series is no trend.

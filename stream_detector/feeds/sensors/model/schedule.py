@@ -1,4 +1,4 @@
-"""Remembers at what times of day a series jumps, so that a timer or a nightly job is no fault from its third run."""
+"""Remembers when a series jumps, so that a timer, a nightly job or a tank's refill soon is no fault."""
 
 import math
 
@@ -14,12 +14,14 @@ _JUMPS = 8
 _MOST_DAYS_APART = 8  # So that a weekly job counts.
 _LEEWAY = HOUR / 3
 _LIKE = 2.0  # Jumps are alike within this factor.
+_SAME, _REGULAR = 1.2, 0.2  # At any time of day, their sizes must be within this factor, and their gaps this share.
 _KNOWN = 2  # Earlier runs that make a schedule.
 _BACK = 3.0  # Spreads from the level within which a run has ended.
 
 STATE: dict[str, Default] = {
     "jump_times": (0.0,) * _JUMPS,  # Of the latest run of each,
     "jump_sizes": np.zeros(_JUMPS, np.float32),
+    "jump_gaps": np.zeros(_JUMPS, np.float32),  # Since the one of the same size before it, or 0.
     "jump_runs": np.zeros(_JUMPS, np.uint8),
     "on_schedule": np.False_,  # Whether an expected jump has taken it from its level,
     "second_run": np.False_,  # or one that had come once before.
@@ -35,13 +37,18 @@ def expects(series: Row, reading: Row, jumped: bool) -> bool:
         if series.second_run:
             reading.ceiling = Severity.WARNING.value
         return False
-    found, runs = 0, 0
+    found, runs, gap = 0, 0, 0.0
     for jump in range(_JUMPS):
-        if _repeats(series, reading, jump):
+        elapsed = reading.time - series.jump_times[jump]
+        same = elapsed > 0 and 1 / _SAME < reading.residual / series.jump_sizes[jump] < _SAME
+        gap = min(gap or elapsed, elapsed) if same else gap
+        regular = same and _is_regular(series, jump, elapsed)
+        if (regular or _repeats(series, reading, jump)) and series.jump_runs[jump] > runs:
             found, runs = jump, series.jump_runs[jump]
-            break
-        if _worth(series, jump) < _worth(series, found):
+        elif not runs and _worth(series, jump) < _worth(series, found):
             found = jump
+    if not runs or not series.jump_gaps[found] or gap < (1 + _REGULAR) * series.jump_gaps[found]:
+        series.jump_gaps[found] = gap
     series.jump_times[found], series.jump_sizes[found] = reading.time, reading.residual
     series.jump_runs[found] = min(runs + 1, _KNOWN + 1)
     series.on_schedule, series.second_run = runs >= _KNOWN, runs == 1
@@ -58,6 +65,13 @@ def _repeats(series: Row, reading: Row, jump: int) -> bool:
     clocks_changed = series.jump_runs[jump] > _KNOWN and abs(late - HOUR) <= leeway
     like = 1 / _LIKE < reading.residual / series.jump_sizes[jump] < _LIKE
     return bool(like and 1 <= days <= _MOST_DAYS_APART and (late <= leeway <= HOUR or clocks_changed))
+
+
+@inner_kernel
+def _is_regular(series: Row, jump: int, elapsed: float) -> bool:
+    """Say whether a jump comes as long after a remembered one as that did after its own. A known one may skip a run."""
+    gaps = elapsed / series.jump_gaps[jump]
+    return bool(abs(gaps - 1) < _REGULAR or (series.jump_runs[jump] > _KNOWN and abs(gaps - 2) < 2 * _REGULAR))
 
 
 @inner_kernel

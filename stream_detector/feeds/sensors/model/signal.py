@@ -7,7 +7,7 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import clip
 
-_COUNTER_RISES = 64
+_FIRST_RISES, _COUNTER_RISES = 16, 64
 _RISES_A_FALL = 1000  # A counter may start again this seldom.
 _MOST_SPREADS = 100  # A farther reading is clipped, or it would stay in the running means for long.
 _GREATEST = 1e9
@@ -33,6 +33,12 @@ def changes_kind(series: Row) -> bool:
     if changed:
         series.unit = 0
     return bool(changed)
+
+
+@inner_kernel
+def only_rises(series: Row) -> bool:
+    """Say whether the series is a counter, or is young and has so far been like one."""
+    return bool(series.counter or (series.rises >= _FIRST_RISES and not series.falls))
 
 
 @inner_kernel
