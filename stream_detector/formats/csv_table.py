@@ -53,9 +53,7 @@ class CsvTable(Format):
 
     def read(self, block: LineBlock) -> Iterable[Records]:
         separator, names, *_ = self._layout
-        last_line = block.data[-1000:].rstrip().rpartition(b"\n")[2].decode(errors="replace")
-        table = None if _TOTAL.match(last_line) else split_tidy(block, names, separator, self._table.plain_numbers)
-        if table is None:
+        if (table := self._tidy_rows(block)) is None:
             table = split_fields(block, self._record_lines(block), names, separator)
         padding = [name for name in names if name.startswith("unnamed") and not table[name].count()]
         return self._table.records(block, table.drop(padding) if padding else table)
@@ -73,13 +71,29 @@ class CsvTable(Format):
         """List the columns that a logger writes about itself, which are not scored."""
         return []
 
-    def _record_lines(self, block: LineBlock) -> pl.DataFrame:
-        separator, names, header, first_line, skipped, _ = self._layout
+    def _tidy_rows(self, block: LineBlock) -> pl.DataFrame | None:
+        """Read a block in one pass, if all its lines are plainly records."""
+        separator, names, *_ = self._layout
+        if _TOTAL.match(block.data[-1000:].rstrip().rpartition(b"\n")[2].decode(errors="replace")):
+            return None
+        if (table := split_tidy(block, names, separator, self._table.plain_numbers)) is None:
+            return None
+        if (doubted := table.filter(pl.all_horizontal(pl.col(pl.Float64).is_null()))[LINE]).is_empty():
+            return table
+        records = block.lines.filter(pl.col(LINE).is_in(doubted.implode())).filter(self._is_record())
+        return table if len(records) == len(doubted) else None
+
+    def _is_record(self) -> pl.Expr:
+        separator, _, header, first_line, skipped, _ = self._layout
         text, gap = pl.col(TEXT), re.escape(separator)
         is_blank_or_comment = text.str.contains(rf'^(?:[\s{gap}"\x1a]*$|#\s|#[^{gap}]*$)')
         repeated = [*filter(None, [header]), *skipped]  # By files that were joined.
         is_header = text.str.strip_chars_start("\N{BYTE ORDER MARK}").is_in(pl.lit(repeated, pl.List(pl.String)))
-        lines = block.lines.filter(pl.col(LINE) >= first_line, ~is_header, ~is_blank_or_comment)
+        return (pl.col(LINE) >= first_line) & ~is_header & ~is_blank_or_comment
+
+    def _record_lines(self, block: LineBlock) -> pl.DataFrame:
+        separator, names, *_ = self._layout
+        text, lines = pl.col(TEXT), block.lines.filter(self._is_record())
         if len(lines) > 1 and _TOTAL.match(lines[-1, TEXT]) and not any(map(_TOTAL.match, self.origin.lines[:-1])):
             block.rejects[lines[-1, LINE]], lines = "a total, not a record", lines[:-1]
         if separator == SPACES:

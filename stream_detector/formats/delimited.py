@@ -89,7 +89,7 @@ def split_fields(
 def split_tidy(
     block: LineBlock, names: Sequence[str], separator: str, numbers: Collection[str], unset: Sequence[str] = ()
 ) -> pl.DataFrame | None:
-    """Parse the numbers while splitting, which is three times as quick. None unless every line is plainly a record."""
+    """Parse the numbers while splitting, which is three times as quick. None unless every line has just its fields."""
     data = block.data
     if not numbers or separator == " " or not data.isascii() or b'"' in data or b"#" in data:
         return None
@@ -110,8 +110,6 @@ def split_tidy(
     if (breaks, gaps) != (len(table), len(table) * (len(names) - 1)):
         return None
     table = table.with_columns(finite(pl.col(pl.Float64)))
-    if table.select(pl.all_horizontal(pl.col(pl.Float64).is_null()).any()).item():
-        return None
     return table.insert_column(0, pl.int_range(block.first_line, block.first_line + len(table), eager=True).alias(LINE))
 
 

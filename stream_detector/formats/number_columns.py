@@ -39,13 +39,14 @@ class NumberColumns:
         self._numbers: Counter[str] = Counter()
         self._words: Counter[str] = Counter()
         self._mixed: set[str] = set()  # Columns in which words are too common to be faults.
+        self._plain_position: set[str] = set()
         self._learned_units: dict[str, set[str]] = defaultdict(set)
         self._series_units: dict[tuple[Any, ...], str] = {}
 
     @property
     def plain(self) -> Collection[str]:
-        """The columns that are known by now to be scored, and to have no decimal comma."""
-        return self.scored if (self._decimal or self._likely_decimal) != "," else ()
+        """The columns that are known by now to hold numbers, and to have no decimal comma."""
+        return {*self.scored, *self._plain_position} if (self._decimal or self._likely_decimal) != "," else ()
 
     def parse(self, block: LineBlock, table: pl.DataFrame, names: list[str], roles: Roles) -> pl.DataFrame:
         """Turn those of the named columns that hold numbers into Float64, as `assemble` wants them."""
@@ -55,6 +56,7 @@ class NumberColumns:
         gaps = {name: gap for part in (table, numbers) if part.width for name, gap in _gaps(part)}
         strays = {name: mask & ~is_one_of(table[name], self._no_reading) for name, mask in words.items()}
         forced = {roles.value, *(name for name, _ in roles.position)}
+        self._plain_position = {name for name, _ in roles.position if name in names and _is_plain(table[name])}
         for name in names:
             if name not in forced:
                 self._classify(name, len(table) - gaps[name], int(strays[name].sum()) if name in strays else 0)
@@ -135,3 +137,7 @@ class NumberColumns:
 
 def _gaps(table: pl.DataFrame) -> list[tuple[str, int]]:
     return list(zip(table.columns, table.null_count().row(0), strict=True))
+
+
+def _is_plain(column: pl.Series) -> bool:
+    return column.cast(pl.Float64, strict=False).null_count() == column.null_count()

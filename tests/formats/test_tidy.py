@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -39,6 +40,19 @@ def test_the_short_cut_reads_what_the_long_way_reads(before, odd, after, ending)
     with mock.patch("stream_detector.formats.csv_table.split_tidy", return_value=None):
         expected = read(data)
     assert read(data) == expected
+
+
+@pytest.mark.parametrize("odd", ["A,2024-01-02,1.5,2.5,", "A,2024-01-02,,,", ",,,,", " ,,,,", "A,2024-01-02,5 S,2.5,3"])
+def test_the_short_cut_reads_positions_and_gaps_as_the_long_way_does(odd):
+    head = b"station,time,latitude,longitude,level\nA,2024-01-01,1.5,2.5,3\nB,2024-01-01,4.5,5.5,6\n"
+    data = f"B,2024-01-02,4.5,5.5,7\n{odd}\nB,2024-01-03,4.5,5.5,8\n".encode()
+    with mock.patch("stream_detector.formats.csv_table.split_tidy", return_value=None):
+        expected = read(data, head)
+    assert read(data, head) == expected
+
+
+def test_a_blank_line_in_a_table_of_one_column_is_no_record():
+    assert read(b"3.5\n\n4.5\n", b"a\n1.5\n2.5\n")[0] == [[{"a": 3.5}, {"a": 4.5}]]
 
 
 ZEEK_HEAD = (
