@@ -41,8 +41,7 @@ class Counter:
         if len(values):
             self._make_room(len(values))
             self.values[:, slots], self.counted[slots] = values, block.counted
-        if not self.grids and np.count_nonzero(self.counted) >= WARM_UP:
-            self._fit_alone()
+        self._fit_alone()
         return scores
 
     def score(self, values: BFloat16s) -> Scores | None:
@@ -62,9 +61,12 @@ class Counter:
         if fit:
             self._grids_for(len(state.values)).restore(state.values, state.counted, fit)
         self.values, self.counted = state.values, state.counted
+        self._fit_alone()
 
     def _fit_alone(self) -> None:
-        """Fit the grids to what has come, with no subset as a view. In mid-stream, the next refit may be far off."""
+        """Fit missing grids to what has come, with no subset as a view. In mid-stream, a refit may be far off."""
+        if self.grids or np.count_nonzero(self.counted) < WARM_UP:
+            return
         whole, coarse = Packed(self.values.shape, self.values, None), np.ones(len(self.values), np.bool_)
         self.refit(Refit(whole, self.counted, np.flatnonzero(self.counted), coarse, self._settings.false_alarm_rate))
 

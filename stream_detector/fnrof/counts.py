@@ -13,7 +13,7 @@ Cells = NDArray[np.uint16]  # Indexed by subset, grid and record.
 Counts = NDArray[np.uint32]  # Processors add to 32 bits in memory faster than to 16.
 
 UNIT = 2**16  # Scores are summed as whole multiples of 1 / UNIT, so that how subsets are grouped cannot matter.
-# No surprise reaches 40, so the sum over the 683 subsets of the most attributes fits 32 bits.
+# No surprise reaches 40, so the sum over the subsets of the most attributes fits 32 bits.
 _LINE = 16  # Counts in a cache line.
 
 

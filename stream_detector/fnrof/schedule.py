@@ -54,11 +54,13 @@ class WindowSummary(Struct, frozen=True):
 @fitting_kernel
 def moments(values: Floats, slots: Ints, centre: Floats, gain: Floats) -> Floats:
     """Give each attribute's mean and mean size in some slots, in spreads. Far values count as four."""
-    found = np.empty((len(values), 2))
+    found, picked = np.empty((len(values), 2)), np.empty(len(slots))
     for attribute in range(len(values)):
+        for index in range(len(slots)):  # Apart, so that many reads of memory are under way at once.
+            picked[index] = values[attribute, np.uint64(slots[index])]
         total = size = 0.0
         for index in range(len(slots)):
-            value = (values[attribute, np.uint64(slots[index])] - centre[attribute]) * gain[attribute]
+            value = (picked[index] - centre[attribute]) * gain[attribute]
             value = 4.0 if value > 4 else -4.0 if value < -4 else value if value == value else 0.0
             total, size = total + value, size + abs(value)
         found[attribute, 0], found[attribute, 1] = total / len(slots), size / len(slots)

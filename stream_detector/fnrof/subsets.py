@@ -12,16 +12,17 @@ class Subset(NamedTuple):
 
 
 SIZE = 6
-_FEWEST_SUBSETS = 12
-_LEAST_COVER = 2
+_FEWEST_SUBSETS, _ENOUGH_SUBSETS = 12, 64
 
 
 def subset_count(attributes: int) -> int:
-    return max(_FEWEST_SUBSETS, math.ceil(_LEAST_COVER * attributes / SIZE))
+    """Give enough subsets to hold each attribute twice, or once where that alone makes enough for a steady mean."""
+    once, twice = math.ceil(attributes / SIZE), math.ceil(2 * attributes / SIZE)
+    return max(_FEWEST_SUBSETS, once, min(twice, _ENOUGH_SUBSETS))
 
 
 def even_subsets(attributes: int, seed: int) -> tuple[Subset, ...]:
-    """Give random subsets that cover the attributes evenly, each at least twice."""
+    """Give random subsets that cover the attributes evenly."""
     random, size = np.random.default_rng(seed), min(attributes, SIZE)
     deck: list[int] = []
     subsets = []

@@ -61,11 +61,11 @@ def test_the_order_of_columns_changes_nothing(records):
     np.testing.assert_array_equal(backwards.score, judge(records).score)
 
 
-@given(st.integers(1, 300), st.integers(0, 99))
+@given(st.integers(1, 500), st.integers(0, 99))
 def test_subsets_overlap_and_cover_every_attribute_evenly(attributes, seed):
     uses = np.bincount(np.concatenate([subset.attributes for subset in even_subsets(attributes, seed)]))
     assert len(uses) == attributes
-    assert uses.min() >= max(2, uses.max() - 1)
+    assert uses.min() >= max(2 if attributes <= 192 else 1, uses.max() - 1)
 
 
 def test_an_attribute_joins_at_the_first_refit_after_its_first_value():

@@ -18,6 +18,7 @@ _LIVENESS = np.dtype([(name, "f8") for name in _LIVENESS_NUMBERS.split()])
 _CLOCK = np.dtype([("tick", "f8"), ("rows", "i8"), ("due", "i8"), ("entities", "i8"), ("recent", "f8", 15)])
 _FAULT_KINDS = {"jump": 0, "offset": 1, "drift": 2, "stuck": 3, "impossible": 4, "wrong units": 5}
 _FAULT_KINDS |= {"out of range": 8, "relation": 9, "combination": 10}
+_WIDEST_WITH_SAME_SUBSETS = 192
 
 
 def migrate(value: Any) -> Any:
@@ -74,13 +75,26 @@ def _context(frame: Plain) -> None:
         frame["evidence"] = {"names": evidence["names"], "values": values}
 
 
+def _counter(state: Plain) -> None:
+    """Drop the grids of a wide table, which now has fewer subsets. They are fitted anew to the stored window."""
+    counter = state["counter"]
+    _, (attributes, _), _ = counter["values"]
+    if attributes > _WIDEST_WITH_SAME_SUBSETS and counter["fit"] and counter["fit"]["type"] == "hashed":
+        counter["fit"] = None
+
+
 def _detector(state: Plain) -> None:
+    _preprocessor(state)
+    _counter(state)
+
+
+def _preprocessor(state: Plain) -> None:
     _rename(state, screen="preprocessor")
     _rename(state["preprocessor"], last_strain="last_exceedance")
 
 
 def _ingest(state: Plain) -> None:
-    _detector(state)
+    _preprocessor(state)
     traffic, flows, sensors = (state.pop(name) for name in ("traffic", "flows", "sensors"))
     extractors = {"sensors": from_1_sensors.state(sensors), "flows": from_1_flows.extractor(traffic, flows)}
     state["extractor"] = extractors.get(state["feed"])
@@ -127,6 +141,7 @@ _BY_TAG = {"subsets": _subsets, "scores": _scores, "context": _context}
 _BY_FIELDS = {
     ("screen", "sensors"): _ingest,
     ("screen", "counter"): _detector,
+    ("expected", "counter"): _counter,
     ("join", "incidents"): _reducer,
     ("verdicts", "floods"): _classifier,
     ("archive", "champion"): _trainer,
