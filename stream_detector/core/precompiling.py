@@ -1,5 +1,6 @@
 """Uses a second core for a first run's compiling: another process compiles the kernels that are needed later."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -22,6 +23,8 @@ def precompiling(module: str) -> Iterator[None]:
         with event.install_listener("numba:compile", starter):
             yield
     finally:
+        if starter.has_frozen:
+            gc.unfreeze()
         if starter.process:
             starter.process.terminate()
             starter.process.wait()
@@ -31,6 +34,7 @@ class _Starter(event.Listener):  # type: ignore[misc]
     def __init__(self, module: str) -> None:
         self._module = module
         self.process: subprocess.Popen[bytes] | None = None
+        self.has_frozen = False
 
     def on_start(self, _: Any) -> None:
         if not self.process and pl.thread_pool_size() > 1:
@@ -44,4 +48,5 @@ class _Starter(event.Listener):  # type: ignore[misc]
             )
 
     def on_end(self, _: Any) -> None:
-        pass
+        gc.freeze()  # Collecting the compiler's many objects would take a tenth of its time.
+        self.has_frozen = True

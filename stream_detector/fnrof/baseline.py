@@ -17,7 +17,6 @@ from stream_detector.fnrof.tails import (
     independence,
     line_through,
     median,
-    nth_least,
     tail_of,
 )
 
@@ -85,7 +84,9 @@ def scale_values(
 ) -> tuple[Floats32, Floats32]:
     """Scale records from a slot on, and give each one's distance: its root mean square, a missing value being 0."""
     attributes, (centre, gain, limit) = len(values), scales
-    scaled, distance = np.empty((attributes, records), np.float32), np.zeros(records, np.float32)
+    scaled, distance = np.empty((attributes, records), np.float32), np.empty(records, np.float32)
+    for record in range(records):
+        distance[record] = 0
     for attribute in range(attributes):
         middle, factor, bound = centre[attribute], gain[attribute], np.float32(limit[attribute])
         for record in range(records):
@@ -174,14 +175,11 @@ def _fit_gains(
     return gain, limit
 
 
-@kernel
 def _core_of(distance: Floats32) -> tuple[Bools, float]:
     """Give all records but the farthest, which would set the scales that should expose them, and how far that is."""
-    edge = nth_least(distance, int((len(distance) - 1) * (1 - _TRIMMED_SHARE)))
-    core = np.empty(len(distance), np.bool_)
-    for record in range(len(distance)):
-        core[record] = distance[record] <= edge * np.float32(1.0001)  # Ties survive rounding.
-    return core, edge
+    rank = int((len(distance) - 1) * (1 - _TRIMMED_SHARE))
+    edge = float(np.partition(distance, rank)[rank])
+    return distance <= edge * 1.0001, edge  # Ties survive rounding.
 
 
 @kernel

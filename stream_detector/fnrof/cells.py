@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints
-from stream_detector.core.kernels import fitting_kernel, fused_kernel, inner_kernel, kernel
+from stream_detector.core.kernels import fitting_kernel, fused_kernel, inner_kernel
 from stream_detector.fnrof.blocks import BFloat16s, from_bfloat16
 from stream_detector.fnrof.counts import Cells
 from stream_detector.fnrof.subsets import SIZE, Share, even_subsets
@@ -57,7 +57,13 @@ def grid_layout(settings: DetectorSettings, attributes: int, share: Share) -> Gr
 def fit_whitening(layout: GridLayout, core: BFloat16s) -> Floats32:
     """Fit the matrix that turns each subset to its principal axes, with the offsets as a last column."""
     mean, covariance = _moments(core, layout.members, layout.compressed, layout.size)
-    return _whitening(mean, *np.linalg.eigh(covariance))
+    variances, axes = np.linalg.eigh(covariance)
+    # An axis has no sign, and rounding must not pick one.
+    gains = np.copysign(_GAUSSIAN_SPREAD, axes.sum(axis=1) + 1e-6) / np.sqrt(np.maximum(variances, _RIDGE))
+    turns, whitening = (axes * gains[:, None]).swapaxes(1, 2), np.zeros((len(mean), SIZE, SIZE + 1), np.float32)
+    whitening[:, : layout.size, : layout.size] = turns
+    whitening[:, : layout.size, SIZE:] = -turns @ mean[:, :, None]
+    return whitening
 
 
 @fitting_kernel
@@ -92,21 +98,6 @@ def _moments(core: BFloat16s, members: Ints, compressed: Bools, size: int) -> tu
             # An attribute that barely varies in the core is left on its own scale, not stretched.
             covariance[subset, j, j] = max(covariance[subset, j, j] + _RIDGE, 1.0)
     return mean, covariance
-
-
-@kernel
-def _whitening(mean: Floats, variances: Floats, axes: Floats) -> Floats32:
-    whitening, size = np.zeros((len(mean), SIZE, SIZE + 1), np.float32), mean.shape[1]
-    for subset in range(len(mean)):
-        for j in range(size):
-            total = 1e-6  # An axis has no sign, and rounding must not pick one.
-            for k in range(size):
-                total += axes[subset, k, j]
-            gain = math.copysign(_GAUSSIAN_SPREAD, total) / math.sqrt(max(variances[subset, j], _RIDGE))
-            for k in range(size):
-                whitening[subset, j, k] = gain * axes[subset, k, j]
-                whitening[subset, j, SIZE] -= gain * axes[subset, k, j] * mean[subset, k]
-    return whitening
 
 
 @inner_kernel

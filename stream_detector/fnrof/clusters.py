@@ -60,17 +60,18 @@ def _fit_axes(scaled: Floats) -> Floats:
 
 @kernel
 def _cells(scaled: Floats32, axes: Floats) -> Ints:
-    cells = np.zeros(scaled.shape[1], np.int64)
-    coordinate = np.empty(scaled.shape[1])
+    cells, coordinate = np.empty(scaled.shape[1], np.int64), np.empty(scaled.shape[1])
     for axis in range(2):
-        coordinate[:] = axes[axis, -1]
+        for record in range(scaled.shape[1]):
+            coordinate[record] = axes[axis, -1]
         for attribute in range(scaled.shape[0]):
             weight = axes[axis, attribute]
             for record in range(scaled.shape[1]):
                 value = scaled[attribute, record]
                 coordinate[record] += weight * value if value == value else 0.0
         for record in range(scaled.shape[1]):
-            cells[record] = cells[record] * SIDE + int(min(max(coordinate[record], 0.0), SIDE - 1.0))
+            along = int(min(max(coordinate[record], 0.0), SIDE - 1.0))
+            cells[record] = cells[record] * SIDE + along if axis else along
     return cells
 
 

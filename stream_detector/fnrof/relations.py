@@ -60,7 +60,7 @@ def _find_partners(scaled: Floats32, core: Bools, spans: Floats) -> tuple[Ints, 
     for some in spread_sample(near, _FIRST_FOR_CURVES), near:
         by_curves = np.zeros((0, 0))
         if seeks_curves:
-            by_curves = _explained_by_curves(scaled.take(some, axis=1), centred.T.take(some, axis=0), spans)
+            by_curves = explained_by_curves(scaled.take(some, axis=1), centred.T.take(some, axis=0), spans)
         partner, curved, tight = _choose(products, squares, counts, by_curves)
         if len(some) == len(near) or not curved.any():
             break
@@ -105,28 +105,26 @@ def _choose(products: Floats32, squares: Floats32, counts: Ints, by_curves: Floa
     return partners, curved, tight
 
 
-@kernel
-def _explained_by_curves(scaled: Floats32, centred_records: Floats32, spans: Floats) -> Floats:
+def explained_by_curves(scaled: Floats32, centred_records: Floats32, spans: Floats) -> Floats:
     """Give the share of each attribute's variance that its means within the pieces of each other one explain."""
-    attributes, records = scaled.shape
-    explained, variation = np.zeros((attributes, attributes)), np.zeros(attributes)
-    for record in range(records):
-        for attribute in range(attributes):
-            variation[attribute] += centred_records[record, attribute] ** 2
-    for partner in range(attributes):
-        sums, counts = np.zeros((PIECES, attributes), np.float32), np.zeros(PIECES)
-        low, high = spans[partner, 0], spans[partner, 1]
-        for record in range(records):
-            piece, _ = _piece_of(scaled[partner, record], low, high)
-            counts[piece] += 1
-            for attribute in range(attributes):
-                sums[piece, attribute] += centred_records[record, attribute]
-        for each in range(PIECES):
-            if counts[each] > 2:  # A lone record would explain itself.
-                for attribute in range(attributes):
-                    share = sums[each, attribute] ** 2 / (counts[each] * (variation[attribute] + 1e-12))
-                    explained[attribute, partner] += share
+    sums, counts = np.zeros((len(scaled), PIECES, len(scaled)), np.float32), np.zeros((len(scaled), PIECES))
+    _sum_pieces(scaled, centred_records, spans, sums, counts)
+    weights = (counts > 2) / np.maximum(counts, 1)  # A lone record would explain itself.
+    variation = np.einsum("ra,ra->a", centred_records, centred_records) + 1e-12
+    explained: Floats = np.einsum("pk,pka->ap", weights, sums * sums, order="C") / variation[:, None]
     return explained
+
+
+@kernel
+def _sum_pieces(scaled: Floats32, centred_records: Floats32, spans: Floats, sums: Floats32, counts: Floats) -> None:
+    """Count the records in each piece of each partner, and sum every attribute over them."""
+    for partner in range(len(scaled)):
+        low, high = spans[partner, 0], spans[partner, 1]
+        for record in range(len(centred_records)):
+            piece, _ = _piece_of(scaled[partner, record], low, high)
+            counts[partner, piece] += 1
+            for attribute in range(len(scaled)):
+                sums[partner, piece, attribute] += centred_records[record, attribute]
 
 
 @kernel

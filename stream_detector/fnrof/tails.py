@@ -30,11 +30,11 @@ _LEAP = 7919  # A prime, so that leaps of it land on unrelated times.
 
 def exceedance_lines(views: Floats32, probability: float, least: float, floors: Pair = (0.0, 0.0)) -> Floats:
     """Calibrate one view a row, to cuts no lower than the floors. A value's exceedance is value * gain + offset."""
-    return _exceedance_lines(np.sort(views), independence(views), probability, least, floors)
+    return _exceedance_lines(np.sort(views).astype(np.float64), independence(views), probability, least, floors)
 
 
 @kernel
-def _exceedance_lines(ordered: Floats32, worth: Floats, probability: float, least: float, floors: Pair) -> Floats:
+def _exceedance_lines(ordered: Floats, worth: Floats, probability: float, least: float, floors: Pair) -> Floats:
     lines = np.empty((len(ordered), 2))
     for view in range(len(ordered)):
         values = ordered[view, : count_present(ordered[view])]
@@ -55,8 +55,8 @@ def count_present(values: Reals) -> int:
 
 
 @inner_kernel
-def median(ordered: Reals) -> float:
-    return (np.float64(ordered[(len(ordered) - 1) // 2]) + ordered[len(ordered) // 2]) / 2 if len(ordered) else 0.0
+def median(ordered: Floats) -> float:
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else 0.0
 
 
 @inner_kernel
@@ -75,7 +75,7 @@ def nth_least(sizes: Floats32, rank: int) -> Float32:
 
 
 @kernel
-def tail_of(ordered: Reals, centre: float, side: float) -> Tail:
+def tail_of(ordered: Floats, centre: float, side: float) -> Tail:
     """Give the high tail for a side of 1, and the low one for -1."""
     count = 0
     for index in range(len(ordered)):

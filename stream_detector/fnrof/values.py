@@ -57,8 +57,9 @@ def with_values(records: Floats) -> Bools:
 @kernel
 def any_finite(rows: Floats, columns: int) -> Bools:
     """Say which rows have a finite value in their first columns."""
-    valued = np.zeros(len(rows), np.bool_)
+    valued = np.empty(len(rows), np.bool_)
     for row in range(len(rows)):
+        valued[row] = False
         for column in range(columns):
             if np.isfinite(rows[row, column]):
                 valued[row] = True
