@@ -55,6 +55,11 @@ def score_batch(tables: Tables, batch: Batch, readings: Structured, results: Res
 
     It stops early, at a record that might need more room for notices, or for `progress.blocks` more rows in a pool.
     """
+    _score_records(tables, batch, readings, results)  # An inner kernel does not count references to its arrays.
+
+
+@inner_kernel
+def _score_records(tables: Tables, batch: Batch, readings: Structured, results: Results) -> None:
     progress, entities, pool = results.progress[0], tables.entities, tables.pools.series
     for record in range(progress.record, len(batch.slots)):
         slot, time, progress.record = batch.slots[record], batch.times[record], record
