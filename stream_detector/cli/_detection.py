@@ -58,10 +58,8 @@ class Detection:
         self._rejected += isinstance(news, Reject)
         self._say(worded(news))
 
-    def run(
-        self, batches: Iterable[Records], *, alerting: bool, meanwhile: Callable[[], None] = lambda: None
-    ) -> Generator[Labels | Alert, None, None]:
-        """Yield the results, and with `alerting` the incidents' events. `meanwhile` is called as the work begins."""
+    def run(self, batches: Iterable[Records], *, alerting: bool) -> Generator[Labels | Alert, None, None]:
+        """Yield the results, and with `alerting` the incidents' events."""
         from stream_detector.core.precompiling import precompiling
 
         with precompiling("stream_detector.fnrof.precompile"), ahead(batches) as read:
@@ -81,7 +79,6 @@ class Detection:
                 ahead(list(ingest.send(frame)) for frame in frames) as ingested,
                 ahead(list(scoring.receive(each)) for each in ingested) as outputs,
             ):
-                meanwhile()
                 for _, payload in chain.from_iterable(outputs):
                     if isinstance(payload, Labels):
                         self._add(payload)

@@ -53,7 +53,7 @@ def command(
     from stream_detector.cli._detection import Detection
     from stream_detector.cli._reading import read_with_progress
     from stream_detector.core.memory import keep_freed_memory
-    from stream_detector.core.output import atomic_file, open_output, prepare_output
+    from stream_detector.core.output import atomic_file, open_output
     from stream_detector.core.stage import Labels
     from stream_detector.formats.packing import unpacked_table
 
@@ -74,8 +74,7 @@ def command(
             detection.keep_report(stack.enter_context(tempfile.TemporaryFile(dir=page.resolve().parent)), files)
         needs_columns = not output or output.suffix.lower() != ".jsonl"
         batches = read_with_progress(files, reading, detection.tell, packed=not page)
-        # On a first run, this process then compiles the writer while another is at the detector.
-        results = detection.run(batches, alerting=bool(events), meanwhile=lambda: prepare_output(output))
+        results = detection.run(batches, alerting=bool(events))
         for result in stack.enter_context(closing(results)):
             if isinstance(result, Labels):
                 for table in unpacked_table(result.table) if needs_columns else [result.table]:

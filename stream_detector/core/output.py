@@ -1,4 +1,4 @@
-"""Writing results: files that appear whole or not at all, and tables as CSV, JSON Lines or Parquet."""
+"""Writing results: files that appear whole or not at all, and tables in which text stays text."""
 
 import io
 import logging
@@ -16,13 +16,16 @@ import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
-from stream_detector.core.columns import nulls
-from stream_detector.core.csv_rows import ISO_8601, write_rows
 from stream_detector.core.errors import UserError
 from stream_detector.core.packed import as_json, slots_of
 
 Write = Callable[[pl.DataFrame], None]
 
+_ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"
+_CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069]"  # With those that reverse the direction of text.
+_FORMULA = r"^\s*[-+=@]"
+_HARMLESS = r"^\s*(?:-+|[-+][\d.,]+(?:[eE][-+]?\d+)?)\s*$"
+_INNER_FORMULA = r'(;[\s"]*)([=@]|[-+][^;]*[(|])'  # Where the semicolon is the separator, this starts a cell.
 _LISTED = 8
 _PART_BYTES = 16 * 2**20
 _COPY_BYTES = 2**20
@@ -39,12 +42,6 @@ def open_output(path: Path | None, inputs: Iterable[Path | str] = ()) -> Iterato
         raise UserError(f"{path}: the output's name must end in .csv, .jsonl or .parquet")
     with atomic_file(path, inputs) as file, writers[path.suffix.lower()](file, path.parent) as write:
         yield write
-
-
-def prepare_output(path: Path | None) -> None:
-    """Load or compile what `open_output` will need for its first table."""
-    if path is None or path.suffix.lower() in ("", ".csv"):
-        _header(["row"])
 
 
 @contextmanager
@@ -116,20 +113,39 @@ def _live_csv(file: IO[bytes]) -> Write:
             shown = ascii(late[:_LISTED])[1:-1] + f" and {len(late) - _LISTED:,} more" * (len(late) > _LISTED)
             logging.warning("%s came after the header was printed; use -o FILE to get every column", shown)
         seen.update(table.columns)
-        _write_rows(file, table, names)
+        rows = io.BytesIO()  # Written by Python, a closed pipe is the BrokenPipeError that commands expect.
+        _write_rows(rows, table, names)
+        file.write(rows.getbuffer())
         file.flush()
 
     return write
 
 
 def _header(names: Iterable[str]) -> bytes:
-    write_rows(header := io.BytesIO(), [pl.Series([name]) for name in names])
-    return header.getvalue()
+    cells = _inert(pl.Series(list(names), dtype=pl.String))
+    return cells.to_frame().transpose().write_csv(include_header=False).encode() if len(cells) else b""
 
 
 def _write_rows(file: IO[bytes], table: pl.DataFrame, names: list[str]) -> None:
-    columns, blank = dict(zip(table.columns, table, strict=True)), nulls(len(table))
-    write_rows(file, [columns.get(name, blank) for name in names])
+    columns, blank = dict(zip(table.columns, table, strict=True)), pl.repeat(None, len(table), eager=True)
+    cells = [_cell(columns[name]) if name in columns else blank.alias(name) for name in names]
+    pl.DataFrame(cells).write_csv(file, include_header=False, datetime_format=_ISO_8601)
+
+
+def _cell(column: pl.Series) -> pl.Series:
+    if isinstance(kind := column.dtype, pl.Datetime):
+        return column.cast(pl.Datetime("us"))  # UTC all the same, and faster to write.
+    return _inert(column.cast(pl.String)) if isinstance(kind, pl.String | pl.Categorical | pl.Enum) else column
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """Keep text from being a formula to a spreadsheet or a command to a terminal."""
+    if not text.str.contains(f"{_FORMULA}|{_INNER_FORMULA}|{_CONTROL}").any():
+        return text
+    cell = pl.first().str.replace_all(r"[\t\r\n]+", " ").str.replace_all(_CONTROL, "\N{REPLACEMENT CHARACTER}")
+    cell = cell.str.replace_all(_INNER_FORMULA, "${1}'${2}")
+    is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_HARMLESS)
+    return text.to_frame().select(pl.when(is_formula).then("'" + cell).otherwise(cell).alias(text.name)).to_series()
 
 
 @contextmanager
@@ -137,7 +153,7 @@ def _json_lines(file: IO[bytes], _: Path) -> Iterator[Write]:
     """Write JSON Lines. A packed table's rows get only their own attributes."""
 
     def write(table: pl.DataFrame) -> None:
-        table = table.with_columns(cs.datetime().dt.to_string(ISO_8601))
+        table = table.with_columns(cs.datetime().dt.to_string(_ISO_8601))
         if slots_of(table):
             as_json(table).to_frame().write_csv(file, include_header=False, quote_style="never")
         else:
