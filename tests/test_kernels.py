@@ -61,6 +61,15 @@ def test_a_kernel_is_cached_until_a_module_behind_it_changes(tmp_path):
     assert [run(3), run(3), run(5)] == [(6, True), (6, False), (10, True)]
 
 
+def test_a_kernel_is_compiled_again_when_its_arguments_class_is_renamed(tmp_path):
+    run = package_in(tmp_path)
+    for name in ("Old", "New"):
+        given = f"from collections import namedtuple\n{name} = namedtuple('{name}', 'value')\n"
+        caller = f"{CALLER}\n{given}@kernel\ndef first(pair):\n    return pair.value\nfirst({name}(1))\n"
+        (tmp_path / "stream_detector" / "caller.py").write_text(caller)
+        assert run(3)[0] == 6
+
+
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
     run, blocked = package_in(tmp_path), tmp_path / "stream_detector" / "__pycache__"
     blocked.touch()  # A file in the folder's place stops root too.

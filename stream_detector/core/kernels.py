@@ -156,6 +156,8 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = _source_digest(Path(function.__code__.co_filename))
         self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+        # Only the version is compared before an index is unpickled, which fails if it names a class that is gone.
+        self._cache_file._version = numba.__version__, stamp
 
     def in_turn(self, load_or_compile: Callable[[Any], Any], signature: Any) -> Any:
         """Wait for any other process that is compiling the kernel, and so load its work rather than repeat it."""
