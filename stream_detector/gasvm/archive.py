@@ -8,10 +8,8 @@ from msgspec import Struct, field
 from stream_detector.core.errors import UserError
 from stream_detector.gasvm.reservoir import CLASS, ORDER, PRIORITY, Reservoir
 
-_HOLDOUT_EVERY, _HOLDOUT_TURN = (
-    5,
-    1,
-)  # The second of every five, so that two rows of a class are enough to prove it learnt.
+# The second of every five, so that two rows of a class are enough to prove it learnt.
+_HOLDOUT_EVERY, _HOLDOUT_TURN = 5, 1
 _MOST_CORRECTIONS = 5_000
 
 Features = dict[str, float | str | None]

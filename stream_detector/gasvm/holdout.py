@@ -8,8 +8,8 @@ from stream_detector.core.arrays import Bools, Floats, Ints
 SHARE = 0.25
 
 
-def places(classes: Ints, order: pl.DataFrame | None, rng: np.random.Generator) -> Floats:
-    """Line up each class's rows by the columns of `order`, or at random, and give each row's place from 0 to 1.
+def positions(classes: Ints, order: pl.DataFrame | None, rng: np.random.Generator) -> Floats:
+    """Line up each class's rows by the columns of `order`, or at random, and give each row's position from 0 to 1.
 
     Flows are lined up by their pair of hosts and then by time. A stretch of the line is then some whole hosts, or a
     stretch of one pair's time, and has few near twins in the rest, as random rows would.
@@ -24,6 +24,6 @@ def places(classes: Ints, order: pl.DataFrame | None, rng: np.random.Generator) 
     return result
 
 
-def stretch(places: Floats, start: float) -> Bools:
+def stretch(positions: Floats, start: float) -> Bools:
     """Choose a quarter of each class as one stretch of its line. From a `start` of 0, that is rounded down."""
-    return np.asarray((places + start) % 1 >= 1 - SHARE)
+    return np.asarray((positions + start) % 1 >= 1 - SHARE)

@@ -55,10 +55,10 @@ def select_and_fit(
 ) -> Selection:
     """Choose a feature mask and fit the SVM on it. `classes` counts from 0, with no number left out.
 
-    `order` has the columns by which rows that are alike lie together, as `holdout.places` wants them.
+    `order` has the columns by which rows that are alike lie together, as `holdout.positions` wants them.
     """
     rng = np.random.default_rng(settings.search_seed)
-    line = holdout.places(classes, order, rng)
+    line = holdout.positions(classes, order, rng)
     held_out = holdout.stretch(line, 0)
     training = ~held_out
     held_out = held_out if held_out.any() else training  # No class has a row to spare.

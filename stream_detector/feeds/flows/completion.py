@@ -12,7 +12,7 @@ from stream_detector.core.arrays import Ints, Row, Structured
 from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import Records
 from stream_detector.core.state import Fields
-from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, Table, TableSpec, faded_sum, join
+from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, EpisodeTable, TableSpec, faded_sum, join
 from stream_detector.feeds.flows.halves import CLIENT_SIGNS, IS_ATTEMPT
 from stream_detector.feeds.flows.keys import FlowKeys, integers
 from stream_detector.feeds.flows.pairing import Pairing, joined
@@ -34,7 +34,7 @@ _KINDS = CLIENT_SIGNS, IS_ATTEMPT, pl.col("protocol") == "tcp", pl.col("source_p
 _UNKNOWN = ("state", "destination_bytes", "destination_packets")  # Until the server's half comes.
 
 
-def complete(records: Records, pairing: Pairing, answers: Table) -> Records:
+def complete(records: Records, pairing: Pairing, answers: EpisodeTable) -> Records:
     """Give one flow record for each record. Those that do not stand for their flows have a `PART`."""
     if not pairing.applies_to(records.table):
         return records
@@ -62,7 +62,7 @@ def complete(records: Records, pairing: Pairing, answers: Table) -> Records:
 
 
 @kernel
-def _parts(records: Structured, halves: Structured, answers: Table) -> Ints:
+def _parts(records: Structured, halves: Structured, answers: EpisodeTable) -> Ints:
     parts = np.full(len(records), _WHOLE)
     for index, record in enumerate(records):
         half = halves[record.row]
@@ -79,7 +79,7 @@ def _parts(records: Structured, halves: Structured, answers: Table) -> Ints:
 
 
 @inner_kernel
-def _is_answered(answers: Table, record: Row, is_first: bool) -> bool:
+def _is_answered(answers: EpisodeTable, record: Row, is_first: bool) -> bool:
     """Count a half among its like, and say whether those usually get a second."""
     of_all = not (record.is_tcp or record.is_long) or _count(answers, 0, record.time, is_first, 0)
     of_own = record.is_tcp or _count(answers, record.key, record.time, is_first, _LONG_ONES * record.is_long)
@@ -87,7 +87,7 @@ def _is_answered(answers: Table, record: Row, is_first: bool) -> bool:
 
 
 @inner_kernel
-def _count(answers: Table, key: int, time: float, is_first: bool, spared: int) -> bool:
+def _count(answers: EpisodeTable, key: int, time: float, is_first: bool, spared: int) -> bool:
     like = join(answers, key, time, key & 1 == 0)
     like.firsts = faded_sum(like.firsts, 1.0 * is_first, like, _MEMORY)
     like.seconds = faded_sum(like.seconds, 1.0 * (not is_first), like, _MEMORY)

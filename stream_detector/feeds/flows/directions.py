@@ -17,7 +17,7 @@ from stream_detector.core.columns import indices, whole_numbers
 from stream_detector.core.kernels import inner_kernel, kernel
 from stream_detector.core.records import ENTITY
 from stream_detector.core.state import Fields
-from stream_detector.feeds.flows.episodes import DAY, Table, TableSpec, count_members, join, with_member
+from stream_detector.feeds.flows.episodes import DAY, EpisodeTable, TableSpec, count_members, join, with_member
 from stream_detector.feeds.flows.keys import FlowKeys
 from stream_detector.feeds.flows.record import LOCAL_COLUMNS
 from stream_detector.feeds.flows.window_sums import distinct_keys, joint_keys
@@ -44,7 +44,7 @@ class Direction(IntEnum):
 DIRECTION_NAMES = pl.Series("direction", [direction.name.lower() for direction in Direction])
 
 
-class Ranges:
+class AddressRanges:
     """Some ranges of addresses."""
 
     def __init__(self, ranges: Iterable[str]) -> None:
@@ -75,7 +75,7 @@ def _packed(text: str | None) -> bytes:
         return b"\x3f" + hashlib.blake2b(text.encode(), digest_size=15).digest()
 
 
-_GROUPS = Ranges(["224.0.0.0/4", "255.255.255.255/32", "ff00::/8"])
+_GROUPS = AddressRanges(["224.0.0.0/4", "255.255.255.255/32", "ff00::/8"])
 _ON_LINK = ["0.0.0.0/32", "127.0.0.0/8", "169.254.0.0/16", "::/127", "fe80::/10"]
 _PRIVATE = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"]
 
@@ -96,9 +96,9 @@ class Directions:
     """
 
     def __init__(self, home_networks: Sequence[str]) -> None:
-        self._given, self._inside = bool(home_networks), Ranges([*_ON_LINK, *(home_networks or _PRIVATE)])
+        self._given, self._inside = bool(home_networks), AddressRanges([*_ON_LINK, *(home_networks or _PRIVATE)])
 
-    def route(self, table: pl.DataFrame, keys: FlowKeys, networks: Table) -> Route:
+    def route(self, table: pl.DataFrame, keys: FlowKeys, networks: EpisodeTable) -> Route:
         firsts, index = distinct_keys(np.concatenate([keys.source, keys.host]))
         addresses = _words(map(_packed, table[ENTITY].clone().append(table["destination"])[indices(firsts)].to_list()))
         is_group = _GROUPS.hold(addresses)
@@ -125,7 +125,7 @@ def _ends(addresses: Words, inside: Bools) -> Structured:
 
 
 @kernel
-def _learn(sources: Structured, destinations: Structured, times: Floats, networks: Table) -> None:
+def _learn(sources: Structured, destinations: Structured, times: Floats, networks: EpisodeTable) -> None:
     """Mark as inside the public addresses that are, by the probe's word or by how many networks each is seen with."""
     for row in range(len(times)):
         source, destination, time = sources[row], destinations[row], times[row]
@@ -145,7 +145,7 @@ def _learn(sources: Structured, destinations: Structured, times: Floats, network
 
 
 @inner_kernel
-def _peers(networks: Table, key: int, peer: int, time: float) -> int:
+def _peers(networks: EpisodeTable, key: int, peer: int, time: float) -> int:
     network = join(networks, key, time, key & 1 == 0)  # Which half is inside is the very question, so both serve.
     network.peers = with_member(network.peers, peer)
     return count_members(network.peers, _ENOUGH_PEERS)

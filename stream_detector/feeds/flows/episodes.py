@@ -24,7 +24,7 @@ _COMMON = {"first": 0.0, "last": 0.0, "elapsed": 0.0, "flows": 0.0}
 _FIRST, _LAST, _ELAPSED, _FLOWS = range(len(_COMMON))
 
 
-class Table(NamedTuple):
+class EpisodeTable(NamedTuple):
     """The first half of the slots is for flows from inside, so that no outsider can displace their history."""
 
     keys: Ints  # 0 in an empty slot.
@@ -47,27 +47,27 @@ class TableSpec:
     def __init__(self, slots: int, gap: float, **fields: Default) -> None:
         self._slots, self._gap, self._fields = slots, gap, Fields(**_COMMON, **fields)
 
-    def new(self, stored: StoredTable | None = None) -> Table:
+    def new(self, stored: StoredTable | None = None) -> EpisodeTable:
         keys, cells = np.zeros(self._slots, np.int64), np.zeros((self._slots, self._fields.dtype.itemsize // 8))
         rows = cells.view(self._fields.dtype)[:, 0]
         if stored:
             keys[stored.slots], rows[stored.slots] = stored.keys, self._fields.adopt(stored.rows)
-        return Table(keys, rows, cells, self._gap)
+        return EpisodeTable(keys, rows, cells, self._gap)
 
 
-def store(table: Table) -> StoredTable:
+def store(table: EpisodeTable) -> StoredTable:
     slots = np.flatnonzero(table.keys)
     return StoredTable(slots, table.keys[slots], table.cells[slots].view(table.rows.dtype)[:, 0])
 
 
 @inner_kernel
-def join(table: Table, key: int, time: float, inside: bool) -> Row:
+def join(table: EpisodeTable, key: int, time: float, inside: bool) -> Row:
     """Count a flow in the episode of its key, which may be new, and give that."""
     return table.rows[_enter(table.keys, table.cells, table.gap, _slots_of(table.keys, key, inside), key | 1, time)]
 
 
 @inner_kernel
-def look_up(table: Table, key: int, time: float, inside: bool) -> int:
+def look_up(table: EpisodeTable, key: int, time: float, inside: bool) -> int:
     """Give the slot of the episode that a flow would join, or `ABSENT`."""
     return _find(table.keys, table.cells, table.gap, _slots_of(table.keys, key, inside), key | 1, time)
 

@@ -170,7 +170,7 @@ def _is_client(half: Row, other: Row) -> bool:
     return bool(half.start < other.start if half.start != other.start else half.port > other.port)
 
 
-@kernel
+@inner_kernel
 def _is_repeat(ids: Ints, number: int, flow_id: int, is_pair: bool) -> bool:
     """Say whether a flow has just come in the other form, as Suricata can log both. An id's last bit is its form."""
     if not flow_id:
@@ -179,6 +179,6 @@ def _is_repeat(ids: Ints, number: int, flow_id: int, is_pair: bool) -> bool:
     return (flow_id & ~1 | (not is_pair)) in ids
 
 
-@kernel
+@inner_kernel
 def _was_whole(ids: Ints, flow_id: int) -> bool:
     return (flow_id & ~1) in ids

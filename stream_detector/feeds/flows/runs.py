@@ -16,7 +16,7 @@ _SHORTEST = 3  # Fewer flows are as quick one by one.
 _SUMMED = ("flows", "sent", "received", "sent_packets", "received_packets")
 
 
-class Block(NamedTuple):
+class FlaggedBlock(NamedTuple):
     """The flagged flows between two readings of the clock."""
 
     runs: list[Run]
@@ -32,9 +32,9 @@ class FlaggedFlows(dict[int, Sighting]):
     def __missing__(self, index: int) -> Sighting:
         return Sighting._make(self._table.row(index))
 
-    def blocks(self, ends: list[int], rule_of: Callable[[str], Rule]) -> list[Block]:
+    def blocks(self, ends: list[int], rule_of: Callable[[str], Rule]) -> list[FlaggedBlock]:
         """Sort the flows into the blocks that end before these rows, and one more."""
-        table, blocks = self._table, [Block([], []) for _ in range(len(ends) + 1)]
+        table, blocks = self._table, [FlaggedBlock([], []) for _ in range(len(ends) + 1)]
         if table.is_empty():
             return blocks
         block_of = np.searchsorted(ends, table["row"].to_numpy(), side="right")

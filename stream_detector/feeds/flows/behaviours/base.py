@@ -10,7 +10,7 @@ from stream_detector.core.arrays import Floats, Row, Structured
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.records import Attribute
 from stream_detector.core.state import Default, Fields
-from stream_detector.feeds.flows.episodes import DAY, HOUR, MINUTE, Table, TableSpec
+from stream_detector.feeds.flows.episodes import DAY, HOUR, MINUTE, EpisodeTable, TableSpec
 from stream_detector.feeds.flows.rules import Rule
 
 LOW, MEDIUM, HIGH = Severity.LOW.value, Severity.MEDIUM.value, Severity.HIGH.value  # As numbers, for kernels.
@@ -47,7 +47,7 @@ class Behaviour(NamedTuple):
     rule: Rule
     measure: Attribute
     table: TableSpec
-    observe: Callable[[Structured, Table, Floats, Structured], None]
+    observe: Callable[[Structured, EpisodeTable, Floats, Structured], None]
     sentence: pl.Expr  # Over the flow's columns and its finding's.
 
 

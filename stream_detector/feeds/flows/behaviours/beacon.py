@@ -25,7 +25,7 @@ from stream_detector.feeds.flows.behaviours.base import (
     whole,
 )
 from stream_detector.feeds.flows.behaviours.flows import SHARED
-from stream_detector.feeds.flows.episodes import LONG_GAP, MINUTE, Table, TableSpec, join
+from stream_detector.feeds.flows.episodes import LONG_GAP, MINUTE, EpisodeTable, TableSpec, join
 from stream_detector.feeds.flows.rules import GroupBy, Rule
 
 _KEPT, _FEWEST = 16, 9  # Calls whose times are kept, and that it takes to judge a pace.
@@ -45,7 +45,7 @@ _HELD_OPEN = 15.0  # Seconds. Browsers and apps leave a connection idle for long
 
 
 @kernel
-def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
+def _observe(flows: Structured, table: EpisodeTable, measures: Floats, findings: Structured) -> None:
     scratch = np.empty(_KEPT)
     for row, flow in enumerate(flows):
         if not flow.leaves or flow.upkeep or flow.icmp or findings[row].severity:

@@ -18,7 +18,7 @@ from stream_detector.feeds.flows.behaviours.base import (
     tally,
 )
 from stream_detector.feeds.flows.behaviours.flows import SHARED
-from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, Table, TableSpec, faded_sum, join
+from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, EpisodeTable, TableSpec, faded_sum, join
 from stream_detector.feeds.flows.rules import GroupBy, Rule
 
 # Bytes sent for each byte received. Acknowledgements are a few hundredths of an upload, and a call is nearer even.
@@ -32,7 +32,7 @@ _HIGH_FACTOR = 10
 
 
 @kernel
-def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
+def _observe(flows: Structured, table: EpisodeTable, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
         ratio = _TCP_RATIO if flow.tcp else _OTHER_RATIO
         if not flow.leaves or flow.sent < max(_SMALLEST, ratio * flow.received, _ACK_BYTES * flow.sent_packets):

@@ -18,7 +18,7 @@ from stream_detector.feeds.flows.behaviours.base import (
     tally,
     whole,
 )
-from stream_detector.feeds.flows.episodes import MINUTE, Table, TableSpec, faded_sum, join
+from stream_detector.feeds.flows.episodes import MINUTE, EpisodeTable, TableSpec, faded_sum, join
 from stream_detector.feeds.flows.rules import GroupBy, Rule
 
 _MEMORY = 5.0  # Seconds.
@@ -31,7 +31,7 @@ _ANSWERED = 600  # Recent flows from one source to one target across the border.
 
 
 @kernel
-def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
+def _observe(flows: Structured, table: EpisodeTable, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
         hammers = flow.recent >= _ANSWERED and not (flow.internal or flow.upkeep)
         if not (flow.unanswered or hammers) or flow.to_group or findings[row].severity:

@@ -9,7 +9,7 @@ from stream_detector.feeds.flows.directions import Direction, Route
 from stream_detector.feeds.flows.episodes import (
     DAY,
     LONG_GAP,
-    Table,
+    EpisodeTable,
     TableSpec,
     count_members,
     faded_sum,
@@ -98,7 +98,7 @@ def _flags(flows: FlowKeys) -> dict[str, Bools]:
 
 
 @kernel
-def add_history(flows: Structured, channels: Table, destinations: Table) -> None:
+def add_history(flows: Structured, channels: EpisodeTable, destinations: EpisodeTable) -> None:
     """Fill in how new each flow's channel is, and how rare its destination and its service are on this network."""
     for flow in flows:
         channel = join(channels, flow.channel, flow.time, flow.from_inside)

@@ -16,7 +16,16 @@ from stream_detector.feeds.flows.behaviours.base import (
     tally,
     whole,
 )
-from stream_detector.feeds.flows.episodes import ABSENT, HOUR, LONG_GAP, Table, TableSpec, faded_sum, join, look_up
+from stream_detector.feeds.flows.episodes import (
+    ABSENT,
+    HOUR,
+    LONG_GAP,
+    EpisodeTable,
+    TableSpec,
+    faded_sum,
+    join,
+    look_up,
+)
 from stream_detector.feeds.flows.rules import Counted, GroupBy, Rule
 
 _HOSTS = 25  # As in Zeek's scan detection.
@@ -26,7 +35,7 @@ _EVERYDAY_WEIGHT = 0.2
 
 
 @kernel
-def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
+def _observe(flows: Structured, table: EpisodeTable, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
         if (flow.probe or flow.refused) and not flow.to_group:
             sweep = join(table, flow.source_service, flow.time, flow.from_inside)

@@ -23,7 +23,7 @@ from stream_detector.feeds.flows.episodes import (
     HOUR,
     LONG_GAP,
     MINUTE,
-    Table,
+    EpisodeTable,
     TableSpec,
     faded_sum,
     join,
@@ -40,7 +40,7 @@ _SLOW, _SLOW_FROM_INSIDE, _SLOW_MEMORY = 20, 30, 6 * HOUR
 
 
 @kernel
-def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
+def _observe(flows: Structured, table: EpisodeTable, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
         # Programs open files, databases and mailboxes all day on their own network.
         if not (flow.shell or (flow.login and not flow.internal)) or not flow.tcp or flow.unanswered or flow.probe:

@@ -7,7 +7,7 @@ from stream_detector.core.arrays import Floats, Structured
 from stream_detector.core.kernels import kernel
 from stream_detector.core.records import Attribute
 from stream_detector.feeds.flows.behaviours.base import SPAN, TOTALS, Behaviour, report, scan_severity, tally, whole
-from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, Table, TableSpec, faded_sum, join
+from stream_detector.feeds.flows.episodes import HOUR, LONG_GAP, EpisodeTable, TableSpec, faded_sum, join
 from stream_detector.feeds.flows.rules import Counted, GroupBy, Rule
 
 _PORTS = 15  # As in Zeek's scan detection, which looks back only five minutes.
@@ -15,7 +15,7 @@ _MEMORY = 12 * HOUR  # One port every 45 minutes is then enough in the end.
 
 
 @kernel
-def _observe(flows: Structured, table: Table, measures: Floats, findings: Structured) -> None:
+def _observe(flows: Structured, table: EpisodeTable, measures: Floats, findings: Structured) -> None:
     for row, flow in enumerate(flows):
         if not (flow.probe or flow.refused) or flow.icmp or flow.to_group:
             continue
