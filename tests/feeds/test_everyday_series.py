@@ -251,3 +251,19 @@ def test_a_thaw_is_not_taken_for_degrees_fahrenheit(usual, thawed):
     values = normal(1100) / 8 - 50 / 8 + np.where(np.arange(1100) < 1000, usual, thawed)
     (incident,) = alarms(run(feed({"temp": values}, every=60)))
     assert (incident["severity"], incident["attributes"][0]["kind"]) == ("critical", "offset")
+
+
+def test_rare_counts_that_come_close_together_by_chance_are_no_alarm():
+    for seed in range(12):
+        errors = np.random.default_rng([seed, 1]).poisson(0.05, 4000).clip(max=2)
+        assert [each for each in alarms(run(feed(errors, every=300))) if each["first_row"] > 1000] == []
+
+
+def test_a_reading_at_the_edge_of_its_range_is_not_blamed_for_a_gross_fault_before_it():
+    rows, labels = np.arange(830), set()
+    for seed in range(12):
+        values = weather(rows, seed) + np.clip(rows - 796, 0, 8) * 0.4 - 20 * np.isin(rows, [800, 801, 802])
+        for label, reason in run(feed(values, every=HOUR)).table[803:815]["label", "reason"].drop_nulls().rows():
+            value, low, high = map(float, re.match(r"x (\S+), usually (\S+) to ([-\d.]+)", reason).groups())
+            labels |= {label} if value - high < (high - low) / 20 else set()
+    assert labels == {"boundary"}

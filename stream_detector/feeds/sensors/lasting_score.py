@@ -11,6 +11,7 @@ from stream_detector.feeds.sensors.view_history import quick_log
 # Tuned on the sets of `python -m benchmarks.series`.
 _MEMORY, _USUAL_MEMORY, _RECORD_MEMORY = 28.0, 5000.0, 10_000.0  # In readings.
 _FEWEST_READINGS = 750.0
+_FEWEST_MOVES = 0.2  # As a share of the readings. In a sparser series, a few events by chance make a stretch.
 _SCHEDULED, _SCHEDULED_OVER_RECORD = 32, 1.6  # For so many readings after an expected jump, it needs this instead.
 _MOST_SCORE = 2.0  # So that one gross reading is no stretch.
 _LEAST_EXCESS, _OVER_RECORD = 0.3, 1.2  # An alarm needs this much over the usual score, and this times the record.
@@ -45,6 +46,8 @@ def passes_record(series: Row, reading: Row, attributes: int, strict: float) -> 
     over = _OVER_RECORD if series.since_scheduled == _SCHEDULED else _SCHEDULED_OVER_RECORD
     needed = strict * max(over * series.score_record, _LEAST_EXCESS)
     if series.stretch_told or excess <= needed or series.scores <= _FEWEST_READINGS:
+        return False
+    if series.moves < _FEWEST_MOVES * series.readings:
         return False
     has_reason = score > series.recent_score and (reading.lead > 1 or reading.z_score > USUAL)
     return bool(has_reason and excess > needed * (1 + _WIDTH_WEIGHT * quick_log(float(attributes))))

@@ -20,7 +20,7 @@ FEATURES = tuple(family.name.lower() for family in Family)
 
 _GRID_WEIGHT = 0.02  # Tuned on the sets of `python -m benchmarks.series`.
 _MOST_Z, _MOST_PEERS = 4.0, 1.5
-_FIXED_SHARE = 0.8
+_FIXED_SHARE, _MOST_OF_FIXED = 0.8, 4.0
 _LEEWAY = 16.0  # The fitted cuts hold back an alarm at a lone reading, the more so the more attributes there are.
 _HIGH_SCORE, _PLAIN_SCORE = 20.0, 5.0  # These stand in for the detector's score of a record that it has not judged.
 
@@ -44,7 +44,8 @@ def combined_verdicts(scored: ScoredBatch, findings: Findings) -> Verdicts:
     most = 4 / np.maximum(summaries["readings"], 4)
     alone = np.where(summaries["decided"], fixed, np.minimum(fixed, most * fixed))
     exceedance = np.where(fitted_rows, fitted + np.minimum(_FIXED_SHARE * (fixed - fitted), most), alone)
-    exceedance = np.where(fixed < 0, np.minimum(exceedance, fixed), exceedance)  # Usual readings are never doubted.
+    # A usual reading is never doubted, nor a nearly usual one blamed for what the views show of an earlier fault.
+    exceedance = np.minimum(exceedance, np.maximum(fixed, _MOST_OF_FIXED * fixed))
     of_views = _exceedance_of_urgency(summaries)
     allowed = np.where(fitted_rows, fitted, 0) + _LEEWAY / np.maximum(summaries["readings"], 1.0) ** 3
     exceedance = np.maximum(exceedance, np.where(summaries["decided"], of_views, np.minimum(of_views, allowed)))
