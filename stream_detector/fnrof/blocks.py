@@ -28,11 +28,14 @@ class Packed(Struct, frozen=True):
 
     @classmethod
     def of(cls, scaled: Floats32) -> Self:
-        bits16, present = to_bfloat16(scaled)
-        if present >= scaled.size * _SPARSE_SHARE:
-            return cls(scaled.shape, bits16, None)
-        indices = np.flatnonzero(scaled == scaled)
-        return cls(scaled.shape, bits16.take(indices)[None], indices)
+        return cls.of_bits(*to_bfloat16(scaled))
+
+    @classmethod
+    def of_bits(cls, bits16: BFloat16s, present: int) -> Self:
+        if present >= bits16.size * _SPARSE_SHARE:
+            return cls(bits16.shape, bits16, None)
+        indices = np.flatnonzero(bits16 & _MISSING != _MISSING)
+        return cls(bits16.shape, bits16.take(indices)[None], indices)
 
     def placed(self, slots: Ints, filled: int) -> "Packed":
         """Put the records in some slots of a window, whose others are left without values."""

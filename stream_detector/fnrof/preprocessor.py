@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from stream_detector.core.arrays import Bools, Floats, Floats32, Ints, Ints32
-from stream_detector.fnrof.baseline import Baseline, fit_baseline
-from stream_detector.fnrof.blocks import Block, Packed, Refit, block_length
+from stream_detector.fnrof.baseline import Baseline, Scales, fit_baseline
+from stream_detector.fnrof.blocks import Block, Packed, Refit, block_length, to_bfloat16
 from stream_detector.fnrof.clusters import ClusterMap, fit_clusters
 from stream_detector.fnrof.holding import FREE, adopted, held_share, hold, is_counted, is_flooded
 from stream_detector.fnrof.schedule import WARM_UP, WindowSummary, moments
@@ -153,8 +153,8 @@ class Preprocessor:
             packed, counted = Packed.of(sampled).placed(sample, len(marks)), np.zeros(len(marks), np.bool_)
             counted[sample] = self._counted(marks[sample], distance, baseline)
         else:
-            scaled, distance = baseline.scales.with_distances(window.values, slice(window.filled))
-            packed, counted = Packed.of(scaled), self._counted(marks, distance, baseline)
+            packed, distance = _scaled_window(window, baseline.scales)
+            counted = self._counted(marks, distance, baseline)
         clusters = self._fit_clusters(values, baseline.scales.apply(values)) if self._clustering else None
         summary = WindowSummary.of(window.seen, held_share(marks), values, baseline.scales)
         state.fit = PreprocessorFit(baseline, clusters, summary)
@@ -176,3 +176,15 @@ class Preprocessor:
 
     def _counted(self, marks: Ints, distance: Floats32, baseline: Baseline) -> Bools:
         return np.ones(len(marks), np.bool_) if self._counts_all else is_counted(marks, distance, baseline.views.far)
+
+
+def _scaled_window(window: Window, scales: Scales) -> tuple[Packed, Floats32]:
+    """Give a window's scaled values and distances. A block at a time, so that a wide one is never whole in 32 bits."""
+    bits16, distance = np.empty((len(window.names), window.filled), np.uint16), np.empty(window.filled, np.float32)
+    length, present = block_length(len(window.names)), 0
+    for first in range(0, window.filled, length):
+        slots = slice(first, min(first + length, window.filled))
+        scaled, distance[slots] = scales.with_distances(window.values, slots)
+        bits16[:, slots], count = to_bfloat16(scaled)
+        present += count
+    return Packed.of_bits(bits16, present), distance

@@ -8,7 +8,7 @@ from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.core.kernels import inner_kernel, kernel
 
 _LARGEST = 1e150  # Raw values are clipped to it, so that sums and squares stay finite.
-_TILE = 72  # Records transposed at a time, in the cache. Rows of a power of two would compete for its lines.
+_TILE = 64  # Records transposed at a time, in the cache.
 
 
 @functools.lru_cache(maxsize=16)
@@ -28,18 +28,19 @@ def by_attribute(records: Floats, rows: Ints, names: tuple[str, ...], wanted: tu
 @kernel
 def transpose(records: Floats, rows: Ints, columns: Ints, values: Floats, slot: int) -> None:
     """Copy some rows and columns to `values` from a slot on. A column at -1 is all NaN."""
-    tile = np.empty((len(columns), min(len(rows), _TILE)))
+    width = records.shape[1]
+    tile = np.empty((min(len(rows), _TILE), (width + 1) | 1))  # Rows of a power of two would compete for cache lines.
     for first in range(0, len(rows), _TILE):
         count, start = np.uint64(min(_TILE, len(rows) - first)), np.uint64(first)
         for record in range(count):
             row = np.uint64(rows[start + record])
-            for attribute in range(len(columns)):
-                tile[attribute, record] = (
-                    records[row, np.uint64(columns[attribute])] if columns[attribute] >= 0 else np.nan
-                )
+            for column in range(width):
+                tile[record, column] = bounded(records[row, column])
+            tile[record, width] = np.nan
         for attribute in range(len(columns)):
+            source = np.uint64(columns[attribute] if columns[attribute] >= 0 else width)
             for record in range(count):
-                values[attribute, np.uint64(slot) + start + record] = bounded(tile[attribute, record])
+                values[attribute, np.uint64(slot) + start + record] = tile[record, source]
 
 
 @inner_kernel
