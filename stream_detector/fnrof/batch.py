@@ -38,13 +38,11 @@ class ScoredBatch(NamedTuple):
 
     def usual_ranges(self, missing: dict[str, Bools]) -> dict[str, Floats]:
         """Give each named feature's usual low and high values as two rows, with NaN where it is missing."""
-        places, part_of = (
-            {name: place for place, name in enumerate(missing)},
-            np.zeros(len(self.merged.score), np.int64),
-        )
+        index = {name: number for number, name in enumerate(missing)}
+        part_of = np.zeros(len(self.merged.score), np.int64)
         by_part = np.full((len(missing) + 1, 2, len(self.parts) + 1), np.nan)  # With room for what is not asked for.
         for part, (baseline, rows) in enumerate(self.parts, 1):
-            by_part[[places.get(name, -1) for name in baseline.names], :, part], part_of[rows] = baseline.usual, part
+            by_part[[index.get(name, -1) for name in baseline.names], :, part], part_of[rows] = baseline.usual, part
         ranges = by_part[:-1].take(part_of, axis=2, mode="clip")
         for usual, gaps in zip(ranges, missing.values(), strict=True):
             usual[:, np.flatnonzero(gaps)] = np.nan

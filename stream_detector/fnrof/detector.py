@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stream_detector.core.arrays import Floats, Ints
 from stream_detector.fnrof.approximations import Merged, Verdicts, approximate, merge
-from stream_detector.fnrof.blocks import to_bfloat16
+from stream_detector.fnrof.blocks import block_length, to_bfloat16
 from stream_detector.fnrof.counter import Counter, CounterState
 from stream_detector.fnrof.preprocessor import Preprocessor, PreprocessorState
 from stream_detector.fnrof.subsets import Share
@@ -45,7 +45,7 @@ class Detector:
         """Judge records without learning them."""
         parts, rows = [], np.flatnonzero(with_values(records))
         if baseline := self.preprocessor.baseline:
-            for here in np.array_split(rows, len(rows) // 4096 + 1):
+            for here in np.array_split(rows, len(rows) // block_length(len(baseline.names)) + 1):
                 scaled, distance = baseline.scales.with_distances(by_attribute(records, here, names, baseline.names))
                 if scores := self.counter.score(to_bfloat16(scaled)[0]):
                     view_scores = self.preprocessor.score(scaled, distance)

@@ -135,7 +135,8 @@ class Preprocessor:
     def refit(self, *, drifting: bool = False) -> Refit:
         """Fit a new baseline. Of a drifting feed's window only the sample stays counted: the rest is soon outdated."""
         state, window = self.state, self.state.window
-        window.set_names(tuple(itertools.compress(window.names, any_finite(window.values, window.filled))))
+        valued = tuple(itertools.compress(window.names, any_finite(window.values, window.filled)))
+        window.set_names(valued or window.names[:1])  # None has a value if all that came were crowded out.
         free = window.latest(state.marks == FREE, window.filled)
         eligible = free if np.count_nonzero(free) >= FEWEST_VALUES else np.ones_like(free)
         sample = window.sample(eligible, _DRIFTING_SAMPLE if drifting else SAMPLE)

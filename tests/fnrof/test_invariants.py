@@ -91,6 +91,14 @@ def test_a_feed_of_ever_new_attributes_cannot_grow_the_window():
     assert len(detector.preprocessor.crowded_out) == 3000 - MOST_ATTRIBUTES
 
 
+def test_attributes_that_were_crowded_out_are_scored_once_all_the_others_have_left():
+    detector, random = Detector(DetectorSettings(window=512)), np.random.default_rng(0)
+    detector.score_learn(tuple(f"old{i}" for i in range(MOST_ATTRIBUTES)), random.normal(size=(200, MOST_ATTRIBUTES)))
+    records = random.normal(size=(2500, 2))
+    records[-1, 0] = 30
+    assert detector.score_learn(("a", "b"), records).flagged[-1]
+
+
 @given(st.floats(-1e6, 1e6, width=32, allow_subnormal=False) | st.just(np.nan))
 def test_a_half_is_within_a_256th_of_its_value_whatever_the_sign(value):
     bits16, _ = to_bfloat16(np.array([[value, -value]], np.float32))
