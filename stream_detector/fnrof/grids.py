@@ -93,6 +93,24 @@ def _log(value: np.float32) -> np.float32:
     return bits * np.float32(math.log(2) / 2**23) - np.float32(127 * math.log(2))
 
 
+@inner_kernel
+def _emptiness(window: np.float32, count: np.uint32, distance: np.float32) -> np.float32:
+    return _log(window) - _log(np.float32(np.int32(count + 1))) if distance > 0 else np.float32(np.nan)
+
+
+@inner_kernel
+def learn_cells(
+    located: tuple[Cells, Floats32], tables: Tables, total: int, recent: Floats32, turnover: Turnover, found: Counts
+) -> int:
+    """Learn one record that has been scored. Gives the new total count."""
+    (cells, distance), (slot, added, evicted) = located, turnover
+    for subset in range(len(cells)):
+        slide(tables, subset, cells, turnover, found)
+        emptiness = _emptiness(np.float32(total + 1), found[0, 0], distance[subset, 0])
+        recent[subset, slot % _RECENT] = emptiness if added[0] else np.float32(np.nan)
+    return total + int(added[0]) - int(evicted[0])
+
+
 @kernel
 def score_cells(
     located: tuple[Cells, Floats32],
@@ -124,8 +142,7 @@ def score_cells(
         for record in range(records):
             length, so_far = distance[subset, record], worst[record]
             surprise[record] = _log(window[record] * abs(length))
-            finest = _log(window[record]) - _log(np.float32(np.int32(found[0, record] + 1)))
-            emptiness[record] = finest = finest if length > 0 else np.float32(np.nan)
+            emptiness[record] = finest = _emptiness(window[record], found[0, record], length)
             worst[record] = finest * gain + offset if finest * gain + offset > so_far else so_far
         for grid in range(grids):
             for record in range(records):

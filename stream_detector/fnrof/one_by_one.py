@@ -1,5 +1,6 @@
 """One record at a time, in microseconds: the same kernels as for blocks, called from compiled code."""
 
+import functools
 import struct
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +14,7 @@ from stream_detector.fnrof.blocks import BFloat16s, to_bfloat16
 from stream_detector.fnrof.cells import GridLayout, locate
 from stream_detector.fnrof.counts import Tables, Turnover
 from stream_detector.fnrof.detector import Detector
-from stream_detector.fnrof.grids import HashedGrids, Workspace, score_cells
+from stream_detector.fnrof.grids import HashedGrids, Workspace, learn_cells, score_cells
 from stream_detector.fnrof.holding import is_counted, next_mark
 from stream_detector.fnrof.values import bounded
 from stream_detector.fnrof.views import score_views
@@ -32,11 +33,11 @@ class OneByOne:
         baseline, fit, window = state.fit.baseline, counter.grids.fit, state.window
         self.names, self._detector, self._grids = baseline.names, detector, counter.grids
         self._room = self._first_room = state.next_chance - window.seen
-        self._inbox = bytearray(8 * (len(self.names) + 1))  # Whether to learn the last record, then the next one.
-        self._post = struct.Struct(f"{len(self.names) + 1}d").pack_into
-        self._learn_last, self.width = False, len(self.names)
+        self.width, inbox = len(self.names), np.empty(len(self.names))
+        self._post = functools.partial(struct.Struct(f"{self.width}d").pack_into, inbox.data, 0)
+        self._learns_last = bytearray(1)
         self._arrays = (  # The generator only borrows them.
-            np.frombuffer(self._inbox),
+            (inbox, np.frombuffer(self._learns_last, np.bool_)),
             (baseline.scales.centre, baseline.scales.gain, baseline.scales.limit),
             baseline.views,
             (self._grids.layout, fit.whitening, fit.lines, fit.recent),
@@ -55,13 +56,12 @@ class OneByOne:
 
     def score(self, values: Sequence[float]) -> float:
         """Score a record, or give NaN if it has no value."""
-        self._post(self._inbox, 0, self._learn_last, *values)
-        self._learn_last = False
+        self._post(*values)
         return next(self._steps)
 
     def learn_last(self) -> int:
         """Learn the record that was scored last, which must have had a value. Give how many more there is room for."""
-        self._learn_last = True
+        self._learns_last[0] = True
         self._room -= 1
         return self._room
 
@@ -73,7 +73,7 @@ class OneByOne:
 
 @kernel
 def _steps(
-    inbox: Floats,
+    orders: tuple[Floats, Bools],
     scales: tuple[Floats, Floats, Floats],
     views: Views,
     grids: tuple[GridLayout, Floats32, Floats, Floats32],
@@ -84,7 +84,8 @@ def _steps(
     slot: int,
     total: int,
 ) -> Iterator[float]:
-    inbox, scales, views, tables, last_exceedance = borrowed((inbox, scales, views, tables, last_exceedance))
+    inbox, learns_last = borrowed(orders)
+    scales, views, tables, last_exceedance = borrowed((scales, views, tables, last_exceedance))
     layout, whitening, lines, recent = borrowed(grids)
     window_values, counter_values, counted, marks = borrowed(windows)
     details, added, work = borrowed(scratch)
@@ -92,7 +93,7 @@ def _steps(
         # Made anew, so that the compiler sees that there is one record, and drops the loops over records.
         values = np.empty((len(window_values), 1))
         for attribute in range(len(values)):
-            values[attribute, 0] = bounded(inbox[1 + attribute])
+            values[attribute, 0] = bounded(inbox[attribute])
         scaled, distance = scale_values(values, 0, 1, scales)
         exceedances, culprit = score_views(scaled, distance, views, details)
         exceedance = exceedances[0]
@@ -102,9 +103,10 @@ def _steps(
         located = locate(bits16, layout, whitening)
         score_cells(located, tables, total, (lines, recent), Turnover(0, added[:0], added[:0]), work)
         yield merge_one(work.surprises[0], len(lines), exceedance, work.worst[0], added[0])[2] if present else np.nan
-        if inbox[0]:
+        if learns_last[0]:
+            learns_last[0] = False
             turnover = Turnover(slot, added[:1], counted[slot : slot + 1])
-            total = score_cells(located, tables, total, (lines, recent), turnover, work)
+            total = learn_cells(located, tables, total, recent, turnover, work.found)
             for attribute in range(len(values)):
                 window_values[attribute, slot] = values[attribute, 0]
                 counter_values[attribute, slot] = bits16[attribute, 0]
