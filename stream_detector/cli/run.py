@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 from contextlib import ExitStack
 from typing import Any
@@ -34,6 +35,8 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
     needs the same settings.
     """
     settings = StageSettings(**given)
+    if stage != "trainer":  # On a worker's batches, polars' threads cost more than they save.
+        os.environ.setdefault("POLARS_MAX_THREADS", "1")
     gc.set_threshold(200_000)  # Imports and messages make many objects, and the worker collects by time.
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage=stage), ExitStack() as stack:
         from stream_detector.bus.client import explained

@@ -30,6 +30,7 @@ _FETCHES = {"fetch_max_bytes": 2 << 20, "max_partition_fetch_bytes": 2 << 20, "m
 _CATCH_UP_SECONDS = 120
 _PRUNE_SECONDS = 600
 _BEHIND_MS = 120_000  # Readings that have waited so long come faster than they can be stored.
+_GATHER_SECONDS = 0.1  # Between polls, since a fetch and a commit cost more than a few rows.
 _REST = 2  # Times the processor time that storing readings took, so that detection keeps the machine.
 
 _log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ class Keeper:
                 began = time.thread_time()
                 if follower.step(1):
                     shrink(database, self._settings, round(time.time() * 1000))
-                    time.sleep(max(_REST * (time.thread_time() - began), 0.1) if charts else 0)
+                    time.sleep(max(_REST * (time.thread_time() - began) * charts, _GATHER_SECONDS))
                 if charts and time.monotonic() > next_pruning:
                     prune(database, self._settings, round(time.time() * 1000))
                     next_pruning = time.monotonic() + _PRUNE_SECONDS
