@@ -51,6 +51,14 @@ class Member:
         """Whether a fetch is under way, as it is after a poll that gave what had been fetched before."""
         return patches.is_fetching(self._consumer)
 
+    @property
+    def must_rejoin(self) -> bool:
+        """Whether the next poll will take part in a rebalance."""
+        return patches.needs_rejoin(self._consumer)
+
+    def fetch_ahead(self) -> None:
+        patches.fetch_ahead(self._consumer)
+
     def new_share(self) -> list[Task] | None:
         """Give this member's tasks, once after each rebalance. Their partitions are paused, and need a `seek`."""
         if not self._listener.assigned:

@@ -11,7 +11,7 @@ class Work(NamedTuple):
     """One task's share of a committed transaction."""
 
     task: Task
-    stage: Stage | None  # As of the commit; None for a producer.
+    stage: Stage | None  # As of the commit, or under a heavy load a little later. None for a producer.
     outputs: Sequence[Output]
     sent: int | None = None  # When the oldest input entered the pipeline, in milliseconds of Unix time.
 

@@ -48,12 +48,12 @@ _require("kafka:KafkaProducer", "_sender", "_closed", "_accumulator")
 _require("kafka.producer.record_accumulator:RecordAccumulator", "_tp_lock", "_batches")
 _require("kafka.producer.producer_batch:ProducerBatch", "try_append")
 _require("kafka.cluster:ClusterMetadata", "topic_id", "config")
-_require("kafka.coordinator.consumer:ConsumerCoordinator", "request_rejoin", "_heartbeat_enabled")
+_require("kafka.coordinator.consumer:ConsumerCoordinator", "request_rejoin", "need_rejoin", "_heartbeat_enabled")
 _require("kafka:KafkaAdminClient", "_manager", "_get_cluster_metadata")
 _require("kafka.producer.sender:Sender", "_client", "await_ready", "force_close")
 _compression = _require("kafka:codec", "lz4", "zstd", "snappy_decode")
 _decode_varint = _require("kafka.record.util:decode_varint")
-_Fetcher = _require("kafka.consumer.fetcher:Fetcher", "PartitionRecords", "config", "_fetch_futures")
+_Fetcher = _require("kafka.consumer.fetcher:Fetcher", "PartitionRecords", "config", "_fetch_futures", "send_fetches")
 _MemoryRecords = _require("kafka.record:MemoryRecords", "_buffer", "_next_slice", "_cache_next", "next_batch")
 _Record = _require("kafka.record.default_records:DefaultRecord")
 _RecordBatch = _require("kafka.record.default_records:DefaultRecordBatch", "_buffer", "_pos", "_read_msg")
@@ -128,6 +128,15 @@ def set_fetch_wait(consumer: Any, milliseconds: int) -> None:
 
 def is_fetching(consumer: Any) -> bool:
     return any(not future.is_done for future in list(consumer._fetcher._fetch_futures))
+
+
+def fetch_ahead(consumer: Any) -> None:
+    """Begin the next fetch. The client does not after a poll that had to wait, and so the next one waits too."""
+    consumer._fetcher.send_fetches()
+
+
+def needs_rejoin(consumer: Any) -> bool:
+    return bool(consumer._coordinator.need_rejoin())
 
 
 def request_rejoin(consumer: Any) -> None:

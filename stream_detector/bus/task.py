@@ -175,9 +175,13 @@ class TaskRun:
             self._must_snapshot, self._replay_seconds = False, 0.0
         return Checkpoint(self._offsets(), progress)
 
-    def committed(self, checkpoint: Checkpoint) -> Work:
+    def take_work(self, checkpoint: Checkpoint) -> Work:
+        """Go on from a checkpoint that is about to be committed. If that fails, this run must be dropped."""
         work = Work(self.task, self.stage, self._outputs, self._sent)
         self.checkpoint, self._outputs, self._sent = checkpoint, [], None
+        return work
+
+    def committed(self, work: Work) -> None:
         rejects = [output.payload for output in work.outputs if isinstance(output.payload, Reject)]
         if rejects and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + _REJECT_LOG_SECONDS
@@ -187,9 +191,8 @@ class TaskRun:
             if note.subject not in self._noted and len(self._noted) < _MOST_NOTES:
                 self._noted.add(note.subject)
                 _log.warning("%s: %s", self, note.text[:300])
-        for inbox in self.inboxes.values():
-            self._quarantine.forget_before(inbox.partition, inbox.position)
-        return work
+        for lane, inbox in self.inboxes.items():
+            self._quarantine.forget_before(inbox.partition, self.checkpoint.offsets.get(lane, inbox.position))
 
     def _store_durable(self) -> int:
         """Add the stage's durable value to the outgoing messages if it has changed, and give its checksum."""

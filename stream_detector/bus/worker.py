@@ -3,6 +3,7 @@
 import gc
 import logging
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from stream_detector.bus.client import HELD_SECONDS, Fetched, KafkaError, Partit
 from stream_detector.bus.group import Member, join
 from stream_detector.bus.inbox import Inbox
 from stream_detector.bus.layout import Layout
-from stream_detector.bus.observer import Observer
+from stream_detector.bus.observer import Observer, Work
 from stream_detector.bus.quarantine import Quarantine
 from stream_detector.bus.recovery import Lanes, LostStateError, copy_messages, read_checkpoint, recover, topics_checksum
 from stream_detector.bus.task import StageCrashError, TaskRun
@@ -20,6 +21,7 @@ from stream_detector.bus.topics import require_topics
 from stream_detector.bus.writer import Writer, open_writer
 from stream_detector.core.errors import UserError
 from stream_detector.core.memory import release_freed_memory
+from stream_detector.core.overlap import started
 from stream_detector.core.stage import Lane, StageSpec, Task, Topic
 
 _TRANSACTION_SECONDS = 60  # Room for a large snapshot. A dead worker's is aborted sooner, by its successor.
@@ -78,6 +80,8 @@ class _Session:
         self._layout, self._spec, self._observer = worker.layout, worker.spec, worker.observer
         self._writer: Writer | None = None
         self._runs: dict[Task, TaskRun] = {}
+        self._committing: Future[list[tuple[TaskRun, Work]]] | None = None
+        self._busy = False  # Whether the last poll brought a heavy load.
         self._topic_ids: list[str] = []  # Of the inputs, which are the same topics for every task.
         self._restoring: dict[Task, tuple[float, str | None]] = {}
         self._unreleased = _BUSY_BYTES  # Bytes fetched since memory was last given back. A restore frees much too.
@@ -91,7 +95,8 @@ class _Session:
             round_ends = self._gather()
             if self._member.identity:
                 self._settle()
-                self._collect()
+                if self._unreleased and time.monotonic() > self._collected + _COLLECT_SECONDS:
+                    self._collect()
                 if self._spec.takes_messages and not self._interrupted:  # Later stages keep this one's pace.
                     time.sleep(max(0.0, round_ends - time.monotonic()))
             else:
@@ -99,7 +104,8 @@ class _Session:
         if self._member.identity:
             for run in self._runs.values():
                 run.snapshot_soon()
-            self._commit()
+            self._begin_commit()
+        self._end_commit()
 
     @property
     def _interrupted(self) -> bool:
@@ -113,8 +119,8 @@ class _Session:
             size += self._fetch(_CATCH_UP_SECONDS)  # What came during the last round would wait through another.
         round_ends = began + (_ROUND_SECONDS if size < _STEADY_BYTES else _SHORT_ROUND_SECONDS)
         if not (size or self._interrupted) and self._unreleased > _BUSY_BYTES:  # A burst is over.
+            self._collect()
             self._unreleased = 0
-            gc.collect()
             release_freed_memory()
         while self._member.identity:
             self._advance()
@@ -128,15 +134,16 @@ class _Session:
 
     def _collect(self) -> None:
         """Free the client's cycles, which hold whole messages and are too few for Python's count to notice."""
-        if self._unreleased and time.monotonic() > self._collected + _COLLECT_SECONDS:
-            self._collected = time.monotonic()
-            gc.collect()
-            if not self._frozen and self._unreleased > 2 * _BUSY_BYTES:
-                self._frozen = True
-                gc.freeze()  # The kernels are loaded by now, and going through their objects takes a tenth of a second.
+        self._collected = time.monotonic()
+        gc.collect()
+        if not self._frozen and self._unreleased > 2 * _BUSY_BYTES:
+            self._frozen = True
+            gc.freeze()  # The kernels are loaded by now, and going through their objects takes a tenth of a second.
 
     def _fetch(self, wait: float) -> int:
         """Poll once, and give the number of bytes that came."""
+        if self._committing and (self._committing.done() or self._member.must_rejoin):
+            self._end_commit()  # After a rebalance, the broker would refuse it.
         fetched = self._member.poll(wait)
         if (share := self._member.new_share()) is not None:
             self._adopt(share)
@@ -144,9 +151,13 @@ class _Session:
         self._check_topics()
         size = sum(self._deliver(fetched, inbox) for run in self._runs.values() for inbox in run.inboxes.values())
         self._unreleased += size
+        self._busy = size >= _BUSY_BYTES
+        if self._busy:
+            self._member.fetch_ahead()
         return size
 
     def _adopt(self, share: list[Task]) -> None:
+        self._end_commit()
         self._check_shards()
         self._take_over(share)
         earlier, self._runs = self._runs, {}
@@ -186,6 +197,7 @@ class _Session:
         clear_hanging(self._layout.cluster, lambda hanging: hanging.owner in names)
 
     def _restore(self, task: Task, loss: str | None = None) -> None:
+        self._end_commit()
         began, inputs = time.monotonic(), self._layout.inputs(self._spec, task)
         committed = self._member.committed(inputs)
         held = self._held(task)
@@ -234,7 +246,9 @@ class _Session:
         )
 
     def _settle(self) -> None:
-        self._commit()
+        self._begin_commit()
+        if not self._busy:  # Or else the next transaction's work is done while the broker takes this one.
+            self._end_commit()
         self._report()
         self._free_lanes()
         if self._spec.once and all(run.caught_up and not run.due for run in self._runs.values()):
@@ -250,26 +264,40 @@ class _Session:
             if stuck:
                 clear_hanging(self._layout.cluster)
 
-    def _commit(self) -> None:
+    def _begin_commit(self) -> None:
+        """Gather all that is new into a transaction, and begin to write it on another thread."""
+        self._end_commit()
         runs = [run for run in self._runs.values() if run.has_news]
-        if not (runs and self._writer):
+        if not (runs and (writer := self._writer)):
             return
         topics = topics_checksum(self._topic_ids)
-        checkpoints, messages = [run.next_checkpoint(self._writer, topics) for run in runs], []
+        checkpoints, messages = [run.next_checkpoint(writer, topics) for run in runs], []
         for run, checkpoint in zip(runs, checkpoints, strict=True):
             messages += run.take_messages()
             if checkpoint != run.checkpoint:
                 messages += copy_messages(self._layout, self._spec, run.task, checkpoint, self._topic_ids)
-        self._writer.send(messages)
         offsets = {
             run.inboxes[lane].partition: (offset, msgspec.json.encode(checkpoint.progress).decode())
             for run, checkpoint in zip(runs, checkpoints, strict=True)
             for lane, offset in checkpoint.offsets.items()
         }
-        self._writer.send_offsets(offsets, self._member.identity)
-        self._writer.commit()
-        for run, checkpoint in zip(runs, checkpoints, strict=True):
-            self._observer.committed(run.committed(checkpoint))
+        taken = [(run, run.take_work(checkpoint)) for run, checkpoint in zip(runs, checkpoints, strict=True)]
+        identity = self._member.identity
+
+        def write() -> list[tuple[TaskRun, Work]]:
+            writer.send(messages)
+            writer.send_offsets(offsets, identity)
+            writer.commit()
+            return taken
+
+        self._committing = started(write)
+
+    def _end_commit(self) -> None:
+        """Wait for the transaction that is being written, if any, and tell of its work."""
+        committing, self._committing = self._committing, None
+        for run, work in committing.result() if committing else ():
+            run.committed(work)
+            self._observer.committed(work)
 
     def _report(self) -> None:
         for task, run in self._runs.items():

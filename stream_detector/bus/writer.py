@@ -1,9 +1,7 @@
 """Transactions, guarded against the ways in which the client can lose data or wait for ever."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -13,6 +11,7 @@ from kafka import OffsetAndMetadata, errors
 from stream_detector.bus.client import KafkaError, Partition, new_producer
 from stream_detector.bus.patches import add_to_batch, close_producer
 from stream_detector.bus.wire import Message
+from stream_detector.core.overlap import started
 from stream_detector.settings.cluster import ClusterSettings
 
 _UNACKNOWLEDGED_BYTES = 16 << 20  # The client buffers without limit.
@@ -109,17 +108,7 @@ def _portions(messages: Iterable[Message]) -> Iterator[list[Message]]:
 
 def _within(seconds: float, call: Callable[[], None]) -> None:
     """Put a deadline on a call that has none."""
-    done: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            call()
-            done.set_result(None)
-        except Exception as error:
-            done.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
     try:
-        done.result(seconds)
+        started(call).result(seconds)
     except TimeoutError:
         raise errors.KafkaTimeoutError(f"a transaction got no answer in {seconds} s") from None

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from contextlib import ExitStack
 from typing import Any
 
@@ -61,6 +62,7 @@ def command(stage: str, name: str | None, supervised: bool, metrics: MetricsSett
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.signal(signal.SIGINT, stop)
         signal.signal(signal.SIGTERM, stop)
+        sys.setswitchinterval(0.0005)  # The client's threads would wait 5 ms for the stage after each system call.
         keep_freed_memory()
         gc.freeze()
         with explained(settings.cluster):

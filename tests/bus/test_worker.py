@@ -93,6 +93,28 @@ def test_a_backlog_of_many_fetches_takes_few_transactions(cluster, monkeypatch):
         assert len(commits) <= 2  # The first snapshot, and then the work.
 
 
+@pytest.mark.parametrize("step", ["send", "send_offsets", "commit"])
+def test_a_backlog_is_worked_on_during_a_commit_and_counted_once_if_that_fails(cluster, monkeypatch, step):
+    monkeypatch.setattr(worker, "_BUSY_SECONDS", 0)
+    layout, advanced, overlapped = prepare(cluster), threading.Event(), []
+    put(cluster, "flows", [codec.encode(Number(1, bytes(900_000)))] * 30)
+    original, advance, commits = getattr(Writer, step), TaskRun.advance, itertools.count()
+
+    def fail_once(*arguments):
+        if threading.current_thread() is not running.thread and next(commits) == 2:
+            advanced.clear()
+            overlapped.append(advanced.wait(10))
+            raise errors.KafkaTimeoutError("expired")
+        return original(*arguments)
+
+    monkeypatch.setattr(TaskRun, "advance", lambda run: (time.sleep(0.1), advance(run), advanced.set()))
+    monkeypatch.setattr(Writer, step, fail_once)
+    with working(layout, INNER) as running:
+        assert totals(cluster, 30) == sums([1] * 30)
+    assert overlapped == [True]
+    assert running.observer.outputs == 30
+
+
 def test_large_frames_and_snapshots_travel_in_parts(cluster):
     layout = prepare(cluster)
     first, *rest = wire.split(codec.encode_in_pieces(Number(7, bytes(3_000_000))))
