@@ -1,6 +1,5 @@
 """`stream-detector incidents`."""
 
-import time
 from datetime import UTC, datetime
 
 import click
@@ -30,11 +29,12 @@ def command(
     """
     from stream_detector.alerts.summary import spoken_time
     from stream_detector.history.alerts import AlertQuery, find_alerts
+    from stream_detector.history.database import now_ms
     from stream_detector.history.follower import current_history
 
     start = None if since is None else parse_time(since, datetime.now(UTC), "--since", back=True).timestamp() * 1000
     with current_history(cluster, history, say) as database:
-        alerts = find_alerts(database, AlertQuery(start, entity=entity), round(time.time() * 1000))
+        alerts = find_alerts(database, AlertQuery(start, entity=entity), now_ms())
     for alert, message, is_open, _ in alerts:
         if as_json:
             click.echo(message.replace(b"\n", b" "))

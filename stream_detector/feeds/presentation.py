@@ -23,6 +23,10 @@ class Presentation(Struct, frozen=True):
     sample_note: str = "A sample of the latest."
     slice_note: str = ""
 
+    @property
+    def alert_noun(self) -> str:
+        return "incident" if self.lists_incidents else "alert"
+
 
 class FeatureAxis(NamedTuple):
     measure: str  # The unit, or what the detector sees in place of the value.

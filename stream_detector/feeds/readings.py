@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # The console must not load the detector.
 WARMING, NORMAL, BOUNDARY, OUTLIER = range(4)  # The detector's labels.
 SCORE = Attribute("score")
 COORDINATES = POSITION[:2]
+LONGEST_REASON = 400  # That a chart shows.
 _CURVES = 4  # The value, the usual low and high, and what the neighbours suggest.
 _OPTIONAL = {  # Each column, and what stands for it where records lack it.
     ENTITY: (pl.col(ENTITY).fill_null(""), pl.lit("").alias(ENTITY)),

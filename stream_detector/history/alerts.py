@@ -1,6 +1,7 @@
 """Each alert's latest message."""
 
 import sqlite3
+from contextlib import suppress
 from typing import NamedTuple
 
 from stream_detector.alerts.messages import read_alert
@@ -10,7 +11,7 @@ _FOR_EVER = 2**62
 _IS_OPEN = "open_until > :now"
 # An alert is sent again only when there is news, so the time is its entity's latest, or has run on since the message.
 _FEED_NOW = """max(time + max(:now - published, 0),
-    coalesce((SELECT last_place FROM entities WHERE name = entity AND timed), time))"""
+    coalesce((SELECT last_at FROM entities WHERE name = entity AND timed), time))"""
 
 
 class StoredAlert(NamedTuple):
@@ -37,13 +38,11 @@ def add_alert(database: sqlite3.Connection, message: bytes, published: int) -> N
     names = "\n".join(["", alert.entity, *alert.related, ""]).casefold()
     words = f"{names}{alert.title}\n{alert.reason}\n{alert.id}".casefold()
     open_until = 0 if alert.outcome else published + alert.lapses_after * 1000 if alert.lapses_after else _FOR_EVER
-    places = (alert.rows or (None, None)) if alert.first_time is None else (alert.first_time, alert.last_time)
+    span = (alert.rows or (None, None)) if alert.first_time is None else (alert.first_time, alert.last_time)
     time = published if alert.time is None else alert.time
     row = alert.id, alert.entity, names, words, alert.level, alert.severity, alert.count, time, published, open_until
-    try:
-        database.execute("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, *places, message))
-    except OverflowError:  # Another client's message, with a number that no alert of ours has.
-        return
+    with suppress(OverflowError):  # Another client's message, with a number that no alert of ours has.
+        database.execute("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, *span, message))
 
 
 def close_all(database: sqlite3.Connection) -> None:
@@ -55,7 +54,7 @@ def find_alerts(database: sqlite3.Connection, query: AlertQuery, now: int) -> li
     """List the open alerts, worst first, and then the others, latest first."""
     conditions = {
         _IS_OPEN if query.since is None else f"({_IS_OPEN} OR time >= :since)": query.id is None,
-        "(time <= :until OR first_place <= :until)": query.until is not None,
+        "(time <= :until OR first_at <= :until)": query.until is not None,
         "(instr(names, :entity) OR names GLOB '*' || :entity || '*')": query.entity is not None,
         "instr(words, :words)": bool(query.words),
         "id = :id": query.id is not None,

@@ -1,7 +1,8 @@
-"""The history's file and its tables. Times are in milliseconds. A `place` is a time, or a row where there is none."""
+"""The history's file and its tables. Times are in milliseconds. `at` is a time, or a row where there is none."""
 
 import hashlib
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -21,22 +22,22 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, json BLOB);
 CREATE TABLE IF NOT EXISTS alerts (
     id TEXT PRIMARY KEY, entity TEXT, names TEXT, words TEXT, level INT, severity TEXT, count INT, time INT,
-    published INT, open_until INT, first_place INT, last_place INT, message BLOB
+    published INT, open_until INT, first_at INT, last_at INT, message BLOB
 );
-CREATE INDEX IF NOT EXISTS alerts_by_entity ON alerts (entity, last_place);
+CREATE INDEX IF NOT EXISTS alerts_by_entity ON alerts (entity, last_at);
 CREATE INDEX IF NOT EXISTS alerts_by_time ON alerts (time);
 CREATE INDEX IF NOT EXISTS open_alerts ON alerts (open_until);
 CREATE TABLE IF NOT EXISTS actions (id TEXT PRIMARY KEY, alert TEXT, resolution TEXT, json BLOB);
 CREATE TABLE IF NOT EXISTS entities (
-    name TEXT PRIMARY KEY, records INT, label INT, timed INT, first_place INT, last_place INT, published INT,
+    name TEXT PRIMARY KEY, records INT, label INT, timed INT, first_at INT, last_at INT, published INT,
     latitude REAL, longitude REAL
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS attributes (id INTEGER PRIMARY KEY, json BLOB UNIQUE);
 CREATE TABLE IF NOT EXISTS readings (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, entity TEXT, timed INT, place INT, row INT, label INT, reason TEXT,
+    id INTEGER PRIMARY KEY AUTOINCREMENT, entity TEXT, timed INT, at INT, row INT, label INT, reason TEXT,
     published INT, curves BLOB
 );
-CREATE INDEX IF NOT EXISTS readings_by_entity ON readings (entity, timed, place);
+CREATE INDEX IF NOT EXISTS readings_by_entity ON readings (entity, timed, at);
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {_VERSION};
 COMMIT;
@@ -45,6 +46,10 @@ COMMIT;
 _TUNING = "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -16384"
 
 _T = TypeVar("_T")
+
+
+def now_ms() -> int:
+    return round(time.time() * 1000)
 
 
 def history_path(cluster: ClusterSettings, settings: HistorySettings) -> Path:

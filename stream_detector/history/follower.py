@@ -19,7 +19,7 @@ from stream_detector.core.stage import Topic
 from stream_detector.feeds.readings import Readings
 from stream_detector.history.actions import add_action
 from stream_detector.history.alerts import add_alert, close_all
-from stream_detector.history.database import history_path, opened, read_note, transaction, write_note
+from stream_detector.history.database import history_path, now_ms, opened, read_note, transaction, write_note
 from stream_detector.history.pruning import prune, shrink
 from stream_detector.history.readings import add_readings
 from stream_detector.settings.cluster import ClusterSettings
@@ -90,17 +90,18 @@ class Keeper:
             while path.exists() and path.stat().st_ino == inode:
                 began = time.thread_time()
                 if follower.step(1):
-                    shrink(database, self._settings, round(time.time() * 1000))
-                    time.sleep(max(_REST * (time.thread_time() - began) * charts, _GATHER_SECONDS))
+                    shrink(database, self._settings, now_ms())
+                    rest = _REST * (time.thread_time() - began) if charts else 0
+                    time.sleep(max(rest, _GATHER_SECONDS))
                 if charts and time.monotonic() > next_pruning:
-                    prune(database, self._settings, round(time.time() * 1000))
+                    prune(database, self._settings, now_ms())
                     next_pruning = time.monotonic() + _PRUNE_SECONDS
                 self.trouble = ""
 
 
 class _Follower:
     def __init__(self, cluster: ClusterSettings, database: sqlite3.Connection, subscription: Subscription) -> None:
-        self._database, self._subscription, self._start = database, subscription, time.time() * 1000
+        self._database, self._subscription, self._start = database, subscription, now_ms()
         self._roles = {Layout(cluster).name(topic): topic for topic in (*FINDINGS, *CHARTS)}
         self._inboxes = {partition: Inbox(partition, 0) for partition in subscription.partitions}
 
@@ -132,7 +133,7 @@ class _Follower:
             elif role is Topic.ACTIONS:
                 add_action(self._database, first.key or b"", data)
             else:
-                behind = self._start < first.timestamp < time.time() * 1000 - _BEHIND_MS
+                behind = self._start < first.timestamp < now_ms() - _BEHIND_MS
                 with contextlib.suppress(codec.DamagedError, ValueError, PolarsError):  # Not a frame of ours.
                     add_readings(self._database, codec.decode(data, Readings), first.timestamp, flagged_only=behind)
         return Bookmark(topic_id, max(inbox.position, done))

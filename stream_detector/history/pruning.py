@@ -15,11 +15,11 @@ _STEP = 2000  # Rows.
 _SIFT = f"""
 DELETE FROM readings WHERE id > :after AND id <= :up_to AND NOT EXISTS (
     SELECT 1 FROM (
-        SELECT {_AROUND} * (last_place - first_place) / max(records - 1.0, 1) AS margin
+        SELECT {_AROUND} * (last_at - first_at) / max(records - 1.0, 1) AS margin
         FROM entities WHERE name = readings.entity
     ) CROSS JOIN alerts
-    WHERE alerts.entity = readings.entity AND alerts.last_place >= readings.place - margin
-    AND alerts.first_place <= readings.place + margin
+    WHERE alerts.entity = readings.entity AND alerts.last_at >= readings.at - margin
+    AND alerts.first_at <= readings.at + margin
 )"""
 
 

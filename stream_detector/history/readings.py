@@ -12,18 +12,17 @@ from stream_detector.core.arrays import Bools, Floats, Ints
 from stream_detector.core.packed import slots_of
 from stream_detector.core.records import Attribute
 from stream_detector.feeds.presentation import Presentation
-from stream_detector.feeds.readings import BOUNDARY, COORDINATES, SCORE, Readings
+from stream_detector.feeds.readings import BOUNDARY, COORDINATES, LONGEST_REASON, SCORE, Readings
 from stream_detector.history.database import read_note, write_note
 
 _MOST_VALUES = 200_000  # That one query reads.
-_LONGEST_REASON = 400
 _VALUE = np.dtype([("attribute", "<i4"), ("marked", "?"), ("curves", "<f8", 4)])  # A record stores those that it has.
-_PLACE = pl.coalesce("time", "row")
+_AT = pl.coalesce("time", "row")
 _ADD_ENTITY = """
 INSERT INTO entities VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     records = records + excluded.records, label = max(label, excluded.label), timed = excluded.timed,
-    first_place = iif(timed = excluded.timed, min(first_place, excluded.first_place), excluded.first_place),
-    last_place = iif(timed = excluded.timed, max(last_place, excluded.last_place), excluded.last_place),
+    first_at = iif(timed = excluded.timed, min(first_at, excluded.first_at), excluded.first_at),
+    last_at = iif(timed = excluded.timed, max(last_at, excluded.last_at), excluded.last_at),
     published = excluded.published,
     latitude = coalesce(excluded.latitude, latitude), longitude = coalesce(excluded.longitude, longitude)
 """
@@ -46,13 +45,13 @@ class StoredSeries(NamedTuple):
 
 def add_readings(database: sqlite3.Connection, readings: Readings, published: int, *, flagged_only: bool) -> None:
     """Store a batch. With `flagged_only`, only the records of entities that have a flagged one in it."""
-    records = readings.records.with_columns(timed=pl.col("time").is_not_null(), place=_PLACE, published=published)
+    records = readings.records.with_columns(timed=pl.col("time").is_not_null(), at=_AT, published=published)
     entities = records.group_by("entity").agg(
         pl.len(),
         pl.max("label"),
         pl.last("timed"),
-        pl.min("place").alias("first"),
-        pl.max("place"),
+        pl.min("at").alias("first"),
+        pl.max("at"),
         pl.last("published"),
         pl.col(*COORDINATES).drop_nulls().last(),
     )
@@ -69,8 +68,8 @@ def add_readings(database: sqlite3.Connection, readings: Readings, published: in
     values["curves"], values["marked"] = curves[present], readings.marks().T[present]
     counts, data = present.sum(axis=1), values.tobytes()
     ends = (np.cumsum(counts[counts > 0]) * _VALUE.itemsize).tolist()
-    reason = pl.col("reason").str.head(_LONGEST_REASON)
-    columns = records.filter(counts > 0).select("entity", "timed", "place", "row", "label", reason, "published")
+    reason = pl.col("reason").str.head(LONGEST_REASON)
+    columns = records.filter(counts > 0).select("entity", "timed", "at", "row", "label", reason, "published")
     blobs = (data[start:end] for start, end in itertools.pairwise([0, *ends]))
     database.executemany(
         "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -84,7 +83,7 @@ def read_presentation(database: sqlite3.Connection) -> Presentation:
 
 def list_entities(database: sqlite3.Connection, limit: int) -> list[StoredEntity]:
     """List those that were heard of last."""
-    columns = "name, label > 0, iif(timed, last_place, NULL), latitude, longitude"
+    columns = "name, label > 0, iif(timed, last_at, NULL), latitude, longitude"
     rows = database.execute(f"SELECT {columns} FROM entities ORDER BY published DESC, name LIMIT ?", [limit])
     return list(itertools.starmap(StoredEntity, rows))
 
@@ -102,13 +101,13 @@ def attribute_names(database: sqlite3.Connection) -> set[str]:
 def read_series(
     database: sqlite3.Connection, entity: str, first: float, last: float, around: int
 ) -> list[StoredSeries]:
-    """Read an entity's records between two places, and so many on each side. Of too many, the latest are read."""
-    select = """SELECT place, row, iif(timed, place, NULL), label, reason, curves FROM readings
+    """Read an entity's records between two times or rows, and so many on each side. Of too many, read the latest."""
+    select = """SELECT at, row, iif(timed, at, NULL), label, reason, curves FROM readings
         WHERE entity = ?1 AND timed = (SELECT timed FROM entities WHERE name = ?1) AND"""
-    before = database.execute(f"{select} place < ?2 ORDER BY place DESC LIMIT ?3", [entity, first, around]).fetchall()
-    after = database.execute(f"{select} place > ?2 ORDER BY place LIMIT ?3", [entity, last, around]).fetchall()
+    before = database.execute(f"{select} at < ?2 ORDER BY at DESC LIMIT ?3", [entity, first, around]).fetchall()
+    after = database.execute(f"{select} at > ?2 ORDER BY at LIMIT ?3", [entity, last, around]).fetchall()
     within, room = [], _MOST_VALUES * _VALUE.itemsize
-    for row in database.execute(f"{select} place BETWEEN ?2 AND ?3 ORDER BY place DESC", [entity, first, last]):
+    for row in database.execute(f"{select} at BETWEEN ?2 AND ?3 ORDER BY at DESC", [entity, first, last]):
         within.append(row)
         if (room := room - len(row[-1])) < 0:
             before = []

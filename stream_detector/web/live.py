@@ -13,7 +13,7 @@ from stream_detector.history.actions import list_actions, resolutions
 from stream_detector.history.alerts import AlertQuery, StoredAlert, count_open, find_alerts, worst_open
 from stream_detector.history.readings import StoredSeries, count_entities, list_entities, read_presentation, read_series
 from stream_detector.web.charts import CURVES, POINT, Points, as_columns, lengths_of, marks, thinned
-from stream_detector.web.rendering import alert_fields, attribute_fields, many
+from stream_detector.web.rendering import alert_fields, attribute_fields, by_severity, many
 
 _MOST_ALERTS = 500
 _MOST_ENTITIES = 20_000
@@ -30,7 +30,6 @@ class HealthPart(NamedTuple):
 def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | None, now: int) -> dict[str, Any]:
     """Give the headline, the alerts that a query lists, and one that is asked for by its id."""
     style, (known, unjudged) = read_presentation(database), count_entities(database)
-    noun = "incident" if style.lists_incidents else "alert"
     alerts = find_alerts(database, query._replace(limit=_MOST_ALERTS), now)
     asked = find_alerts(database, AlertQuery(id=asked_for), now) if asked_for else []
     counts, resolved = count_open(database, now), resolutions(database)
@@ -45,15 +44,16 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
     grave = Counter({severity: number for level, severity, number in counts if level})
     minor = sum(number for level, _, number in counts if not level)
     if grave:
-        levels = " and ".join(f"{number:,} {severity}" for severity, number in grave.items())
-        headline = f"{levels} {noun} is open" if grave.total() == 1 else f"{levels} {noun}s are open"
+        headline = f"{by_severity(grave)} {style.alert_noun}{' is' if grave.total() == 1 else 's are'} open"
     else:
         headline = "Nothing is wrong now" if known > unjudged else "Warming up" if known else "Waiting for records"
     facts = {
         f"Watching {many(known, *style.entity_nouns)}": known,
         f"{unjudged:,} not judged yet": unjudged,
-        f"{many(minor, f'minor {noun}')} open": minor,
+        f"{many(minor, f'minor {style.alert_noun}')} open": minor,
     }
+    unlisted = f"Only {_MOST_ALERTS} are listed. Search, or give a date, for the rest."
+    sampled = f" Charts have one record in {style.live_stride}, and all flagged ones."
     return {
         "headline": headline,
         "subline": " · ".join(fact for fact, number in facts.items() if number),
@@ -61,12 +61,9 @@ def overview(database: sqlite3.Connection, query: AlertQuery, asked_for: str | N
         "alerts": list(map(fields, alerts)),
         "actions": [{"id": each.id, "words": each.words, "time": milliseconds(each.time)} for each in actions],
         "asked_for": fields(asked[0]) if asked else None,
-        "alerts_note": f"Only {_MOST_ALERTS} are listed. Search, or give a date, for the rest."
-        * (len(alerts) == _MOST_ALERTS),
-        "entities_note": f"The {_MOST_ENTITIES:,} that were heard of last" * (known > _MOST_ENTITIES),
-        "footer": "Times are in UTC."
-        + f" Charts have one record in {style.live_stride}, and all flagged ones."
-        * (known > 0 and style.live_stride > 1),
+        "alerts_note": unlisted if len(alerts) == _MOST_ALERTS else "",
+        "entities_note": f"The {_MOST_ENTITIES:,} that were heard of last" if known > _MOST_ENTITIES else "",
+        "footer": "Times are in UTC." + (sampled if known and style.live_stride > 1 else ""),
     }
 
 

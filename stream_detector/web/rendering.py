@@ -4,7 +4,7 @@ import base64
 import gzip
 import hashlib
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -59,6 +59,11 @@ def attribute_fields(attributes: Iterable[Attribute]) -> list[tuple[str, str, bo
 
 def short(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def by_severity(counts: Mapping[str, int]) -> str:
+    """Word counts of alerts, as in "2 critical and 1 warning"."""
+    return " and ".join(f"{number:,} {severity}" for severity, number in counts.items())
 
 
 def many(number: int, one: str, more: str = "") -> str:

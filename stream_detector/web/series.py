@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.core.arrays import Ints
+from stream_detector.feeds.readings import LONGEST_REASON
 from stream_detector.web.charts import CURVES, POINT, Charts, Points, as_columns, lengths_of, marks, thinned
 from stream_detector.web.journal import Journal
 from stream_detector.web.summary import RunSummary
@@ -14,7 +15,6 @@ _MOST_ATTRIBUTES = 2048
 _MOST_SERIES = 200_000
 _FEWEST_POINTS = 12  # Of one series.
 _FAVOURED, _FAVOUR = 12, 100  # The worst entities' worst attributes get so many times the room of the others.
-_LONGEST_REASON = 400
 
 
 class Series:
@@ -62,6 +62,6 @@ class Series:
 
     def _reasons(self, rows: Ints) -> Iterator[tuple[int, str]]:
         wanted, reason = pl.Series(np.unique(rows)).implode(), pl.col("reason").fill_null("")
-        cut = pl.when(reason.str.len_chars() > _LONGEST_REASON).then(reason.str.head(_LONGEST_REASON) + "…")
+        cut = pl.when(reason.str.len_chars() > LONGEST_REASON).then(reason.str.head(LONGEST_REASON) + "…")
         for batch in self._journal:
             yield from batch.records.filter(pl.col("row").is_in(wanted)).select("row", cut.otherwise(reason)).rows()

@@ -2,7 +2,6 @@
 
 import math
 import sqlite3
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from starlette.routing import Route
 
 from stream_detector.core.errors import UserError
 from stream_detector.history.alerts import AlertQuery
-from stream_detector.history.database import opened
+from stream_detector.history.database import now_ms, opened
 from stream_detector.settings.console import ConsoleSettings
 from stream_detector.web import live
 from stream_detector.web.guard import API_PATH, PROBE_PATH, Guard
@@ -75,7 +74,7 @@ def application(pipelines: Sequence[Pipeline], settings: ConsoleSettings, public
     def overview(database: sqlite3.Connection, request: Request) -> object:
         asked = msgspec.convert(dict(request.query_params), _OverviewQuery, strict=False)
         query = AlertQuery(-math.inf if asked.show == "all" else None, asked.until, words=asked.find.strip())
-        found, pipeline = live.overview(database, query, asked.alert, _now()), pipeline_of(request)
+        found, pipeline = live.overview(database, query, asked.alert, now_ms()), pipeline_of(request)
         return found | {"name": pipeline.name, "pipelines": list(by_name), **_health(pipeline.health())}
 
     def series(database: sqlite3.Connection, request: Request) -> object:
@@ -97,7 +96,7 @@ def application(pipelines: Sequence[Pipeline], settings: ConsoleSettings, public
             Route("/", lambda _: Response(page, headers=_HEADERS, media_type="text/html")),
             Route(PROBE_PATH, lambda _: PlainTextResponse("yes\n")),
             reading("overview", overview),
-            reading("entities", lambda database, _: live.entities(database, _now())),
+            reading("entities", lambda database, _: live.entities(database, now_ms())),
             reading("series", series),
             Route(API_PATH + "actions", act, methods=["POST"], max_body_size=_MOST_BYTES),
         ],
@@ -129,7 +128,3 @@ def _refuse(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
 
 def _json(value: object) -> Response:
     return Response(msgspec.json.encode(value), headers=_HEADERS, media_type="application/json")
-
-
-def _now() -> int:
-    return round(time.time() * 1000)

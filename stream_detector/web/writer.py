@@ -11,11 +11,11 @@ from stream_detector.feeds.readings import COORDINATES, SCORE
 from stream_detector.fnrof.approximations import ALPHA, BETA, Label
 from stream_detector.fnrof.detector import Detector
 from stream_detector.settings.detector import DetectorSettings
+from stream_detector.web.alert_list import AlertList
 from stream_detector.web.charts import Charts
 from stream_detector.web.grid import slice_of
-from stream_detector.web.incidents import AlertList
 from stream_detector.web.journal import Journal
-from stream_detector.web.rendering import alert_fields, attribute_fields, many, render, short
+from stream_detector.web.rendering import alert_fields, attribute_fields, by_severity, many, render, short
 from stream_detector.web.series import Series
 from stream_detector.web.summary import RunSummary, summarise_run, timeline
 
@@ -79,11 +79,10 @@ class Report:
 
     def _headings(self, summary: RunSummary, alerts: list[AlertSummary], settings: DetectorSettings) -> dict[str, Any]:
         style, count, entities = self.journal.feed.presentation, self.journal.count, len(summary.entities)
-        noun = "incident" if style.lists_incidents else "alert"
-        grave = Counter(alert.severity for alert in alerts if alert.level)
+        noun, grave = style.alert_noun, Counter(alert.severity for alert in alerts if alert.level)
         headline = f"{'Over ' * self._alerts.crowded}{many(len(alerts), noun)}" if alerts else f"No {noun}s"
         if grave:
-            levels = " and ".join(f"{number:,} {severity}" for severity, number in grave.items())
+            levels = by_severity(grave)
             headline = f"{headline}, of which {levels}" if len(alerts) > 1 else f"{levels} {noun}"
         records = f"{many(summary.labels[Label.OUTLIER], 'outlier')} in {many(count, style.record_noun)}"
         if entities > 1:

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_detector.web.incidents import MOST_LISTED, AlertList
+from stream_detector.web.alert_list import MOST_LISTED, AlertList
 from stream_detector.web.thinning import Downsampler, share_out
 from tests.notifier.servers import incident
 
