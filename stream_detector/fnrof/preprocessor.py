@@ -107,7 +107,7 @@ class Preprocessor:
             return None
         refit = self._refit_if_outdated(state.fit, floods=floods) if state.fit else self.refit()
         assert state.fit
-        state.next_chance = state.fit.summary.next_chance(window.seen, window.size)
+        state.next_chance = state.fit.summary.next_chance(window.seen, window.size, floods=floods)
         return refit
 
     def _refit_if_outdated(self, fit: PreprocessorFit, *, floods: bool) -> Refit | None:
@@ -118,7 +118,7 @@ class Preprocessor:
         if window.seen >= window.size and len(settled := adopted(marks, window.slot)):
             marks[np.isin(marks, settled)] = FREE
             return self.refit()
-        if baseline.names != window.names or summary.is_stale(window.seen, window.size):
+        if baseline.names != window.names or summary.is_stale(window.seen, window.size, floods=floods):
             return self.refit()
         if summary.may_have_moved(window.seen, window.size):
             slots, scales = spread_runs(window.filled, *_WATCHED_RUNS), baseline.scales

@@ -17,6 +17,7 @@ _WANDERING = 0.3  # What a value is then worth in independent ones, at most.
 # A baseline is refitted regardless once the feed is this many times as long, sooner if its sample was not full,
 STALE_GROWTH, _EARLY_GROWTH = 4, 3
 _STALE_WINDOWS, _STALE_RECORDS = 16, 262_144  # or when it is older than both of these.
+_EARLY_FLOW_GROWTH = 2  # Young flows are looked at and refitted more often: a small sample misses their rarer kinds.
 _MOVED = 0.35  # Spreads by which the window's mean, or its mean distance from the centre, may move.
 
 
@@ -35,8 +36,9 @@ class WindowSummary(Struct, frozen=True):
             seen, held_share, usual, seen < _YOUNG and bool(independence(scales.apply(values)).min() < _WANDERING)
         )
 
-    def is_stale(self, seen: int, window: int) -> bool:
-        growth = _EARLY_GROWTH if self.seen < SAMPLE else STALE_GROWTH
+    def is_stale(self, seen: int, window: int, *, floods: bool) -> bool:
+        early = _EARLY_FLOW_GROWTH if floods else _EARLY_GROWTH
+        growth = early if self.seen < SAMPLE else STALE_GROWTH
         return seen >= min(self.seen * growth, self.seen + max(_STALE_WINDOWS * window, _STALE_RECORDS))
 
     def may_have_moved(self, seen: int, window: int) -> bool:
@@ -46,9 +48,9 @@ class WindowSummary(Struct, frozen=True):
     def has_moved(self, now: Floats) -> bool:
         return not np.abs(now - self.moments).max() < _MOVED
 
-    def next_chance(self, seen: int, window: int) -> int:
+    def next_chance(self, seen: int, window: int, *, floods: bool) -> int:
         """Give the record at which to consider a refit: when the window has grown by half, or a quarter is new."""
-        return seen + min(seen // (4 if self.wandering and seen < _YOUNG else 2), window // 4)
+        return seen + min(seen // (4 if (self.wandering or floods) and seen < _YOUNG else 2), window // 4)
 
 
 @fitting_kernel
