@@ -104,8 +104,8 @@ class _Session:
         if self._member.identity:
             for run in self._runs.values():
                 run.snapshot_soon()
-            self._begin_commit()
-        self._end_commit()
+            self._commit()
+        self._await_commit()
 
     @property
     def _interrupted(self) -> bool:
@@ -143,7 +143,7 @@ class _Session:
     def _fetch(self, wait: float) -> int:
         """Poll once, and give the number of bytes that came."""
         if self._committing and (self._committing.done() or self._member.must_rejoin):
-            self._end_commit()  # After a rebalance, the broker would refuse it.
+            self._await_commit()  # After a rebalance, the broker would refuse it.
         fetched = self._member.poll(wait)
         if (share := self._member.new_share()) is not None:
             self._adopt(share)
@@ -157,7 +157,7 @@ class _Session:
         return size
 
     def _adopt(self, share: list[Task]) -> None:
-        self._end_commit()
+        self._await_commit()
         self._check_shards()
         self._take_over(share)
         earlier, self._runs = self._runs, {}
@@ -197,7 +197,7 @@ class _Session:
         clear_hanging(self._layout.cluster, lambda hanging: hanging.owner in names)
 
     def _restore(self, task: Task, loss: str | None = None) -> None:
-        self._end_commit()
+        self._await_commit()
         began, inputs = time.monotonic(), self._layout.inputs(self._spec, task)
         committed = self._member.committed(inputs)
         held = self._held(task)
@@ -246,9 +246,7 @@ class _Session:
         )
 
     def _settle(self) -> None:
-        self._begin_commit()
-        if not self._busy:  # Or else the next transaction's work is done while the broker takes this one.
-            self._end_commit()
+        self._commit()
         self._report()
         self._free_lanes()
         if self._spec.once and all(run.caught_up and not run.due for run in self._runs.values()):
@@ -264,9 +262,9 @@ class _Session:
             if stuck:
                 clear_hanging(self._layout.cluster)
 
-    def _begin_commit(self) -> None:
-        """Gather all that is new into a transaction, and begin to write it on another thread."""
-        self._end_commit()
+    def _commit(self) -> None:
+        """Write all that is new as one transaction. Under a heavy load, the next one's work goes on meanwhile."""
+        self._await_commit()
         runs = [run for run in self._runs.values() if run.has_news]
         if not (runs and (writer := self._writer)):
             return
@@ -290,12 +288,19 @@ class _Session:
             writer.commit()
             return taken
 
-        self._committing = started(write)
+        if self._busy:
+            self._committing = started(write)
+        else:
+            self._tell(write())
 
-    def _end_commit(self) -> None:
+    def _await_commit(self) -> None:
         """Wait for the transaction that is being written, if any, and tell of its work."""
         committing, self._committing = self._committing, None
-        for run, work in committing.result() if committing else ():
+        if committing:
+            self._tell(committing.result())
+
+    def _tell(self, committed: list[tuple[TaskRun, Work]]) -> None:
+        for run, work in committed:
             run.committed(work)
             self._observer.committed(work)
 
