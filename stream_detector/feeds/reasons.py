@@ -16,7 +16,8 @@ _NAMED = pl.col("reason").head(_MOST_NAMED).str.join("; ")
 _REST = (
     pl.when(pl.len() > _MOST_NAMED).then(pl.format(_MORE, pl.len() - _MOST_NAMED)).otherwise(pl.lit("")).alias("more")
 )
-_UNJUDGED = {"severity": -1, "cause": Cause.UNKNOWN.value, "previous": None}  # The severity is left to the incident.
+# The severity is left to the incident.
+_UNJUDGED = {"severity": -1, "cause": Cause.UNKNOWN.value, "previous": None, "level": None}
 _UNDIRECTED = [FaultKind[name].value for name in ("STUCK", "NEVER_MOVED", "NOISE", "SHAPE", "NEW_STATE", "LONG_STATE")]
 _ROUNDABLE = 1e15  # Rounding a larger number would only add stray digits.
 _FINER_DECIMALS = {"value": 2, "low": 0, "high": 0, "size": 0}
@@ -43,8 +44,8 @@ def with_texts(records: Records, faults: pl.DataFrame) -> pl.LazyFrame:
 def explanation(lead: pl.Expr, tail: pl.Expr, judged: bool = False) -> list[pl.Expr]:
     """Select the faults' columns, with a `direction` and a `reason` of the form "NAME VALUE, lead LOW to HIGH tail".
 
-    Where the lead is null, so is the range. Faults that are `judged` have their own `severity` and `cause`,
-    and a counter's have its `previous` reading.
+    Where the lead is null, so is the range. Faults that are `judged` have their own `severity`, `cause` and
+    `level`, and a counter's have its `previous` reading.
     """
     unit = pl.when(UNIT.is_in(["", "°"])).then(UNIT).otherwise(" " + UNIT)
     usual = pl.format(", {} {} to {}", lead, "low_text", "high_text").fill_null("")

@@ -267,3 +267,14 @@ def test_a_reading_at_the_edge_of_its_range_is_not_blamed_for_a_gross_fault_befo
             value, low, high = map(float, re.match(r"x (\S+), usually (\S+) to ([-\d.]+)", reason).groups())
             labels |= {label} if value - high < (high - low) / 20 else set()
     assert labels == {"boundary"}
+
+
+def test_no_usual_humidity_is_over_100():
+    humidity = (90 + 3 * (normal(900) - 50)).clip(max=100) - 80 * (np.arange(900) == 800)
+    (incident,) = alarms(run(feed({"humidity": humidity}, every=HOUR)))
+    assert incident["attributes"][0]["usual_high"] == 100
+
+
+def test_an_error_code_pages_as_soon_as_a_silence_does():
+    values = {"x": np.where(np.arange(1030) < 1000, normal(1030), -999), "y": normal(1030, 1)}
+    assert [each["severity"] for each in alarms(run(feed(values, every=300)), "silence")] == ["critical"]

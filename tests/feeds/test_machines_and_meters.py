@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from stream_detector.core.records import Attribute
-from tests.sensor_feeds import feed, normal, run
+from tests.sensor_feeds import feed, merged, normal, run
 
 A_DAY = 144  # Readings, ten minutes apart.
 ROWS = np.arange(50 * A_DAY)
@@ -110,3 +110,64 @@ def test_an_hourly_job_is_told_when_it_is_missed(seed):
 def test_a_new_setting_is_told_once(seed):
     heat = 20 + 2 * np.sin(2 * np.pi * HOURS / 24) + 3 * (DAYS >= 30)
     assert days_told(heat + np.random.default_rng(seed).normal(0, 0.15, len(ROWS))) == [30]
+
+
+def press(seed, *, hours=HOURS, missed=()):
+    """On weekdays from 06:00 to 18:00, give or take ten minutes. Day 0 is a Thursday."""
+    random = np.random.default_rng(seed)
+    start, stop = random.normal([6, 18], 1 / 6, (DAYS[-1] + 1, 2))[DAYS].T
+    running = (hours >= start) & (hours < stop) & ~np.isin(DAYS % 7, [2, 3]) & ~np.isin(DAYS, missed)
+    return np.where(running, random.normal(80, 2, len(ROWS)), random.normal(5, 0.3, len(ROWS)))
+
+
+def pages(values, settled_days=8):
+    return [day for day, severity in told(values, settled_days) if severity == "critical"]
+
+
+def test_a_press_that_starts_a_little_early_or_late_pages_only_when_it_does_not_start(seed):
+    assert pages(press(seed, missed=[48])) == [48]
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_clocks_that_change_on_a_sunday_when_all_is_off_page_nobody(seed, shift):
+    running = (HOURS + shift * (DAYS >= 31) - 6) % 24 < 12
+    assert pages(normal(len(ROWS), seed) + 75 * (running & ~np.isin(DAYS % 7, [2, 3]))) == []
+
+
+def test_presses_that_start_minutes_apart_do_not_blame_each_other(seed):
+    presses = merged(*(feed(press([seed, each]), every=600, entity=f"press {each}") for each in range(6)))
+    assert [each for each in alarms(presses, 6 * 21 * A_DAY) if each["attributes"][0]["kind"] == "neighbours"] == []
+
+
+def test_a_pump_that_draws_more_than_ever_is_told_though_its_spread_is_wide(seed):
+    random = np.random.default_rng(seed)
+    current = is_on(random, (2, 5), (8, 30)) * random.normal(12, 0.2, len(ROWS)) * np.where(DAYS < 49, 1, 1.4)
+    assert set(days_told(current)) == {49}
+
+
+def test_a_pump_that_runs_on_has_not_recovered_until_it_stops(seed):
+    random = np.random.default_rng(seed)
+    running = is_on(random, (2, 5), (8, 30)) | np.isin(DAYS, [40, 41])
+    events = run(feed(running * random.normal(12, 0.2, len(ROWS)), every=600)).events
+    (end,) = (each for each in events if each["event"] == "close" and DAYS[each["first_row"]] == 40)
+    assert (end["outcome"], end["@timestamp"][:10]) == ("recovered", "2026-02-12")
+
+
+def test_a_fault_state_stays_open_while_it_lasts(seed):
+    records = feed(normal(len(ROWS), seed), every=600)
+    table = records.table.with_columns(mode=pl.Series(np.where(DAYS < 48, np.where(HOURS < 9, "idle", "run"), "FAULT")))
+    (incident,) = alarms(replace(records, table=table, attributes=(*records.attributes, Attribute("mode"))))
+    assert (incident["reason"], incident["event"]) == ("mode FAULT: never seen before", "open")
+
+
+@pytest.mark.parametrize("hours", [30, 96])
+def test_a_freezer_that_slowly_cools_again_after_its_repair_pages_no_more(seed, hours):
+    since = ROWS / 6 - 20 * 24
+    thaw = 38 * (1 - np.exp(-since.clip(0, hours) / 6)) * np.exp(-(since - hours).clip(0) / 3)
+    (incident,) = alarms(feed(normal(len(ROWS), seed) / 7 - 25 + thaw, every=600))
+    assert (incident["severity"], incident["outcome"]) == ("critical", "recovered")
+
+
+def test_a_dead_inverter_pages_by_the_next_day(seed):
+    sun = np.sin(np.pi * (HOURS - 6) / 12).clip(0).round(3) * np.random.default_rng(seed).uniform(0.1, 1, 50)[DAYS]
+    assert pages(sun * (DAYS < 45), 45)[0] in (45, 46)

@@ -30,7 +30,8 @@ _WITHOUT_RANGE = {
 _MOVING_RANGE = {FaultKind.RELATION, FaultKind.DAILY_PATTERN, FaultKind.WEEKLY_PATTERN, FaultKind.YEARLY_PATTERN}
 # A kind gives way to one that tells more. Those that are not listed tell 0.
 _INFORMATION = {
-    **dict.fromkeys((FaultKind.SHAPE, FaultKind.OUT_OF_RANGE, FaultKind.SHIFT, FaultKind.NOISE), -2),
+    FaultKind.SHAPE: -3,
+    **dict.fromkeys((FaultKind.OUT_OF_RANGE, FaultKind.SHIFT, FaultKind.NOISE), -2),
     **dict.fromkeys((FaultKind.DAILY_PATTERN, FaultKind.WEEKLY_PATTERN, FaultKind.YEARLY_PATTERN), -1),
     **dict.fromkeys((FaultKind.STUCK, FaultKind.WRONG_UNITS, FaultKind.NEIGHBOURS), 1),
     FaultKind.LIMIT: 2,
@@ -51,6 +52,7 @@ class Fault(Struct):
     exceedance: float = 0.0
     cause: Cause = Cause.UNKNOWN
     previous: float | None = None  # A counter's reading before its first outlier. Its rises are to come back.
+    level: float | None = None  # Of its series, at its first outlier.
     first_range: tuple[float, float] | None = None  # The one that it is to come back to.
     outliers: int = 0
     turns: int = 0  # Changes of direction, and relapses.
@@ -65,7 +67,8 @@ class Fault(Struct):
 
     def repeat(self, later: "Fault") -> None:
         self.first_range = self.first_range or (self.low, self.high)
-        self.previous = None if later.previous is None else self.previous
+        if later.previous is None or (later.kind == FaultKind.DRIFT and not self.outliers):
+            self.previous = None  # It is no counter now, or the range is of its total.
         self.outliers += 1
         self.turns += self.outliers > 1 and (self.returned or later.direction != self.last_direction)
         self.last_direction, self.last_value, self.latest = later.direction, later.value, later.value
@@ -116,6 +119,9 @@ class Fault(Struct):
             return abs(value - self.last_value) > 0
         if self.kind in _WITHOUT_RANGE:
             return True
+        if self.kind == FaultKind.SHIFT and self.level is not None and self.previous is None:
+            # Each of its values may be in the range, as of a pump that never stops, so they must near the level.
+            return (value - (self.value + self.level) / 2) * (self.value - self.level) <= 0
         (low, high), leeway = self.first_range or (self.low, self.high), self._leeway()
         if self.previous is not None and self.kind != FaultKind.LIMIT:
             value, leeway = self.previous + (value - before), 0.0
@@ -136,7 +142,10 @@ class Fault(Struct):
         reason = f"{reading}{_USUALLY}{_range_text(low, high)} before this began"
         return replace(later, low=low, high=high, reason=reason, first_range=(later.low, later.high))
 
-    def goes_on_in(self, later: "Fault") -> bool:
+    def accounts_for(self, later: "Fault") -> bool:
+        return self._goes_on_in(later) or self.is_undone_by(later)
+
+    def _goes_on_in(self, later: "Fault") -> bool:
         """Say whether a later outlier is this fault again, and no worse, from a test that expects the old level."""
         if self.returned or self.previous is not None or {self.kind, later.kind} & {*_WITHOUT_RANGE, FaultKind.LIMIT}:
             return False

@@ -26,7 +26,7 @@ def with_limits(judgement: Judgement, rules: Rules) -> Judgement:
     ]
     if not any(map(len, parts)):
         return judgement
-    faults = breaches = pl.concat(parts).with_columns(cause=Cause.UNKNOWN.value, previous=None)
+    faults = breaches = pl.concat(parts).with_columns(cause=Cause.UNKNOWN.value, previous=None, level=None)
     if (found := judgement.faults) is not None:
         breaches = breaches.cast({name: found.schema[name] for name in ("record", "kind", "severity", "cause")})
         others = found.join(breaches, ["record", "feature"], "anti", maintain_order="left")

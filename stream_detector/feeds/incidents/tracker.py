@@ -57,6 +57,7 @@ _FAULT_COLUMNS = (
     "exceedance",
     "cause",
     "previous",
+    "level",
 )
 
 Events = Iterator[IncidentEvent]
@@ -143,8 +144,8 @@ class IncidentTracker(Alerter):
                 yield from self._take_stoppages(record, stoppages[index])
             if slot in displaced:
                 yield from self._follow_displaced(record, value_of)
-            if index in outliers:
-                yield from self._take_outlier(record, self._restated(slot, outliers[index]))
+            if index in outliers and (found := self._restated(slot, outliers[index])):
+                yield from self._take_outlier(record, found)
             elif slot in outlying:
                 yield from self._follow(record, labels.item(index) == Label.NORMAL, value_of)
             if slot in outlying or slot in displaced:
@@ -192,14 +193,20 @@ class IncidentTracker(Alerter):
         self._names[slot] = name
 
     def _restated(self, slot: int, found: list[Found]) -> list[Found]:
-        """Set outliers against the range from before any fault that goes on, unless a person has accepted its level."""
-        for incident in filter(None, [*self._state.displaced.get(slot, ()), self._outlying.get(slot)]):
+        """Set outliers against the range from before any fault that goes on, unless a person has accepted its level.
+
+        Leave out those that only show a displaced fault again, or its end.
+        """
+        outlying = self._outlying.get(slot)
+        for incident in filter(None, [*self._state.displaced.get(slot, ()), outlying]):
             resolve = self._state.resolved.get(incident.id)
             if not resolve or resolve.resolution is Resolution.FALSE_ALARM:
-                for place, (severity, fault) in enumerate(found):
-                    if not fault.first_range and (earlier := incident.faults.get(fault.attribute)):
-                        told = incident is not self._outlying.get(slot) and earlier.goes_on_in(fault)
-                        found[place] = Found(Severity.INFO if told else severity, earlier.restated(fault))
+                found = [
+                    Found(severity, earlier.restated(fault) if earlier else fault)
+                    for severity, fault in found
+                    for earlier in [None if fault.first_range else incident.faults.get(fault.attribute)]
+                    if incident is outlying or not (earlier and earlier.accounts_for(fault))
+                ]
         return found
 
     def _take_outlier(self, record: Record, found: list[Found]) -> Events:
@@ -254,7 +261,8 @@ class IncidentTracker(Alerter):
             elif not self._muted(slot, stoppage.attribute, time):
                 since = time if math.isnan(stoppage.last_time) else stoppage.last_time
                 incident = self._state.stopped[slot] = incident or self._open(IncidentType.SILENCE, slot, row, since)
-                long = stoppage.overdue >= (_LONG_SILENCE if stoppage.empty else _LONG_STOPPAGE)
+                merely_absent = not stoppage.empty and math.isnan(stoppage.code)
+                long = stoppage.overdue >= (_LONG_STOPPAGE if merely_absent else _LONG_SILENCE)
                 incident.severity = max(incident.severity, ceiling if long else Severity.WARNING)
                 if stoppage.attribute is None:
                     incident.summary = "its records have had no values from the start"
@@ -324,10 +332,10 @@ def _outliers(labels: Ints, faults: pl.DataFrame | None) -> dict[int, list[Found
         weather = (faults["cause"] == Cause.WEATHER.value) & (faults["severity"] > 0)
         told = faults.filter(weather | pl.Series(labels[faults["record"].to_numpy()] == Label.OUTLIER))
         for record, severity, attribute, value, low, high, kind, unit, *rest in told[_FAULT_COLUMNS].rows():
-            direction, reason, exceedance, cause, previous = rest
+            direction, reason, exceedance, cause, *series = rest
             if exceedance >= 1 or severity > 0 or record not in outliers:
                 kind, direction, cause = FaultKind(kind), direction and Direction(direction), Cause(cause)
-                fault = Fault(attribute, value, low, high, kind, unit, direction, reason, exceedance, cause, previous)
+                fault = Fault(attribute, value, low, high, kind, unit, direction, reason, exceedance, cause, *series)
                 outliers.setdefault(record, []).append(Found(None if severity < 0 else Severity(severity), fault))
     return outliers
 

@@ -33,6 +33,7 @@ FAULT = Fields(
     urgency=np.float32(0),
     since=math.nan,
     previous=math.nan,  # Of a counter: the reading before.
+    level=0.0,
     z_score=0.0,
     low=0.0,
     high=0.0,

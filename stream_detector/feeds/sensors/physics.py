@@ -65,6 +65,12 @@ def is_impossible(quantity: int, value: float) -> bool:
 
 
 @inner_kernel
+def greatest_of(quantity: int, greatest_seen: float) -> float:
+    """Give the greatest value that a usual range may have."""
+    return max(100.0, greatest_seen) if quantity == Quantity.HUMIDITY.value else math.inf
+
+
+@inner_kernel
 def find_inconsistencies(readings: Structured, columns: Structured) -> None:
     """Fill in `contradicted` for a dew point above the air's temperature, or a gust under the mean wind."""
     temperature = dew_point = wind = gust = -1

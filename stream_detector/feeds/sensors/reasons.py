@@ -44,6 +44,6 @@ def _as_rises(faults: pl.DataFrame) -> pl.DataFrame:
     """Give a counter's value and range as rises, since its totals say little."""
     if not faults["previous"].count():
         return faults.with_columns(rose=False)
-    rose = (VALUE >= _PREVIOUS).fill_null(False) & (FaultKind.STUCK.value != KIND)
+    rose = (VALUE >= _PREVIOUS).fill_null(False) & ~KIND.is_in([FaultKind.STUCK.value, FaultKind.DRIFT.value])
     rises = (pl.when(rose).then((pl.col(name) - _PREVIOUS).clip(0)).otherwise(name).alias(name) for name in _NUMBERS)
     return faults.with_columns(*rises, rose=rose)

@@ -249,8 +249,8 @@ def _confine(series: Row, reading: Row, column: Row) -> None:
         reading.low, reading.high = (0.0, 360.0) if whole else (reading.low % 360, reading.high % 360)
     elif not math.isnan(reading.low):
         least = max(column.least, 0.0) if series.least >= 0 and reading.high > 0 else column.least
-        reading.low = min(max(reading.low, least), column.greatest)
-        reading.high = min(max(reading.high, least), column.greatest)
+        greatest = min(column.greatest, physics.greatest_of(column.quantity, series.greatest))
+        reading.low, reading.high = min(max(reading.low, least), greatest), min(max(reading.high, least), greatest)
 
 
 @inner_kernel
@@ -274,5 +274,5 @@ def _report(reading: Row, results: Results) -> None:
         fault.record, fault.column, fault.partner = progress.record, reading.column, reading.partner
         fault.kind, fault.severity, fault.urgency = reading.kind, reading.severity, reading.urgency
         fault.cause, fault.neighbours, fault.since = reading.cause, reading.neighbours, reading.since
-        fault.previous = reading.previous
+        fault.previous, fault.level = reading.previous, reading.value - reading.deviation
         fault.z_score, fault.low, fault.high, fault.size = reading.z_score, reading.low, reading.high, reading.size

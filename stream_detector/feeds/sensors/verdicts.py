@@ -80,6 +80,7 @@ def sensor_faults(records: Records, findings: Findings, flagged: Bools, false_al
             "value": value,
             "text": text,
             "previous": pl.Series(found["previous"].copy(), nan_to_null=True),
+            "level": found["level"].copy(),
             "exceedance": exceedance[order],
             **{
                 name: found[name].copy()

@@ -30,6 +30,7 @@ _HABITUAL_Z = 7.0
 _RECORD_MARGIN, _THIRD_MARGIN, _USUAL_MARGIN = 0.2, 0.5, 1.0  # The logarithm beyond which no more counts.
 _CHANCE_Z, _SURE_Z = 2.0, 6.0  # Between these z-scores, evidence counts more and more: chance breaks records too.
 _LEAST_PEAK = 3.0  # In deviations. A young view may not yet have had one on each side.
+_LEAST_GAP = 0.03  # Between the record and the usual peak, as a share of the record.
 _USUAL_SHARE = 0.7  # Passing the usual peak counts for less than passing the third highest.
 _FRESH_SHARE, _FRESH, _SETTLED = 0.25, 3.0, 7.0  # A record counts in full at this logarithm of the last one's age.
 
@@ -117,6 +118,19 @@ def share_of_record(history: Row, reading: Row, view: int) -> float:
     return (
         float(abs(distance) / _height(history, _RECORD, int(distance < 0), view)) if reading.view_sizes[view] else 0.0
     )
+
+
+@inner_kernel
+def over_record(history: Row, reading: Row, view: int) -> float:
+    """Give how far an observed view is past its record, in the distance between that and its usual peak."""
+    distance = reading.view_distances[view]
+    if history.peaks_taken[view] < 6 * _PEAKS or reading.view_sizes[view] <= 1:
+        return 0.0
+    record, usual = (
+        _height(history, _RECORD, int(distance < 0), view),
+        _height(history, _USUAL, int(distance < 0), view),
+    )
+    return float((abs(distance) - record) / (max(record - usual, _LEAST_GAP * record) + reading.resolution))
 
 
 @inner_kernel
@@ -221,11 +235,11 @@ def _evidence(history: Row, reading: Row, view: int) -> float:
     side = int(reading.view_distances[view] < 0)
     over_usual = min(quick_log(reading.view_sizes[view]), _USUAL_MARGIN)
     over_third = min(_log_excess(distance, _height(history, _THIRD, side, view) + floor), _THIRD_MARGIN)
-    over_record = min(_log_excess(distance, _height(history, _RECORD, side, view) + floor) / _RECORD_MARGIN, 1.0)
+    past_record = min(_log_excess(distance, _height(history, _RECORD, side, view) + floor) / _RECORD_MARGIN, 1.0)
     age = (quick_log(history.peaks[_RECORD_AGE, side, view] + _ONE) - _FRESH) / (_SETTLED - _FRESH)
-    over_record *= _FRESH_SHARE + (1 - _FRESH_SHARE) * min(max(age, 0.0), 1.0)
+    past_record *= _FRESH_SHARE + (1 - _FRESH_SHARE) * min(max(age, 0.0), 1.0)
     certainty = min(max((reading.view_z[view] - _CHANCE_Z) / (_SURE_Z - _CHANCE_Z), 0.0), 1.0)
-    evidence = _PEAK_WEIGHTS[view] * (_USUAL_SHARE * over_usual + over_third) + _RECORD_WEIGHTS[view] * over_record
+    evidence = _PEAK_WEIGHTS[view] * (_USUAL_SHARE * over_usual + over_third) + _RECORD_WEIGHTS[view] * past_record
     return float(certainty * evidence)
 
 

@@ -82,7 +82,8 @@ SHAPES = _add(  # The raw, centred and normalised distance, from the shortest st
     Weights(_SHAPE, 0.09, 0.2, 0.0, 0.0),
 )
 RELATIVE = _add(*[Weights(_PATTERN, 0.0, 0.0, 0.0, 0.0)] * 2)  # For each period, with an alarm of its own.
-ALL_VIEWS = 32  # With spare places, so that the loops over them are whole vector instructions.
+HELD = _add(Weights(_PATTERN, 0.0, 0.0, 0.0, 0.2))  # Likewise, for both periods.
+ALL_VIEWS = 32  # A multiple of 16, so that the loops over them are whole vector instructions.
 assert len(_TABLE) <= ALL_VIEWS
 
 _FAMILIES = [each.family.value for each in _TABLE]

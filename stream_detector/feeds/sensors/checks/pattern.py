@@ -14,11 +14,11 @@ from stream_detector.core.arrays import Row
 from stream_detector.core.entities import DAY, HOUR
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.sensors.checks.base import Check, blame, describe, suspect
-from stream_detector.feeds.sensors.model import calendar
+from stream_detector.feeds.sensors.model import calendar, clocks
 from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.model.calendar import LONG, SHORT, WEEK
 from stream_detector.feeds.sensors.view_history import size_of, usual_range
-from stream_detector.feeds.sensors.views import LASTING, NEAREST, RELATIVE, SLOT, SUDDEN, VALUE
+from stream_detector.feeds.sensors.views import HELD, LASTING, NEAREST, RELATIVE, SLOT, SUDDEN, VALUE
 
 _VIEWS = SLOT, SUDDEN, NEAREST, LASTING, RELATIVE
 
@@ -28,10 +28,12 @@ _RELATIVE_RATE, _MOST_RELATIVE = 1 / 24, 8.0  # The latter in usual distances.
 _QUIET_MEMORY = 2000  # In readings.
 _KNOWN_VALUE, _ALARM_RELATIVE = 1.5, 8.0  # In usual peaks.
 _USUAL_PEAKS, _ALARM_PEAKS = 1.5, 5.0
+_ALARM_HELD = 8.0  # In usual peaks, of a distance that has held
+_HELD_A_DAY, _FEWEST_HELD = 18, 4  # for this part of the short period, and for so many slots.
 _SKILL = 0.7  # A pattern counts if its squared error is less than this share of that of the period's mean.
+_PROVEN, _FEWEST_PERIODS = 0.4, 7  # The share of all slots, and the periods, for which it must have been trusted.
 _BETTER = 3.0  # Another explanation is taken if its error is this many times less.
-_CLOCK_TRIAL = 2.5 * HOUR
-_CLOCK_ERROR = 0.2  # Of the squared error, the most that is left an hour earlier or later if the clocks have changed.
+_LATE = 0.75 * HOUR  # A pattern that has been broken for less time pages nobody.
 
 
 @inner_kernel
@@ -45,9 +47,12 @@ def _score(series: Row, state: Row, reading: Row) -> None:
             state.watched[period] = 0
         if state.known[period]:
             _score_period(series, state, period, reading)
-    if state.trial_began and state.trusted[SHORT] and calendar.ends_slot(series, state, SHORT, reading.time):
-        _try_other_clocks(state, reading.time)
-    _allow_for_clocks(state, reading)
+    if state.trusted[SHORT] and calendar.ends_slot(series, state, SHORT, reading.time):
+        # The first weekend would stay among its peaks for months.
+        reading.views[HELD] = _held_distance(state) if state.known[LONG] else math.nan
+        if state.trial_began:
+            clocks.try_other(state, reading.time)
+    clocks.allow_for_change(state, reading)
 
 
 @inner_kernel
@@ -67,6 +72,21 @@ def _score_period(series: Row, state: Row, period: int, reading: Row) -> None:
     reading.views[NEAREST + period], reading.views[LASTING + period] = off, state.lasting[period]
     if expected < state.period_means[period]:
         _follow_quiet_times(state, period, reading, off)
+
+
+@inner_kernel
+def _held_distance(state: Row) -> float:
+    """Give the least distance from the pattern in the last few slots. A start that is a little late adds nothing."""
+    least = distance = abs(state.residuals[_farther_period(state)])
+    for ago in range(max(state.slots[SHORT] // _HELD_A_DAY, _FEWEST_HELD) - 1):
+        least = min(least, state.distances[ago])
+        distance, state.distances[ago] = state.distances[ago], distance
+    return float(least)
+
+
+@inner_kernel
+def _farther_period(state: Row) -> int:
+    return LONG if state.trusted[LONG] and abs(state.residuals[LONG]) > abs(state.residuals[SHORT]) else SHORT
 
 
 @inner_kernel
@@ -101,25 +121,36 @@ def _explain_period(series: Row, state: Row, history: Row, period: int, reading:
     hourly = period == SHORT and state.periods[SHORT] <= HOUR * state.slots[SHORT]
     broken = hourly and peaks > _USUAL_PEAKS and calendar.ends_slot(series, state, SHORT, reading.time)
     if broken and not state.trial_began:
-        _try_other_clocks(state, reading.time)
-        _allow_for_clocks(state, reading)
+        clocks.try_other(state, reading.time)
+        clocks.allow_for_change(state, reading)
+    held = size_of(reading, HELD) / _ALARM_HELD if period == _farther_period(state) else 0.0
+    lasted = held > 1 and _is_proven(series, state, history)
+    peaks = max(peaks, held * _ALARM_PEAKS) if lasted else peaks
     # Within a slot, its last residual stands only while the readings bear it out.
     if off / error > 0.5 and peaks > _USUAL_PEAKS:
         reading.urgency = max(reading.urgency, peaks / _ALARM_PEAKS)
         if peaks > _ALARM_PEAKS:
+            state.broken_since = state.broken_since if 0 <= reading.time - state.told_until <= HOUR else reading.time
             state.told_from = state.told_from if 0 <= reading.time - state.told_until < DAY + HOUR else reading.time
             state.told_until, state.usual_off = reading.time, usual_range(history, NEAREST + period)[1]
         unexplained = reading.z_score <= USUAL  # A jump or a drift says more.
         if blame(reading, USUAL * peaks / _USUAL_PEAKS) and unexplained:
             describe(reading, kind, off, reading.value - off, _USUAL_PEAKS * abs(error) / peaks)
-        if not state.known[LONG] and (
-            unexplained or (reading.view_sizes[VALUE] < _KNOWN_VALUE and not reading.set_aside)
-        ):
-            reading.ceiling = Severity.WARNING.value  # It may be the first weekend.
+        # It may be the first weekend, or a start that is a little early or late.
+        excusable = not state.known[LONG] or (hourly and not lasted and reading.time - state.broken_since < _LATE)
+        if excusable and (unexplained or (reading.view_sizes[VALUE] < _KNOWN_VALUE and not reading.set_aside)):
+            reading.ceiling = Severity.WARNING.value
     if reading.view_sizes[RELATIVE + period] and abs(off) > _USUAL_PEAKS * state.quiet_offs[period] * series.unit:
         reading.urgency = max(reading.urgency, size_of(reading, RELATIVE + period) / _ALARM_RELATIVE)
     for view in _VIEWS:
         suspect(reading, view + period, kind, off)
+
+
+@inner_kernel
+def _is_proven(series: Row, state: Row, history: Row) -> bool:
+    """Say whether the short period has been trusted long and often. A cycle of another length fits it at times."""
+    slots = state.watched[SHORT] * series.interval / state.periods[SHORT] * state.slots[SHORT]
+    return bool(history.view_counts[HELD] > max(_PROVEN * slots, _FEWEST_PERIODS * state.slots[SHORT]))
 
 
 @inner_kernel
@@ -164,40 +195,6 @@ def _learn_skill(series: Row, state: Row, period: int, reading: Row, expected: f
 
 
 @inner_kernel
-def _try_other_clocks(state: Row, time: float) -> None:
-    """When the pattern breaks, see for some hours whether it fits an hour earlier or later, and if so move to that."""
-    errors, mean = state.clock_errors, calendar.slot_mean(state, SHORT)
-    if state.trial_began and not 0 <= time - state.trial_began < _CLOCK_TRIAL:
-        # A flat day fits any other once that has come to rest, so this one must have moved.
-        if _clocks_may_have_changed(state) and min(errors[0], errors[2]) < _CLOCK_ERROR * state.trial_moves:
-            state.shift += HOUR if errors[2] < errors[0] else -HOUR
-        state.trial_began = 0.0
-    else:
-        slots, hour = state.slots[SHORT], state.slots[SHORT] // 24
-        for hours in range(-1, 2):
-            error = (mean - calendar.slots_ago(state, slots - hours * hour)) ** 2
-            # What would have come an hour early must have come, so a trial starts with the hour before it.
-            for ago in range(1, 1 if state.trial_began else hour + 2):
-                error += (calendar.slots_ago(state, ago) - calendar.slots_ago(state, ago + slots - hours * hour)) ** 2
-            errors[hours + 1] = error + (errors[hours + 1] if state.trial_began else 0.0)
-        if not state.trial_began:
-            state.trial_began, state.before_trial, state.trial_moves = time, calendar.slots_ago(state, hour + 1), 0.0
-        state.trial_moves += (mean - state.before_trial) ** 2
-
-
-@inner_kernel
-def _allow_for_clocks(state: Row, reading: Row) -> None:
-    if _clocks_may_have_changed(state):
-        reading.ceiling = Severity.WARNING.value
-
-
-@inner_kernel
-def _clocks_may_have_changed(state: Row) -> bool:
-    errors = state.clock_errors
-    return bool(state.trial_began and min(errors[0], errors[2]) < _CLOCK_ERROR * errors[1])
-
-
-@inner_kernel
 def _kind(period: float) -> FaultKind:
     if period == DAY:
         return FaultKind.DAILY_PATTERN
@@ -211,16 +208,17 @@ CHECK = Check(
     _score,
     state={
         **calendar.STATE,
+        **clocks.STATE,
         **dict.fromkeys(("trends", "lasting", "period_means", "pattern_errors", "mean_errors"), _BY_PERIOD),
         **dict.fromkeys(("expected", "residuals"), _BY_PERIOD),  # The latter of the last whole slot.
         **dict.fromkeys(("quiet_readings", "quiet_offs", "relative"), _BY_PERIOD),
+        "distances": np.zeros(calendar.SLOTS[SHORT] // _HELD_A_DAY, np.float32),  # At the slots before.
         "trusted": np.zeros(2, np.uint8),
         "watched": (0, 0),  # Readings.
+        "broken_since": 0.0,
         "told_from": 0.0,
         "told_until": 0.0,
         "usual_off": 0.0,  # The usual distance from the nearest earlier period, at that time.
-        **dict.fromkeys(("trial_began", "before_trial", "trial_moves"), 0.0),
-        "clock_errors": (0.0, 0.0, 0.0),  # An hour earlier, as it is, and an hour later.
     },
     wording={
         FaultKind.DAILY_PATTERN: _TIME.strftime(" at %H:%M UTC"),

@@ -6,12 +6,14 @@ import polars as pl
 from stream_detector.alerts.faults import FaultKind
 from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
-from stream_detector.feeds.sensors.checks.base import SIDE, SIZE_TEXT, Check, suspect
+from stream_detector.feeds.sensors.checks.base import SIDE, SIZE_TEXT, Check, blame, describe, suspect
+from stream_detector.feeds.sensors.model.basics import USUAL
 from stream_detector.feeds.sensors.model.signal import value_of
-from stream_detector.feeds.sensors.view_history import score_of, share_of_record, usual_range
+from stream_detector.feeds.sensors.view_history import over_record, score_of, share_of_record, usual_range
 from stream_detector.feeds.sensors.views import CHANGE, QUICK_MEAN, SLOW_MEAN, VALUE
 
 _MEMORIES = 3.5, 12.0, 48.0, 400.0  # In readings.
+_ALARM_OVER_RECORD, _RECORD_Z = 6.0, 12.0  # A value that is so far past its record is an alarm, with this z-score.
 _EXTREME_EVIDENCE, _MOST_SIZE = 0.5, 2.0  # An unusual reading counts for more near the edge of the series' range.
 
 
@@ -36,6 +38,12 @@ def _explain(series: Row, _: Row, history: Row, reading: Row) -> None:
     suspect(reading, CHANGE, FaultKind.SHIFT, reading.views[CHANGE] * series.unit)
     low, high = usual_range(history, VALUE)
     reading.far_low, reading.far_high = value_of(series, reading, low), value_of(series, reading, high)
+    beyond = over_record(history, reading, VALUE) / _ALARM_OVER_RECORD
+    if beyond > 1:  # A machine that is switched on and off has a wide spread, and yet a sharp limit.
+        reading.urgency, unexplained = max(reading.urgency, 1.0), reading.z_score <= USUAL
+        if blame(reading, _RECORD_Z) and unexplained:
+            middle, reach = (reading.far_low + reading.far_high) / 2, (reading.far_high - reading.far_low) / 2
+            describe(reading, FaultKind.OUT_OF_RANGE, reading.value - middle, middle, reach)
 
 
 CHECK = Check(

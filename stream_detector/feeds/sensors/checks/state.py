@@ -14,7 +14,8 @@ from stream_detector.feeds.sensors.model import stays
 
 _MOST_STATES = 16  # An attribute with more is free text.
 _READINGS_A_STATE = 50  # New states are expected until there have been this many readings for each, and one more.
-_KNOWN_VISITS, _KNOWN_READINGS = 3, 24  # A state is learned at its third visit, or when it has lasted.
+_KNOWN_VISITS = 3  # A state is learned at its third visit,
+_KNOWN_READINGS = 24  # or when it has lasted, in a text such as a version that does not go back and forth.
 _Z_SCORE = 16.0
 
 
@@ -34,10 +35,10 @@ def _score(series: Row, state: Row, reading: Row) -> None:
     arrived = reading.value != series.value
     state.revisited |= arrived and index < state.states - 1
     if arrived and state.stay:
-        stays.learn(state.stays, state.current, float(state.stay))
+        stays.learn(series, state.stays, state.current, float(state.stay))
     state.current, state.stay = index, 1 if arrived else state.stay + 1
     state.visits[index] = min(state.visits[index] + arrived, _KNOWN_VISITS)
-    if state.visits[index] < _KNOWN_VISITS and state.stay <= _KNOWN_READINGS:
+    if state.visits[index] < _KNOWN_VISITS and (state.revisited or state.stay <= _KNOWN_READINGS):
         _warn(reading, FaultKind.NEW_STATE, float(state.visits[index]))
     elif 0 < stays.limit_of(state.stays, index) < state.stay:
         _warn(reading, FaultKind.LONG_STATE, float(state.stay))

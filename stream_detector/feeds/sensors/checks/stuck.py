@@ -44,7 +44,7 @@ def _count_run(series: Row, reading: Row) -> float:
 
     repeated, side = reading.value == series.value, int(series.value > series.least)
     if not (repeated or inside):
-        stays.learn(series.rests, side, series.run + 1)
+        stays.learn(series, series.rests, side, series.run + 1)
     share = abs(reading.time - series.time) / series.interval  # An early reading counts for less, and NaN in full.
     series.run = series.run + (share if share < 1 else 1.0) if repeated else 0.0
 

@@ -14,7 +14,7 @@ from stream_detector.core.state import Default
 
 SHORT, LONG = 0, 1
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
-_REPEATS, _SLOTS = (7, 4), (144, 336)
+_REPEATS, SLOTS = (7, 4), (144, 336)
 _MOST_REPEATS = max(_REPEATS)
 _SLOTS_A_DAY = 144, 96, 72, 48, 24, 12, 8, 6, 4, 3, 2  # The choices, which keep slots in step with the clock.
 _SHORTEST_OF_SLOW = 0.9 * DAY
@@ -33,8 +33,8 @@ STATE: dict[str, Default] = {
     "slot_readings": (0, 0),
     "known": (0, 0),  # and how many earlier periods have it,
     "earlier": np.zeros((2, _MOST_REPEATS), np.float32),  # with their means in rising order, and then infinities.
-    "short_table": np.zeros((_SLOTS[SHORT], _REPEATS[SHORT]), np.float32),
-    "long_table": np.zeros((_SLOTS[LONG], _REPEATS[LONG]), np.float32),
+    "short_table": np.zeros((SLOTS[SHORT], _REPEATS[SHORT]), np.float32),
+    "long_table": np.zeros((SLOTS[LONG], _REPEATS[LONG]), np.float32),
 }
 
 
@@ -101,11 +101,11 @@ def _choose_slots(state: Row, interval: float, time: float) -> None:
             state.slots[SHORT] = slots
             if DAY / slots > 0.9 * interval:
                 break
-        state.slots[LONG] = min(7 * state.slots[SHORT], _SLOTS[LONG])
+        state.slots[LONG] = min(7 * state.slots[SHORT], SLOTS[LONG])
     else:
         state.periods[SHORT], state.periods[LONG] = WEEK, YEAR
         state.slots[SHORT] = 7 if interval < 2 * DAY else 0
-        state.slots[LONG] = min(round(YEAR / interval), _SLOTS[LONG])
+        state.slots[LONG] = min(round(YEAR / interval), SLOTS[LONG])
     for period in SHORT, LONG:
         step = min(state.periods[period] / state.slots[period], HOUR * _round_hours(interval))
         state.phases[period] = time % step - step / 2

@@ -32,7 +32,8 @@ _GAP_SPREADS = 2  # and the first reading is allowed this many spreads more.
 # Memories, in hours.
 _LEVEL_HOURS, _SPREAD_HOURS, _CYCLE_HOURS = 240, 2000, 200
 _FORMER_HOURS = 720  # Of the level before an adopted one,
-_BACK_SPREADS = 3  # which holds again at a reading within this many of its spreads.
+_BACK_SPREADS = 3  # which holds again at a reading within this many of its spreads,
+_NEARLY_BACK = 6  # or this many times nearer to it, as in a freezer that cools again.
 _CYCLE_PRIOR_HOURS = 24  # A day of no cycle, so that the first few readings do not make one up.
 
 STATE: dict[str, Default] = {
@@ -115,7 +116,8 @@ def _return_to_former_level(series: Row, reading: Row, cycle: float) -> bool:
     from_level = abs(wrapped(reading.value - cycle - series.level, reading.circular))
     # A slow swing may pass by the former level, so it must come nearer than a step does.
     nearer = 2 if abs(reading.value - series.value) > from_level / 2 else 4
-    if not from_former < min(_BACK_SPREADS * series.former_spread, from_level / nearer):
+    reach = max(_BACK_SPREADS * series.former_spread, from_level / _NEARLY_BACK)
+    if not from_former < min(reach, from_level / nearer):
         return False
     series.level, series.spread, series.former_level = series.former_level, series.former_spread, math.nan
     series.level_age, series.away, series.drift = series.readings, 0, 0

@@ -26,6 +26,8 @@ _PROVEN = 12  # Before so many spans they must leave far less, since wandering s
 _FEWEST_NEIGHBOURS = 3  # That move with it. With fewer, there is no majority to say who is wrong.
 _MATERIAL = 2.0  # A far reading is off by at least this many of the series' usual distances from its level,
 _FAR_RUN = 12  # and so many in a row are an alarm.
+_HABITUAL_PARTINGS = 6  # After so many within the memory, the neighbours judge only a reading
+_RARE = 2.5  # that is this many standard deviations from its own level.
 _JUMP = 7.0  # In usual errors.
 _RECENT_RATE, _CALIBRATION_RATE = 0.2, 0.01
 _MEDIAN_Z = 0.6745
@@ -46,6 +48,8 @@ STATE: dict[str, Default] = {
     "since": 0.0,  # When the lasting residual last was small.
     "told": np.False_,
     "predicted": 0.0,  # Readings whose residual was learned.
+    "partings": np.float32(0),
+    "parted": np.False_,
     "far_run": 0,
     "jumped": np.False_,  # Whether that run began with a jump.
     "calibration": 1.0,
@@ -86,8 +90,11 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     shared = z_score > _FAR_AFTER_JUMP and residual.is_shared(pool, state, off, series.unit)
     # A jump away from them is surer than a slow parting, even in a series that often jumps.
     jumped = reading.jump * math.copysign(1.0, off) > _JUMP or (state.jumped and state.far_run < _FAR_RUN)
-    far = judged and not shared and z_score > (_FAR_AFTER_JUMP if jumped else _FAR)
+    far = not shared and z_score > (_FAR_AFTER_JUMP if jumped else _FAR)
     far &= not reading.recovering and abs(off) * series.unit > _MATERIAL * series.spread
+    rare = (reading.deviation / series.unit) ** 2 > _RARE**2 * state.own_variance
+    judged &= not _often_parts(state, far, _MEMORY * span) or rare
+    far &= judged
     state.jumped = far and jumped
     passing = far or series.storm or (shared and z_score > _MOST_LEARNED)
     lasting_z = _smooth(state, series, 0.0 if passing else clip(off, _MOST_LEARNED * deviation), off, span)
@@ -112,6 +119,14 @@ def check(pool: Structured, directory: Ints32, own: int, series: Row, reading: R
     elif not (state.suspect or series.storm) and (z_score < _MOST_LEARNED or state.predicted < span):
         _learn(state, off, reading.deviation / series.unit, _MEMORY * span)
         residual.learn(pool, state, series.unit, _MEMORY * span, reading.deviation)
+
+
+@inner_kernel
+def _often_parts(state: Row, far: bool, memory: float) -> bool:
+    """Count a reading that parts from the neighbours, and say whether that is a habit, as of machines' starts."""
+    state.partings = state.partings * (1 - 1 / memory) + (far and not state.parted)
+    state.parted = far
+    return bool(state.partings > _HABITUAL_PARTINGS)
 
 
 @inner_kernel
