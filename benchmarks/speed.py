@@ -20,6 +20,7 @@ from benchmarks.timing import (
     run,
     run_parts,
 )
+from producers.simulated_stations import SimulatedStations
 from producers.simulated_traffic import simulate_traffic
 from stream_detector import FNROF
 from stream_detector.formats import read_files
@@ -123,7 +124,7 @@ def commands(folder: Path) -> None:
     heading("Whole process", "Seconds", "Peak MB")
     runs = {"`--help`": min(run(*COMMAND, "--help") for _ in range(5))}
     runs |= {f"`detect`, {count:,} × 10": detect(table_file(folder, count)) for count in (1000, 1_000_000)}
-    for name, (seconds, megabytes) in (runs | {"`detect`, 10,000,000 × 10": both}).items():
+    for name, (seconds, megabytes, _) in (runs | {"`detect`, 10,000,000 × 10": both}).items():
         row(name, f"{seconds:.2f}", f"{megabytes:.0f}")
 
 
@@ -131,7 +132,8 @@ def first_run(folder: Path) -> None:
     """Time `detect` with no kernel compiled yet, and again."""
     heading("`detect`, 5,000 records", "First run, seconds", "Later runs")
     write_zeek(pl.concat(batch.table for batch in simulate_traffic(5000, seed=1)), log := folder / "conn.log")
-    for name, path in {"A table": table_file(folder, 5000), "Flows": log}.items():
+    pl.concat(batch.table for batch in SimulatedStations(10).batches(21)).write_csv(readings := folder / "readings.csv")
+    for name, path in {"A table": table_file(folder, 5000), "Flows": log, "Sensors": readings}.items():
         detect = "env", f"NUMBA_CACHE_DIR={folder / name}", *COMMAND, "detect", path, "-o", folder / "out.csv"
         row(name, *(f"{run(*detect).seconds:.1f}" for _ in range(2)))
 
