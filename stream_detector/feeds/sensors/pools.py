@@ -13,6 +13,7 @@ import numpy as np
 
 from stream_detector.core.arrays import Row, Structured
 from stream_detector.core.kernels import inner_kernel
+from stream_detector.core.prefetch import prefetch
 from stream_detector.core.state import Default, Fields
 from stream_detector.feeds.sensors import absence, cause, checks, urgency, view_history
 from stream_detector.feeds.sensors.checks.base import Check
@@ -22,6 +23,7 @@ from stream_detector.feeds.sensors.views import ALL_VIEWS, BASIC_VIEWS
 
 _NONE = np.int32(0)
 _NAME_BYTES = 200  # What Python takes for an entity's or an attribute's name, and its place in a dictionary.
+_TABLE_BYTES = 500  # A larger field is a table, of which a reading needs only a part.
 
 
 class Pool(IntEnum):
@@ -44,11 +46,16 @@ class Pools(NamedTuple):
     neighbours: Structured
 
 
+def _place_of(default: Default) -> tuple[bool, int]:
+    """Put tables last, so that what every reading needs is together, and otherwise the widest first, for alignment."""
+    return np.asarray(default).nbytes > _TABLE_BYTES, -np.asarray(default).itemsize
+
+
 def _block(group: Sequence[Check], *parts: Mapping[str, Default]) -> Fields:
-    """Join fields, the widest first so that none needs padding. `next` links an entity's series, or free blocks."""
+    """Join fields. `next` links an entity's series, or free blocks."""
     fields = [("next", _NONE), *(item for part in (*parts, *(each.state for each in group)) for item in part.items())]
     assert len(dict(fields)) == len(fields), "two parts of a block name the same field"
-    return Fields(**dict(sorted(fields, key=lambda item: -np.asarray(item[1]).dtype.itemsize)))
+    return Fields(**dict(sorted(fields, key=lambda item: _place_of(item[1]))))
 
 
 _MODEL = (part.STATE for part in (basics, forecast, level, peers, schedule, signal, absence, urgency, cause))
@@ -86,6 +93,13 @@ USAGE = Fields(
 )
 
 _SIZES = tuple(fields.dtype.itemsize for fields in BLOCKS)
+_FRONTS = tuple(  # The bytes of each block before its tables, and the first rows of those.
+    min(
+        sum(each.nbytes for each in map(np.asarray, fields.initial[0]) if each.nbytes <= _TABLE_BYTES) + _TABLE_BYTES,
+        size,
+    )
+    for fields, size in zip(BLOCKS, _SIZES, strict=True)
+)
 _ENTITY_BYTES = ENTITY.dtype.itemsize + _NAME_BYTES
 
 
@@ -163,3 +177,15 @@ def copy_blocks(pools: Pools, usage: Row, series: Row) -> None:
         grant(pools.shapes, usage, Pool.SHAPES.value, series)
     if series.blocks[Pool.TEXTS.value]:
         grant(pools.texts, usage, Pool.TEXTS.value, series)
+
+
+@inner_kernel
+def prefetch_blocks(pools: Pools, first: int, first_of_next: int) -> None:
+    """Begin to fetch an entity's blocks, and the series of the one after it. Many entities do not fit the cache."""
+    prefetch(pools.series[first_of_next], 4 * _SIZES[0])  # An entity's series mostly lie together.
+    while first:
+        blocks, first = pools.series[first].blocks, pools.series[first].next
+        prefetch(pools.windows[blocks[Pool.WINDOWS.value]], _FRONTS[Pool.WINDOWS.value])
+        prefetch(pools.patterns[blocks[Pool.PATTERNS.value]], _FRONTS[Pool.PATTERNS.value])
+        prefetch(pools.shapes[blocks[Pool.SHAPES.value]], _FRONTS[Pool.SHAPES.value])
+        prefetch(pools.neighbours[blocks[Pool.NEIGHBOURS.value]], _FRONTS[Pool.NEIGHBOURS.value])

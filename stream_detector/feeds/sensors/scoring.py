@@ -16,10 +16,12 @@ from stream_detector.feeds.sensors.judging import NEIGHBOURS, PATTERNS, SHAPES, 
 from stream_detector.feeds.sensors.membership import Tables
 from stream_detector.feeds.sensors.model import forecast, level
 from stream_detector.feeds.sensors.model.basics import USUAL, WARM_UP
+from stream_detector.feeds.sensors.pools import prefetch_blocks
 
 MOST_SERIES = 2048  # Of one entity.
 MOST_NOTICES = 2 * MOST_SERIES + 1  # Of one record.
 FIRST_CODE = -1.0  # In place of `overdue`: an attribute's first error code.
+_CACHED_SERIES = 200  # So many stay in the cache.
 
 NOTICE = Fields(record=0, attribute=0, overdue=0.0, last_time=0.0, code=0.0)  # As in `Stoppage`.
 PROGRESS = Fields(record=0, faults=0, notices=0, blocks=0)
@@ -71,6 +73,10 @@ def _score_records(tables: Tables, batch: Batch, readings: Structured, results: 
             progress.blocks += _count_series(pool, entity.first)
         if progress.blocks > _spare_rows(tables) or progress.notices + MOST_NOTICES > len(results.notices):
             return
+        if record + 2 < len(batch.slots) and tables.usage[0].used[0] > _CACHED_SERIES:
+            prefetch_blocks(
+                tables.pools, entities[batch.slots[record + 1]].first, entities[batch.slots[record + 2]].first
+            )
         membership.make_latest(entities, slot)
         if not entity.alive:
             membership.admit(tables, slot)
