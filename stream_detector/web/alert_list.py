@@ -23,4 +23,9 @@ class AlertList:
             self._latest = {each.id: each for each in self.gravest()}
 
     def gravest(self) -> list[AlertSummary]:
-        return sorted(self._latest.values(), key=lambda each: (-each.level, -each.count, each.id))[:MOST_LISTED]
+        return sorted(self._latest.values(), key=_gravity, reverse=True)[:MOST_LISTED]
+
+
+def _gravity(alert: AlertSummary) -> tuple[int, bool, int, float, str]:
+    """Rank an alert as the page does."""
+    return alert.level, not alert.outcome, alert.count, alert.time or 0, alert.id
