@@ -39,20 +39,17 @@ class Results:
     notes: list[str]  # What the command says on standard error: the columns' roles, bad lines and a summary.
     _page: Callable[[], bytes] = field(compare=False)
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Give the report's page, and write it to the path if there is one."""
-        page = self._page()
-        if path is not None:
-            with atomic_file(Path(path)) as file:
-                file.write(page)
-        return page.decode()
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Save the report's page."""
+        with atomic_file(Path(path)) as file:
+            file.write(self._page())
 
     def __repr__(self) -> str:
         return f"<Results: {self.notes[-1]}>"
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 85vh; min-height: 600px; border: 0"
-        page = html.escape(self.report())
+        page = html.escape(self._page().decode())
         return f'<iframe title="Report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 

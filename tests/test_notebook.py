@@ -51,8 +51,8 @@ def test_pandas_types_indexes_and_settings():
 
 def test_the_report_shows_in_a_notebook(tmp_path):
     results = stream_detector.detect(FRAME)
-    page = results.report(tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text() == page
+    results.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
     assert data_of(tmp_path / "report.html")["subline"].startswith("1 outlier in 300")
     assert html.unescape(results._repr_html_().split('srcdoc="')[1].removesuffix('"></iframe>')) == page
 

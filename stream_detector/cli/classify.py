@@ -61,7 +61,7 @@ def command(
     classes, label_column = classifier.model.classes, classifier.model.label_column
     if output and incidents and output.resolve() == incidents.resolve():
         raise UserError(f"{output} cannot hold both the results and the alerts")
-    mutes, fit, misfits = Mutes(), ModelFit(), 0
+    mutes, fit, misfits, named = Mutes(), ModelFit(), 0, 0
     for rule in muting.mute:
         mutes.add(parse_rule(rule, lambda: classes))
     alerter = ModelAlerter(Task(), mutes)
@@ -79,6 +79,7 @@ def command(
                     [rows, *results["predicted", "verdict", "confidence"], *_identity(table), results["judged_by"]]
                 )
             )
+            named += int(((results["judged_by"] == "behaviour") & (results["verdict"] == "attack")).sum())
             misfits += int(results["misfit"].sum())
             row += len(table)
             verdicts.update(dict(results["verdict"].value_counts().iter_rows()))
@@ -89,6 +90,8 @@ def command(
         if events:
             events.writelines(_lines(alerter.pause()))
     say(tally("flows", verdicts))
+    if named and incidents:
+        say(f"{named:,} flows are attacks by their behaviour alone. `detect --incidents` has their alerts.")
     if misfits:
         say(f"The model does not fit {misfits:,} of these flows: {MISMATCH_REASON}")
     if len(pairs):

@@ -53,8 +53,12 @@ def describe(topic: str, text: str) -> str:
 
 
 def _parts(topic: str, body: dict[str, Any]) -> list[object]:
+    from stream_detector.alerts.messages import read_alert
+
     if topic == "labels":
         return [body["label"] or "?", body.get("time"), body.get("entity") or f"row {body['row']}", body["reason"]]
     if topic == "rejected":
         return ["rejected", body["place"], body["cause"]]
-    return ["alert", body.get("@timestamp"), body["message"]]
+    if not (alert := read_alert(msgspec.json.encode(body))):
+        return ["alert", body.get("@timestamp"), body["message"]]
+    return ["alert", body.get("@timestamp"), alert.id, alert.outcome or alert.severity, alert.title, alert.reason]

@@ -17,7 +17,7 @@ from stream_detector.cli._options import as_environment, settings_file
 from stream_detector.cli._service import local_broker, logs_json, until_stopped
 from stream_detector.cli._stages import STAGES, StageSettings, with_stage_settings
 from stream_detector.cli._supervisor import supervise
-from stream_detector.settings.cluster import BrokerSettings, UpSettings
+from stream_detector.settings.cluster import DEFAULT_PORT, BrokerSettings, UpSettings
 from stream_detector.settings.metrics import MetricsSettings
 from stream_detector.settings.rules import RuleSettings
 
@@ -52,6 +52,8 @@ def command(
     with until_stopped(metrics.log_format, pipeline=settings.cluster.pipeline, stage="up"), ExitStack() as stack:
         others = stack.enter_context(companions(**theirs, no_console=settings.shape.no_console))
         node = None if settings.cluster.bootstrap_servers else stack.enter_context(local_broker(broker))
+        if not node and broker.port != DEFAULT_PORT:
+            logging.warning("--port has no effect: with bootstrap servers set, no local broker is started")
         if node:
             settings = dataclasses.replace(settings, cluster=replace(settings.cluster, bootstrap_servers=node.address))
         stack.enter_context(sole_up(settings.cluster))

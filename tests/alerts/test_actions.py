@@ -314,6 +314,12 @@ def test_a_fault_that_was_called_fixed_too_early_is_told_when_it_comes_again(bac
     assert (1400 <= again["first_row"] < 1430, again["outcome"]) == (True, "recovered")
 
 
+@pytest.mark.parametrize("again", [1028, 1063])
+def test_a_fault_that_was_over_and_called_fixed_pages_when_it_soon_comes_again(again):
+    results = resolved_at(freezer(1000, (0, 8), (20, -8), (again - 1000, 8)), 1023, FIXED)
+    assert [each["first_row"] for each in criticals(results, 1023)] == [again]
+
+
 def test_a_freezer_that_was_called_fixed_while_still_warm_is_told_when_it_warms_again():
     values = normal(1500) / 8 + 8 * ((np.arange(1500) >= 1000) & (np.arange(1500) < 1100) | (np.arange(1500) >= 1400))
     assert alarms(resolved_at(feed(values, every=2), 1030, FIXED), 1030) == [1400]

@@ -5,6 +5,7 @@ import json
 import socket
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from kafka.errors import KafkaTimeoutError
@@ -16,6 +17,7 @@ from stream_detector.bus.sender import Sender, prepare_input
 from stream_detector.bus.writer import Writer
 from stream_detector.cli._mutes import parse_scope
 from stream_detector.cli._times import parse_until
+from stream_detector.cli.tail import describe
 from stream_detector.core import codec
 from stream_detector.core.errors import UserError
 from stream_detector.core.records import Attribute, Mute, Pause, Records
@@ -25,6 +27,7 @@ from stream_detector.feeds.sensors import SENSORS
 from stream_detector.feeds.table import TABLE
 from stream_detector.settings.cluster import TopicSettings
 from tests.kafka_support import flags, make_topics, put, read_json, read_values, running, wait_for
+from tests.sensor_feeds import feed, normal, run
 from tests.support import run_command
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -170,6 +173,12 @@ def test_tail_shows_json_to_programs_and_harmless_text_to_people(cluster):
     assert json.loads(said("tail", "--no-follow", *flags(cluster)).splitlines()[0]) == label
     lines = said("tail", "--no-follow", "--text", *flags(cluster)).splitlines()
     assert lines == ["outlier   evil\\x1b[2J\\n  a 9, usually 0 to 1", "\ufffdnot json"]
+
+
+def test_tail_shows_an_alerts_id_and_severity():
+    (event,) = run(feed(normal(900) + 99 * (np.arange(900) == 899))).events
+    line = describe("alerts", json.dumps(event))
+    assert f"{event['id']}  critical  s: jump in x  {event['reason']}" in line
 
 
 @pytest.mark.parametrize(

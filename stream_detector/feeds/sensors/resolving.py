@@ -2,12 +2,15 @@
 
 import math
 
-from stream_detector.alerts.actions import Resolution, Resolve
+from stream_detector.alerts.actions import Resolution, Resolve, Symptom
+from stream_detector.alerts.faults import FaultKind
+from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import kernel
 from stream_detector.feeds.sensors import judging
 from stream_detector.feeds.sensors.membership import Tables
 from stream_detector.feeds.sensors.store import SensorStore
 
+_JUMPS = {kind.words for kind in (FaultKind.JUMP, FaultKind.SPIKE, FaultKind.OFFSET)}
 _LONG_ENOUGH = 1e9  # Readings at a new level, for any series to adopt it.
 
 
@@ -15,16 +18,23 @@ def learn_from(store: SensorStore, resolve: Resolve) -> None:
     """Have a fixed sensor learned afresh, and a level that is called normal adopted at the next reading."""
     if resolve.undo or resolve.resolution is Resolution.FALSE_ALARM or resolve.entity not in store.entities.names:
         return
-    tables, named = store.tables(), {symptom.attribute for symptom in resolve.symptoms}
+    tables, named = store.tables(), {symptom.attribute: symptom for symptom in resolve.symptoms}
     pool, index = tables.pools.series, int(tables.entities["first"][store.entities.names.index(resolve.entity)])
     while index:
         name = store.attributes.names[pool["attribute"][index]] or ""
-        if name.rstrip("\0") in named:
-            if resolve.resolution is Resolution.FIXED:
-                _learn_afresh(tables, index)
-            else:
+        if symptom := named.get(name.rstrip("\0")):
+            if resolve.resolution is Resolution.NORMAL:
                 _adopt(tables, index)
+            elif not _has_jumped_back(pool[index], symptom):
+                _learn_afresh(tables, index)
         index = int(pool["next"][index])
+
+
+def _has_jumped_back(series: Row, symptom: Symptom) -> bool:
+    """Say whether a jump is over and was never learned. A new warm-up would then only hide its next time."""
+    if symptom.kind not in _JUMPS or symptom.usual_low is None or symptom.usual_high is None:
+        return False
+    return bool(math.isnan(series["former_level"]) and symptom.usual_low <= series["value"] <= symptom.usual_high)
 
 
 def _learn_afresh(tables: Tables, index: int) -> None:
