@@ -278,3 +278,12 @@ def test_no_usual_humidity_is_over_100():
 def test_an_error_code_pages_as_soon_as_a_silence_does():
     values = {"x": np.where(np.arange(1030) < 1000, normal(1030), -999), "y": normal(1030, 1)}
     assert [each["severity"] for each in alarms(run(feed(values, every=300)), "silence")] == ["critical"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_end_of_a_drift_is_not_blamed_in_a_young_and_smooth_series(seed):
+    rows = np.arange(560)
+    values = weather(rows / 3, seed) - 1.5 * (rows - 480) * ((rows >= 480) & (rows < 500))
+    outliers = run(feed(values, every=10)).outliers
+    assert 499 in outliers
+    assert [row for row in outliers if row >= 500] == []

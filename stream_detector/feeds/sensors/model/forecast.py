@@ -116,6 +116,7 @@ def _expect_recovery(series: Row, reading: Row) -> bool:
     """Forecast from before a drift, offset or stuck run where that fits better: the end of a fault is no new one."""
     astray = abs(wrapped(series.anchor - series.anchor_cycle - series.level, reading.circular))
     drifted = astray > USUAL * reading.spread or series.drift > USUAL or reading.returned
+    drifted |= series.burden > 0 and astray > FAR_JUMP * series.error  # A young series' spread is too wide to show it.
     if drifted and _NEARER_LEVEL * abs(reading.deviation) < min(astray, abs(reading.residual)):
         reading.residual, reading.scale = reading.deviation, reading.spread
         return True
