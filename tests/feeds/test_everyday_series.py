@@ -287,3 +287,9 @@ def test_the_end_of_a_drift_is_not_blamed_in_a_young_and_smooth_series(seed):
     outliers = run(feed(values, every=10)).outliers
     assert 499 in outliers
     assert [row for row in outliers if row >= 500] == []
+
+
+def test_each_reading_of_a_dip_in_a_ramp_is_blamed():
+    values = np.arange(3000) + normal(3000) / 4
+    values[2500:2510] = 1500
+    assert run(feed(values, every=60)).outliers == list(range(2500, 2510))

@@ -116,9 +116,10 @@ def _expect_recovery(series: Row, reading: Row) -> bool:
     """Forecast from before a drift, offset or stuck run where that fits better: the end of a fault is no new one."""
     astray = abs(wrapped(series.anchor - series.anchor_cycle - series.level, reading.circular))
     drifted = astray > USUAL * reading.spread or series.drift > USUAL or reading.returned
-    drifted |= series.burden > 0 and astray > FAR_JUMP * series.error  # A young series' spread is too wide to show it.
-    if drifted and _NEARER_LEVEL * abs(reading.deviation) < min(astray, abs(reading.residual)):
-        reading.residual, reading.scale = reading.deviation, reading.spread
+    # A young series' spread is too wide to show a drift, which has then been told by other tests.
+    told = series.burden > 0 and not series.set_aside and astray > FAR_JUMP * series.error
+    if (drifted or told) and _NEARER_LEVEL * abs(reading.deviation) < min(astray, abs(reading.residual)):
+        reading.residual, reading.scale = reading.deviation, reading.spread if drifted else astray / (3 * USUAL)
         return True
     left = reading.residual + series.offset
     if series.offset_age * pace_of(series) < _OFFSET_HOURS and _NEARER_UNDONE * abs(left) < abs(series.offset):
