@@ -68,6 +68,19 @@ def test_a_station_that_often_loses_a_digit_is_still_told_by_its_neighbours():
     assert set(labels[lost[lost > 700]]) == {"outlier"}
 
 
+@pytest.mark.parametrize("drop", [7, 9])
+def test_the_sound_reading_after_hours_of_a_doubted_drop_is_not_blamed(drop):
+    starts = np.arange(800, 1400, 131)
+
+    def drop_for_hours(number, values):
+        for start in starts:
+            values[start : start + 4] -= drop * (number == 2)
+
+    labels = run(network(6, drop_for_hours)).table.filter(entity="s2")["label"]
+    assert "normal" not in set(labels[starts])
+    assert set(labels[starts + 4]) == {"normal"}
+
+
 def test_two_stations_have_no_majority_and_are_judged_as_lone_ones():
     assert not alarms(run(network(2, lambda number, values: a_little_off(number + 1, values))))
 

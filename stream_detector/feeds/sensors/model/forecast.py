@@ -6,6 +6,8 @@ weights that each series learns: the daily cycle's step, the trend, and the way 
 
 import math
 
+import numpy as np
+
 from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
@@ -31,6 +33,8 @@ _NEARER_UNDONE = 3  # and an offset at one that undoes it to within one part in 
 _OFFSET_ERRORS = 9  # An offset is not undone exactly: it counts as this many usual errors at most.
 _OFFSET_HOURS = 720  # For this long, it is expected to be.
 _LEARNED_HOURS = 24  # After this long, its end is the return from a level.
+_DOUBTED_READINGS = 24  # A lesser jump that was doubted is expected to be undone within so many,
+_MOST_UNDONE = 1.5  # by a step back towards the level of at most this many times its size.
 _STUCK_SPREADS = 2  # While a value was stuck, the true one may have wandered this far.
 _LASTING = 8  # Readings that make an offset last.
 _MOST_EXCURSIONS = 4  # Lasting offsets that are still faults.
@@ -61,6 +65,8 @@ STATE: dict[str, Default] = {
     "excursions": 0.0,  # Recent offsets that lasted.
     "offset": 0.0,  # One that the forecast accepted, and so expects to be undone,
     "offset_age": 0.0,  # this many readings ago.
+    "doubted_jump": np.float32(0),  # Likewise a lesser one, which was doubted but learned,
+    "doubted_for": np.uint8(0),  # for this many more readings.
     "least": 0.0,
     "greatest": 0.0,
 }
@@ -125,6 +131,10 @@ def _expect_recovery(series: Row, reading: Row) -> bool:
     if series.offset_age * pace_of(series) < _OFFSET_HOURS and _NEARER_UNDONE * abs(left) < abs(series.offset):
         reading.residual, reading.scale = left, max(reading.scale, abs(series.offset) / _OFFSET_ERRORS)
         reading.returned |= series.offset_age * pace_of(series) > _LEARNED_HOURS
+        return True
+    undone = -ratio(reading.residual, series.doubted_jump) if series.doubted_for else 0.0
+    if 0 < undone < _MOST_UNDONE and abs(reading.residual) > USUAL * series.error and abs(reading.deviation) < astray:
+        reading.scale = max(reading.scale, abs(series.doubted_jump) / _NEARER_UNDONE)
         return True
     if reading.value != series.value and series.run > USUAL * (max(series.usual_run, series.usual_rest) + 1):
         wandered = min(series.error * series.run**_GAP_POWER, _STUCK_SPREADS * reading.spread)
@@ -196,6 +206,7 @@ def _move_anchor(series: Row, reading: Row) -> None:
         series.offset, series.offset_age = 0, 0
     elif may_step and abs(reading.residual) > FAR_JUMP * series.error:
         series.offset, series.offset_age = reading.residual, 0
+    _remember_doubted_jump(series, reading)
 
     if abs(reading.jump) > FAR_JUMP or series.set_aside or reading.recovering:  # A break in the series is no trend.
         series.trend, series.quick_mean = 0, value - reading.cycle
@@ -205,3 +216,14 @@ def _move_anchor(series: Row, reading: Row) -> None:
         series.quick_mean += _QUICK_RATE * wrapped(value - reading.cycle - series.quick_mean, circular)
     series.anchor, series.anchor_time, series.anchor_cycle, series.set_aside = value, reading.time, reading.cycle, 0
     series.least, series.greatest = min(series.least, value), max(series.greatest, value)
+
+
+@inner_kernel
+def _remember_doubted_jump(series: Row, reading: Row) -> None:
+    doubted = reading.z_score > USUAL or series.set_aside > 0
+    if reading.recovering:
+        series.doubted_for = 0
+    elif doubted and abs(reading.residual) > USUAL * series.error:
+        series.doubted_jump, series.doubted_for = reading.residual, _DOUBTED_READINGS
+    elif series.doubted_for:
+        series.doubted_for -= 1
