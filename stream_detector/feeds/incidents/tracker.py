@@ -127,8 +127,9 @@ class IncidentTracker(Alerter):
             return float(find_value(index, name))
 
         visits = Visits(slots, ages != Age.BACKFILL, {*notices, *newcomers, *outliers, *stoppages})
+        next_to_follow = functools.partial(self._next_to_follow, find_value, times)
         for slot in visits.present({*outlying, *displaced}):
-            visits.add(self._next_to_follow(slot, visits.ahead(slot), find_value, times))
+            visits.ask_for(slot, next_to_follow)
         for index in visits:
             age, slot = ages.item(index), slots.item(index)
             ceiling = Severity.WARNING if age else Severity.CRITICAL
@@ -149,7 +150,7 @@ class IncidentTracker(Alerter):
             elif slot in outlying:
                 yield from self._follow(record, labels.item(index) == Label.NORMAL, value_of)
             if slot in outlying or slot in displaced:
-                visits.add(self._next_to_follow(slot, visits.ahead(slot), find_value, times))
+                visits.ask_for(slot, next_to_follow)
 
     def tick(self, now: datetime) -> Events:
         for notice in take_tick(self._watch(), now.timestamp() * 1e6):
@@ -171,14 +172,13 @@ class IncidentTracker(Alerter):
     def _watch(self) -> Watch:
         return Watch(self._state.liveness, self._state.feed, self._state.clock)
 
-    def _next_to_follow(self, slot: int, ahead: Ints, find_value: ValueFinder, times: Floats) -> Ints:
-        """Choose the next of an entity's records to look at, if it has any. A displaced incident lasts for weeks."""
+    def _next_to_follow(self, find_value: ValueFinder, times: Floats, slot: int, ahead: Ints) -> int:
+        """Give the place of the next of an entity's records to look at. A displaced incident lasts for weeks."""
         if slot in self._outlying or len(ahead) < _FEWEST_SKIPPED:
-            return ahead[:1]
+            return 0
         ahead = ahead[:_MOST_SKIPPED]
         values_of = functools.partial(find_value, ahead)
-        place = min(each.first_chance_to_end(times[ahead], values_of) for each in self._state.displaced[slot])
-        return ahead[place : place + 1]
+        return min(each.first_chance_to_end(times[ahead], values_of) for each in self._state.displaced[slot])
 
     def _skip(self, slot: int, skipped: Ints, find_value: ValueFinder) -> None:
         for incident in self._state.displaced.get(slot, ()) if len(skipped) else ():

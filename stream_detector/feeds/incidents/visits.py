@@ -2,7 +2,7 @@
 
 import functools
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -17,21 +17,30 @@ class Visits:
     An entity's records are those that are `followed`. The others are yielded only if they are eventful.
     """
 
-    def __init__(self, slots: Ints, followed: Bools, eventful: Iterable[int]) -> None:
-        self._slots, self._followed, self._due = slots, followed, sorted(eventful)
+    def __init__(self, slots: Ints, followed: Bools, eventful: set[int]) -> None:
+        self._slots, self._followed, self._eventful = slots, followed, eventful
+        self._due = sorted(eventful)
+        self._asked: dict[int, int] = {}  # By slot.
         self._ahead: dict[int, Ints] = {}
 
     def __iter__(self) -> Iterator[int]:
         last = -1
         while self._due:
-            if (record := heapq.heappop(self._due)) > last:
+            record = heapq.heappop(self._due)
+            if record > last and (record in self._eventful or self._asked[self._slots.item(record)] == record):
                 yield (last := record)
 
-    def add(self, records: Ints) -> None:
-        for record in records.tolist():
-            heapq.heappush(self._due, record)
+    def ask_for(self, slot: int, choose: Callable[[int, Ints], int]) -> None:
+        """Have one of an entity's records ahead yielded, in place of any that was asked for before.
 
-    def ahead(self, slot: int) -> Ints:
+        `choose` gives its place among them. It is not called if the first is eventful.
+        """
+        ahead = self._ahead_of(slot)
+        if len(ahead) and ahead.item(0) not in self._eventful:
+            self._asked[slot] = ahead.item(choose(slot, ahead))
+            heapq.heappush(self._due, self._asked[slot])
+
+    def _ahead_of(self, slot: int) -> Ints:
         """Give an entity's records that it has not been moved past."""
         if slot not in self._ahead:
             slots, records = self._by_slot
@@ -40,7 +49,7 @@ class Visits:
 
     def move_past(self, slot: int, record: int) -> Ints:
         """Move an entity past a record, and give those of its records that were skipped on the way."""
-        ahead = self.ahead(slot)
+        ahead = self._ahead_of(slot)
         if len(ahead) and ahead.item(0) == record:
             self._ahead[slot] = ahead[1:]
             return _NONE
