@@ -293,3 +293,30 @@ def test_each_reading_of_a_dip_in_a_ramp_is_blamed():
     values = np.arange(3000) + normal(3000) / 4
     values[2500:2510] = 1500
     assert run(feed(values, every=60)).outliers == list(range(2500, 2510))
+
+
+def shift_machine(minutes, hours, begin, running=lambda day, hour: True, clocks=0):
+    """A machine that idles quietly and runs on weekdays. Give the days of its late alarms, with their severities."""
+    day, hour = (each[begin * 60 // minutes :] for each in clock(56, minutes))
+    local, random = hour + clocks * (day >= 45), np.random.default_rng(0)
+    runs = ~np.isin(day % 7, [2, 3]) & (local >= hours[0]) & (local < hours[1]) & running(day, hour)
+    power = np.where(runs, random.normal(80, 2, len(day)), random.normal(5, 0.3, len(day)))
+    found = [(day[each["first_row"]], each["severity"]) for each in alarms(run(feed(power, every=60 * minutes)))]
+    return [each for each in found if each[0] > 20]
+
+
+@pytest.mark.parametrize(("minutes", "begin"), [(15, 0), (15, 12), (5, 48), (60, 48)])
+def test_a_long_shift_that_is_missed_pages_whenever_its_series_began(minutes, begin):
+    assert shift_machine(minutes, (6, 22), begin, lambda day, _: day != 41) == [(41, "critical")]
+
+
+@pytest.mark.parametrize("begin", [0, 12])
+def test_a_stop_on_the_day_after_a_weekend_pages(begin):
+    found = shift_machine(15, (6, 22), begin, lambda day, hour: (day != 46) | (hour < 11) | (hour >= 14))
+    assert found == [(46, "critical")]
+
+
+@pytest.mark.parametrize("clocks", [-1, 1])
+@pytest.mark.parametrize("begin", [0, 12, 48])
+def test_a_change_of_the_clocks_on_a_day_off_pages_nobody(begin, clocks):
+    assert shift_machine(15, (6, 22), begin, clocks=clocks) in ([], [(46, "warning")])

@@ -50,8 +50,8 @@ def _score(series: Row, state: Row, reading: Row) -> None:
     if state.trusted[SHORT] and calendar.ends_slot(series, state, SHORT, reading.time):
         # The first weekend would stay among its peaks for months.
         reading.views[HELD] = _held_distance(state) if state.known[LONG] else math.nan
-        if state.trial_began:
-            clocks.try_other(state, reading.time)
+    if state.trial_began and calendar.ends_slot(series, state, SHORT, reading.time):
+        clocks.try_other(state, reading.time)
     clocks.allow_for_change(state, reading)
 
 
@@ -118,7 +118,7 @@ def _explain(series: Row, state: Row, history: Row, reading: Row) -> None:
 def _explain_period(series: Row, state: Row, history: Row, period: int, reading: Row) -> None:
     peaks, error = size_of(reading, SLOT + period), reading.view_distances[SLOT + period] * series.unit
     off, kind = (reading.signal - state.expected[period]) * series.unit, _kind(state.periods[period])
-    hourly = period == SHORT and state.periods[SHORT] <= HOUR * state.slots[SHORT]
+    hourly = state.periods[SHORT] <= HOUR * state.slots[SHORT]
     broken = hourly and peaks > _USUAL_PEAKS and calendar.ends_slot(series, state, SHORT, reading.time)
     if broken and not state.trial_began:
         clocks.try_other(state, reading.time)

@@ -12,6 +12,8 @@ USUAL = 5.0  # The z-score at the edge of the usual range.
 GREATEST_Z = 1e6
 FAR_JUMP = 14.0  # A greater jump is set aside: it is not learned, and forecasts still start from the reading before.
 FAR_LEVEL = 7.0  # Spreads beyond which a level is not learned.
+MOST_SPREADS = 100  # The views get a farther reading clipped, or it would stay in their running means for long.
+LASTING = 8  # Readings that make an offset last.
 MOST_LEARNED = 5.0  # A residual is clipped to this many scales before it is learned.
 LONGEST_LEARNED = 3  # Likewise for a run or a gap, in usual ones.
 

@@ -13,6 +13,7 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import (
     FAR_JUMP,
+    LASTING,
     MOST_LEARNED,
     USUAL,
     WARM_UP,
@@ -21,6 +22,7 @@ from stream_detector.feeds.sensors.model.basics import (
     ratio,
     wrapped,
 )
+from stream_detector.feeds.sensors.model.level import allow_second_state
 
 INPUTS = 3
 USUAL_TAIL = 2.0  # The mean square of drops, or of rises, in usual errors.
@@ -36,7 +38,6 @@ _LEARNED_HOURS = 24  # After this long, its end is the return from a level.
 _DOUBTED_READINGS = 24  # A lesser jump that was doubted is expected to be undone within so many,
 _MOST_UNDONE = 1.5  # by a step back towards the level of at most this many times its size.
 _STUCK_SPREADS = 2  # While a value was stuck, the true one may have wandered this far.
-_LASTING = 8  # Readings that make an offset last.
 _MOST_EXCURSIONS = 4  # Lasting offsets that are still faults.
 
 # A rate is the share of each new value in a running mean.
@@ -65,6 +66,7 @@ STATE: dict[str, Default] = {
     "excursions": 0.0,  # Recent offsets that lasted.
     "offset": 0.0,  # One that the forecast accepted, and so expects to be undone,
     "offset_age": 0.0,  # this many readings ago.
+    "routine_offset": np.False_,  # Whether it came on schedule, like the stop for a weekend.
     "doubted_jump": np.float32(0),  # Likewise a lesser one, which was doubted but learned,
     "doubted_for": np.uint8(0),  # for this many more readings.
     "least": 0.0,
@@ -130,7 +132,7 @@ def _expect_recovery(series: Row, reading: Row) -> bool:
     left = reading.residual + series.offset
     if series.offset_age * pace_of(series) < _OFFSET_HOURS and _NEARER_UNDONE * abs(left) < abs(series.offset):
         reading.residual, reading.scale = left, max(reading.scale, abs(series.offset) / _OFFSET_ERRORS)
-        reading.returned |= series.offset_age * pace_of(series) > _LEARNED_HOURS
+        reading.returned |= series.offset_age * pace_of(series) > _LEARNED_HOURS and not series.routine_offset
         return True
     undone = -ratio(reading.residual, series.doubted_jump) if series.doubted_for else 0.0
     if 0 < undone < _MOST_UNDONE and abs(reading.residual) > USUAL * series.error and abs(reading.deviation) < astray:
@@ -169,10 +171,10 @@ def _count_set_aside(series: Row, reading: Row) -> None:
     """Count a reading as an offset. One that keeps coming back is another state, as of a machine that is switched."""
     series.set_aside += 1
     series.away += 1
-    if series.set_aside == _LASTING:
+    if series.set_aside == LASTING:
         series.excursions += 1
         if series.excursions > _MOST_EXCURSIONS:
-            series.spread, series.away = max(series.spread, abs(reading.deviation) / 2), 0
+            allow_second_state(series, reading)
 
 
 @inner_kernel
@@ -205,7 +207,7 @@ def _move_anchor(series: Row, reading: Row) -> None:
     if reading.recovering:
         series.offset, series.offset_age = 0, 0
     elif may_step and abs(reading.residual) > FAR_JUMP * series.error:
-        series.offset, series.offset_age = reading.residual, 0
+        series.offset, series.offset_age, series.routine_offset = reading.residual, 0, series.on_schedule
     _remember_doubted_jump(series, reading)
 
     if abs(reading.jump) > FAR_JUMP or series.set_aside or reading.recovering:  # A break in the series is no trend.

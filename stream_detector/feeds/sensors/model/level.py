@@ -8,7 +8,9 @@ from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
 from stream_detector.feeds.sensors.model.basics import (
     FAR_LEVEL,
+    LASTING,
     MOST_LEARNED,
+    MOST_SPREADS,
     USUAL,
     WARM_UP,
     adoption_readings,
@@ -80,6 +82,8 @@ def learn(series: Row, reading: Row) -> float:
         return 0.0
     if abs(reading.anomaly) > FAR_LEVEL and series.readings >= WARM_UP:
         series.away += 1
+        if series.on_schedule and series.away >= LASTING:
+            allow_second_state(series, reading)
         return 0.0
     pace, deviation = pace_of(series), clip(reading.deviation, MOST_LEARNED * reading.spread)
     # An alarm that lasts leads to a new level too, or a moderate step would be doubted for days.
@@ -94,6 +98,13 @@ def learn(series: Row, reading: Row) -> float:
     for term in range(HARMONICS):
         series.cycle[term] += cycle_rate * deviation * reading.phase[term]
     return float(spread_rate)
+
+
+@inner_kernel
+def allow_second_state(series: Row, reading: Row) -> None:
+    """Widen the spread to hold a far reading, as of a machine that is on. Each run would otherwise be a new level."""
+    series.was_clipped = abs(reading.anomaly) > MOST_SPREADS and not series.counter
+    series.spread, series.away = max(series.spread, abs(reading.deviation) / 2), 0
 
 
 @inner_kernel

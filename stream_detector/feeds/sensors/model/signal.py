@@ -5,11 +5,10 @@ import numpy as np
 from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.core.state import Default
-from stream_detector.feeds.sensors.model.basics import clip
+from stream_detector.feeds.sensors.model.basics import MOST_SPREADS, clip
 
 _FIRST_RISES, _COUNTER_RISES = 16, 64
 _RISES_A_FALL = 1000  # A counter may start again this seldom.
-_MOST_SPREADS = 100  # A farther reading is clipped, or it would stay in the running means for long.
 _GREATEST = 1e9
 
 STATE: dict[str, Default] = {
@@ -18,18 +17,23 @@ STATE: dict[str, Default] = {
     "rises": np.int32(0),
     "falls": np.int32(0),
     "counter": np.False_,
+    "was_clipped": np.False_,  # Whether the views have learned a second state at less than its size.
     "last_signal": np.float32(0),
 }
 
 
 @inner_kernel
 def changes_kind(series: Row) -> bool:
-    """Decide whether the series is a counter, and say whether that is news, which outdates all that the views know."""
+    """Say whether the series has become or ceased to be a counter, or has gained a state that was clipped.
+
+    Either outdates all that the views know.
+    """
     if series.counter:
         counter = series.falls <= 1 + series.rises // _COUNTER_RISES
     else:
         counter = series.rises >= _COUNTER_RISES and series.falls <= series.rises // _RISES_A_FALL
-    changed, series.counter = counter != series.counter, counter
+    changed = counter != series.counter or series.was_clipped
+    series.counter, series.was_clipped = counter, False
     if changed:
         series.unit = 0
     return bool(changed)
@@ -53,7 +57,7 @@ def take(series: Row, reading: Row) -> None:
     if series.counter:
         value, reading.origin = move / reading.steps, series.value
     elif series.spread:
-        value -= reading.deviation - clip(reading.deviation, _MOST_SPREADS * reading.spread)
+        value -= reading.deviation - clip(reading.deviation, MOST_SPREADS * reading.spread)
     if not (series.counter and (move < 0 or series.set_aside or reading.recovering)):
         series.last_signal = clip((value - series.origin) / series.unit, _GREATEST)
     reading.signal, reading.resolution = series.last_signal, series.resolution / series.unit
