@@ -320,3 +320,52 @@ def test_a_stop_on_the_day_after_a_weekend_pages(begin):
 @pytest.mark.parametrize("begin", [0, 12, 48])
 def test_a_change_of_the_clocks_on_a_day_off_pages_nobody(begin, clocks):
     assert shift_machine(15, (6, 22), begin, clocks=clocks) in ([], [(46, "warning")])
+
+
+def test_the_restart_after_a_stop_is_not_blamed():
+    day, hour = clock(42, 15)
+    runs = ~np.isin(day % 7, [2, 3]) & (hour >= 6) & (hour < 22) & ((day != 41) | (hour < 11) | (hour >= 14))
+    outliers = run(feed(normal(len(day)) / 2 + 75 * runs, every=900)).outliers
+    assert {int(hour[row]) for row in outliers if day[row] == 41} == {11, 12, 13}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leak_in_an_hourly_meter_is_told_within_two_days(seed):
+    day, hour = clock(50, 60)
+    use = 2 + 20 * ((hour >= 7) & (hour < 19)) * np.where(np.isin(day % 7, [2, 3]), 0.3, 1)
+    use = use * np.random.default_rng(seed).lognormal(0, 0.15, len(day)) + 8 * (day >= 46)
+    assert alarm_days(run(feed(use.cumsum(), every=HOUR)), day, 15)[0] in (46, 47)
+
+
+def smooth_days(days):
+    _, hour = clock(days, 60)
+    return 65 + 9 * np.sin((hour - 9) * np.pi / 12) + (normal(len(hour)) - 50) / 10
+
+
+def test_a_missing_peak_gives_its_worst_hour_and_recovers_with_the_next_one():
+    values = smooth_days(45)
+    values[40 * 24 : 41 * 24] = values[40 * 24 : 41 * 24].clip(max=60 + np.arange(24) / 10)
+    (incident,) = [each for each in alarms(run(feed(values, every=HOUR))) if each["first_row"] > 900]
+    assert (incident["severity"], incident["outcome"]) == ("critical", "recovered")
+    assert incident["attributes"][0]["usual_low"] > 68
+
+
+@pytest.mark.parametrize(("values", "hours"), [(smooth_days(30), 1), (normal(720), 168)])
+def test_a_wrong_scale_is_named_in_a_smooth_series_and_in_a_slow_one(values, hours):
+    reasons = run(feed(values * np.where(np.arange(720) < 600, 1, 10), every=hours * HOUR)).table["reason"]
+    assert reasons[719].endswith("it looks 10 times too large")
+
+
+def test_negative_nines_are_a_code_in_a_wide_series_that_was_never_negative():
+    values = 3000 * smooth_days(10) - 150_000
+    values[200:] = -999
+    (incident,) = alarms(run(feed(values, every=HOUR)), "silence")
+    assert incident["attributes"][0]["kind"] == "error code"
+
+
+@pytest.mark.parametrize("hour", [3, 9])
+def test_a_lasting_offset_stays_open_though_the_cycle_takes_it_past_its_first_range(hour):
+    values = smooth_days(50)
+    values[40 * 24 + hour :] -= 8
+    found = [each for each in alarms(run(feed(values, every=HOUR))) if each["first_row"] > 900]
+    assert (found[0]["severity"], found[0]["outcome"]) == ("critical", None)

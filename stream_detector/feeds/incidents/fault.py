@@ -54,6 +54,10 @@ class Fault(Struct):
     previous: float | None = None  # A counter's reading before its first outlier. Its rises are to come back.
     level: float | None = None  # Of its series, at its first outlier.
     first_range: tuple[float, float] | None = None  # The one that it is to come back to.
+    # The highest usual low that it fell under, and the lowest usual high that it rose over.
+    highest_low: float = -math.inf
+    lowest_high: float = math.inf
+    worst_kind: FaultKind | None = None  # Of its worst outlier, if that is not its first.
     outliers: int = 0
     turns: int = 0  # Changes of direction, and relapses.
     last_direction: Direction | None = None
@@ -67,6 +71,11 @@ class Fault(Struct):
 
     def repeat(self, later: "Fault") -> None:
         self.first_range = self.first_range or (self.low, self.high)
+        low, high = later.first_range or (later.low, later.high)
+        if later.value < low <= high:
+            self.highest_low = max(self.highest_low, low)
+        elif later.value > high >= low:
+            self.lowest_high = min(self.lowest_high, high)
         if later.previous is None or (later.kind == FaultKind.DRIFT and not self.outliers):
             self.previous = None  # It is no counter now, or the range is of its total.
         self.outliers += 1
@@ -80,7 +89,7 @@ class Fault(Struct):
             self.kind = later.kind
         if gain > 0 or (gain == 0 and self._badness(later) > self._badness(self)):
             self.value, self.low, self.high, self.exceedance = later.value, later.low, later.high, later.exceedance
-            self.direction, self.reason = later.direction, later.reason
+            self.direction, self.reason, self.worst_kind = later.direction, later.reason, later.kind
 
     def observe(self, value: float) -> bool:
         """Take the attribute's value in a record that is no outlier, and say whether it had one."""
@@ -125,6 +134,10 @@ class Fault(Struct):
         (low, high), leeway = self.first_range or (self.low, self.high), self._leeway()
         if self.previous is not None and self.kind != FaultKind.LIMIT:
             value, leeway = self.previous + (value - before), 0.0
+        # In a cycle, one hour's range is passed too quickly by a sound value, and is reached by a faulty one.
+        fell, rose = self.highest_low > -math.inf, self.lowest_high < math.inf
+        if fell != rose and self.previous is None and self.unit != "°":
+            low, high = self.highest_low, self.lowest_high
         above, below = low - value <= leeway, value - high <= leeway
         return above | below if low > high else above & below
 
@@ -201,13 +214,15 @@ class Fault(Struct):
         return 0 if self.is_usual(value) else 1 if (value > high) == (self.value > high) else -1
 
     def _badness(self, fault: "Fault") -> float:
-        ranged = self.kind not in _WITHOUT_RANGE and self.previous is None
-        return self._distance(fault.value) if ranged else fault.exceedance
+        if self.kind in _WITHOUT_RANGE or self.previous is not None:
+            return fault.exceedance
+        # Its own range has moved with any cycle. But a jump's lies about the reading before, which may be faulty too.
+        kind = fault.kind if fault.worst_kind is None else fault.worst_kind
+        own = 0.0 if kind == FaultKind.JUMP else _outside(fault.value, fault.low, fault.high)
+        return max(self._distance(fault.value), own)
 
     def _distance(self, value: float) -> float:
-        """Give the distance outside the first range. That of an angle may run through 0."""
-        low, high = self.first_range or (self.low, self.high)
-        return max(min(value - high, low - value) if low > high else max(low - value, value - high), 0.0)
+        return _outside(value, *(self.first_range or (self.low, self.high)))
 
     def _leeway(self) -> float:
         """Give the distance outside the first range within which a value is back.
@@ -225,6 +240,11 @@ class Fault(Struct):
         if self.turns >= _NOISY_TURNS:
             return FaultKind.NOISE
         return FaultKind.SPIKE if self.outliers == self.readings == self.inside == 1 else FaultKind.OFFSET
+
+
+def _outside(value: float, low: float, high: float) -> float:
+    """Give a value's distance outside a range. That of an angle may run through 0."""
+    return max(min(value - high, low - value) if low > high else max(low - value, value - high), 0.0)
 
 
 @functools.lru_cache(maxsize=4096)  # Each outlier of a long fault is set against the same range.

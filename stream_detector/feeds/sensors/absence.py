@@ -34,11 +34,13 @@ class Absence(IntEnum):
 
 @inner_kernel
 def is_error_code(series: Row, value: float) -> bool:
-    """Say whether a value is a run of nines, such as -999 or 9999.9, and far outside the series' own range."""
+    """Say whether a value is a run of nines, like -999 or 9999.9, far outside the series' range or first below 0."""
     if -_LEAST_NEGATIVE_CODE < value < _LEAST_CODE or not _all_nines(abs(value)):
         return False
     if not series.readings:
         return value <= -_LEAST_CODE
+    if value < 0 <= series.least:
+        return True
     # A young or constant series has no range to speak of, so the code must also be far in proportion.
     margin = max(_FAR * (series.greatest - series.least), abs(value) / 2)
     return bool(value < series.least - margin or value > series.greatest + margin)

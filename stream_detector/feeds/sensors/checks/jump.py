@@ -86,7 +86,9 @@ def _is_too_far(series: Row, reading: Row, z_score: float) -> bool:
         return bool(not series.set_aside and series.error > 0 and abs(reading.jump) > _WILD)
     if reading.value >= reading.previous:  # A counter does not come back from a great rise.
         return False
-    return z_score > FAR_JUMP and series.away < adoption_readings(series) and not reading.resumed
+    # A slow series would otherwise adopt wrong units before they are confirmed.
+    adopted = series.away >= adoption_readings(series) and not (series.conversion and series.gross)
+    return z_score > FAR_JUMP and not adopted and not reading.resumed
 
 
 _NOUN = pl.when(UNIT == "°").then(pl.lit("turn")).when(SIZE > 0).then(pl.lit("jump")).otherwise(pl.lit("drop"))

@@ -27,6 +27,7 @@ _SUDDEN_RATE, _LASTING_RATE = 1 / 20, 1 / 6
 _RELATIVE_RATE, _MOST_RELATIVE = 1 / 24, 8.0  # The latter in usual distances.
 _QUIET_MEMORY = 2000  # In readings.
 _KNOWN_VALUE, _ALARM_RELATIVE = 1.5, 8.0  # In usual peaks.
+_LEAK, _LEAK_PEAKS = 4.0, 3.0  # In usual distances, and in usual peaks.
 _USUAL_PEAKS, _ALARM_PEAKS = 1.5, 5.0
 _ALARM_HELD = 8.0  # In usual peaks, of a distance that has held
 _HELD_A_DAY, _FEWEST_HELD = 18, 4  # for this part of the short period, and for so many slots.
@@ -98,6 +99,7 @@ def _follow_quiet_times(state: Row, period: int, reading: Row, off: float) -> No
     state.quiet_offs[period] += (relative * usual - state.quiet_offs[period]) / state.quiet_readings[period]
     state.relative[period] += _RELATIVE_RATE * (relative - state.relative[period])
     reading.views[RELATIVE + period] = state.relative[period]
+    state.leaking &= max(state.relative[SHORT], state.relative[LONG]) > _LEAK / 2
 
 
 @inner_kernel
@@ -142,8 +144,20 @@ def _explain_period(series: Row, state: Row, history: Row, period: int, reading:
             reading.ceiling = Severity.WARNING.value
     if reading.view_sizes[RELATIVE + period] and abs(off) > _USUAL_PEAKS * state.quiet_offs[period] * series.unit:
         reading.urgency = max(reading.urgency, size_of(reading, RELATIVE + period) / _ALARM_RELATIVE)
+        if series.counter and off > 0:
+            _tell_leak(state, period, reading)
     for view in _VIEWS:
         suspect(reading, view + period, kind, off)
+
+
+@inner_kernel
+def _tell_leak(state: Row, period: int, reading: Row) -> None:
+    """Raise one alarm when a meter's use at quiet times has stayed high. The peaks would follow so slow a rise.
+
+    On series that are no counters, this lowered the alarms' F1.
+    """
+    if state.relative[period] > _LEAK and size_of(reading, RELATIVE + period) > _LEAK_PEAKS and not state.leaking:
+        reading.urgency, state.leaking = max(reading.urgency, 1.0), True
 
 
 @inner_kernel
@@ -214,6 +228,7 @@ CHECK = Check(
         **dict.fromkeys(("quiet_readings", "quiet_offs", "relative"), _BY_PERIOD),
         "distances": np.zeros(calendar.SLOTS[SHORT] // _HELD_A_DAY, np.float32),  # At the slots before.
         "trusted": np.zeros(2, np.uint8),
+        "leaking": np.False_,
         "watched": (0, 0),  # Readings.
         "broken_since": 0.0,
         "told_from": 0.0,

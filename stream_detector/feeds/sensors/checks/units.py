@@ -13,7 +13,7 @@ from stream_detector.core.arrays import Row
 from stream_detector.core.kernels import inner_kernel
 from stream_detector.feeds.reasons import SIZE
 from stream_detector.feeds.sensors.checks.base import CERTAIN, Check
-from stream_detector.feeds.sensors.model import forecast
+from stream_detector.feeds.sensors.model import forecast, level
 from stream_detector.feeds.sensors.model.basics import USUAL
 
 # A wrong reading is the true one times a factor, plus a zero. The first is no conversion.
@@ -76,10 +76,10 @@ def _follow(series: Row, reading: Row) -> None:
     series.wrong_moves += abs(reading.value - series.value) / _FACTORS[series.conversion] / (_LASTING - 1)
     series.wrong_readings += 1
     series.gross &= reading.set_aside
-    moves_alike = series.conversion <= _KELVIN or abs(math.log(series.wrong_moves / series.error)) < math.log(_LIKE)
+    moves_alike = series.error / _LIKE < series.wrong_moves < _LIKE * (series.error + level.cycle_step(series))
     fits = abs(true - series.true_value) < abs(reading.value - series.true_value)
     series.true_value = true
-    beyond_doubt = moves_alike and series.gross
+    beyond_doubt = (moves_alike or series.conversion <= _KELVIN) and series.gross
     if not fits or (series.wrong_readings == _LASTING and not beyond_doubt):
         series.conversion = series.wrong_readings = 0
     elif series.wrong_readings == _LASTING:

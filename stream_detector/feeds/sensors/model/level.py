@@ -58,6 +58,13 @@ def phase_of(time: float) -> Phase:
 
 
 @inner_kernel
+def cycle_step(series: Row) -> float:
+    """Give the mean move from one reading to the next that the daily cycle makes."""
+    amplitude = math.hypot(series.cycle[0], series.cycle[1])
+    return float(4 * amplitude * min(series.interval / (24 * HOUR), 0.5))
+
+
+@inner_kernel
 def compare(series: Row, reading: Row, error: float, phase: Phase) -> None:
     """Fill in a reading's `cycle`, `deviation`, `spread` and `anomaly`."""
     cycle = 0.0

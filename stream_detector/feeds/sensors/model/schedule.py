@@ -37,6 +37,8 @@ def expects(series: Row, reading: Row, jumped: bool) -> bool:
         if series.second_run:
             reading.ceiling = Severity.WARNING.value
         return False
+    if series.burden and _switches(series, reading):  # A late start or a restart ends the fault that is being told.
+        return True
     found, runs, gap = 0, 0, 0.0
     for jump in range(_JUMPS):
         elapsed = reading.time - series.jump_times[jump]
@@ -55,6 +57,15 @@ def expects(series: Row, reading: Row, jumped: bool) -> bool:
     if series.second_run:
         reading.ceiling = Severity.WARNING.value
     return bool(series.on_schedule)
+
+
+@inner_kernel
+def _switches(series: Row, reading: Row) -> bool:
+    """Say whether a jump has the size of a scheduled one, in either direction."""
+    for jump in range(_JUMPS):
+        if series.jump_runs[jump] > _KNOWN and 1 / _SAME < abs(reading.residual / series.jump_sizes[jump]) < _SAME:
+            return True
+    return False
 
 
 @inner_kernel
