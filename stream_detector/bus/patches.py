@@ -12,11 +12,13 @@ import pkgutil
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from operator import attrgetter
 from typing import Any
 
 import kafka
 from kafka import errors
+from kafka.protocol.metadata import MetadataRequest
 
 from stream_detector.core.codec import MAGIC
 from stream_detector.core.errors import UserError
@@ -44,7 +46,10 @@ def _used_by(target: Any) -> set[str]:
 
 
 _require("kafka:KafkaConsumer", "_fetcher", "_coordinator", "_cluster")
-_require("kafka:KafkaProducer", "_sender", "_closed", "_accumulator")
+_require("kafka:KafkaProducer", "_sender", "_closed", "_accumulator", "_transaction_manager")
+_require("kafka.producer.transaction_manager:TransactionManager", "_transaction_coordinator")
+_require("kafka.net.manager:KafkaConnectionManager", "send", "_net")
+_require("kafka.net.selector:NetworkSelector", "call_soon_threadsafe")
 _require("kafka.producer.record_accumulator:RecordAccumulator", "_tp_lock", "_batches")
 _require("kafka.producer.producer_batch:ProducerBatch", "try_append")
 _require("kafka.cluster:ClusterMetadata", "topic_id", "config")
@@ -155,6 +160,23 @@ def count_brokers(admin: Any) -> int:
 def topic_id(consumer: Any, topic: str) -> str:
     """Give a topic's id, as of the consumer's latest metadata. A cluster from before Kafka 2.8 may have none."""
     return str(consumer._cluster.topic_id(topic) or NO_TOPIC_ID)
+
+
+def ask_topic_ids(producer: Any, topics: Iterable[str]) -> Future[dict[str, str]]:
+    """Ask a producer's transaction coordinator for the ids that topics have now. Those not known are left out."""
+    manager, answer = producer._sender._client._manager, Future[dict[str, str]]()
+    named = [MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics]
+    request = MetadataRequest(topics=named, allow_auto_topic_creation=False)
+
+    async def ask() -> None:
+        try:
+            found = (await manager.send(request, producer._transaction_manager._transaction_coordinator)).topics
+        except errors.KafkaError:  # The transaction may yet go on with another coordinator.
+            found = []
+        answer.set_result({topic.name: str(topic.topic_id) for topic in found if topic.topic_id})
+
+    manager._net.call_soon_threadsafe(ask)
+    return answer
 
 
 def _receive(transport: Any) -> tuple[bytes, Exception | None]:

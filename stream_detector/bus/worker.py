@@ -280,11 +280,13 @@ class _Session:
             for lane, offset in checkpoint.offsets.items()
         }
         taken = [(run, run.take_work(checkpoint)) for run, checkpoint in zip(runs, checkpoints, strict=True)]
-        identity = self._member.identity
+        identity, inputs = self._member.identity, self._layout.inputs(self._spec, runs[0].task).values()
+        topic_ids = {partition.topic: each for partition, each in zip(inputs, self._topic_ids, strict=True)}
 
         def write() -> list[tuple[TaskRun, Work]]:
-            writer.send(messages)
-            writer.send_offsets(offsets, identity)
+            with writer.checking_topics(topic_ids):
+                writer.send(messages)
+                writer.send_offsets(offsets, identity)
             writer.commit()
             return taken
 

@@ -9,13 +9,14 @@ from typing import Any
 from kafka import OffsetAndMetadata, errors
 
 from stream_detector.bus.client import KafkaError, Partition, new_producer
-from stream_detector.bus.patches import add_to_batch, close_producer
+from stream_detector.bus.patches import NO_TOPIC_ID, add_to_batch, ask_topic_ids, close_producer
 from stream_detector.bus.wire import Message
 from stream_detector.core.overlap import started
 from stream_detector.settings.cluster import ClusterSettings
 
 _UNACKNOWLEDGED_BYTES = 16 << 20  # The client buffers without limit.
 _AT_ONCE = 1000
+_ANSWER_SECONDS = 1
 
 
 class Writer:
@@ -40,6 +41,18 @@ class Writer:
         self._begin()
         native = {partition.native: OffsetAndMetadata(*offset, -1) for partition, offset in offsets.items()}
         _within(self._seconds, lambda: self._producer.send_offsets_to_transaction(native, member))
+
+    @contextlib.contextmanager
+    def checking_topics(self, ids: Mapping[str, str]) -> Iterator[None]:
+        """Raise at the end of the block if a topic has another id than this one. The broker is asked meanwhile.
+
+        The client fetches by name, so it may have read a topic that was made again, from the old one's offset.
+        """
+        answer = ask_topic_ids(self._producer, ids)
+        yield
+        with contextlib.suppress(TimeoutError):  # A stalled broker is replaced, and the transaction goes on.
+            if any(ids[topic] not in (now, NO_TOPIC_ID) for topic, now in answer.result(_ANSWER_SECONDS).items()):
+                raise KafkaError("an input topic has been deleted")
 
     def commit(self) -> None:
         _within(self._seconds, self._producer.commit_transaction)

@@ -1,5 +1,7 @@
 """Lost state, changed settings and failing brokers."""
 
+import threading
+import time
 from contextlib import suppress
 
 import pytest
@@ -145,6 +147,21 @@ def test_an_input_topic_that_is_deleted_under_a_worker_is_noticed(cluster, remad
         put(cluster, "records", [10])
         assert reports(cluster, 3 + 5 * remade)[2:] == [(1, 0)] * 5 * remade + [(1, 10)]
     assert notice["cause"] == "a new warm-up begins (epoch 1): its input is a new topic"
+
+
+def test_a_topic_that_is_made_again_between_two_fetches_is_not_read_from_the_old_offset(cluster):
+    layout, stalled, remade = prepare(cluster), threading.Event(), threading.Event()
+    with working(layout) as running:
+        put(cluster, "records", [1, 2])
+        reports(cluster, 2)
+        running.observer.polled = lambda *_: stalled.set() or remade.wait(30)
+        assert stalled.wait(30)
+        time.sleep(2.2)  # For a fetch that is under way, which would see the topic go.
+        with open_admin(cluster) as admin:
+            admin.delete_topics([layout.name("records")])
+        put(cluster, "records", [0] * 5)
+        remade.set()
+        assert reports(cluster, 7)[2:] == [(1, 0)] * 5
 
 
 def test_an_idle_worker_whose_name_is_taken_ends_and_says_so(cluster):
