@@ -70,6 +70,7 @@ class IntrusionAlert(Alert, frozen=True):
     story: Summary
     status: Status
     is_new: bool  # Whether this is its first message.
+    new_flows: int = 0  # Since its last message.
 
     def message(self) -> dict[str, Any]:
         story, fields, worst = self.story, self.first.fields, self.story.worst

@@ -32,7 +32,7 @@ class StageMetrics:
         """Take committed work. This is on the hot path."""
 
     def gauges(self, stages: Mapping[int, Stage]) -> Iterable[Sample]:
-        """Read the committed state of each shard that the worker owns."""
+        """Read the state of each shard that the worker owns. Under a heavy load, it is ahead of the counted work."""
         return ()
 
 

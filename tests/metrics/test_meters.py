@@ -11,11 +11,14 @@ from msgspec.structs import replace
 from consumers.specs import stage_specs
 from producers.simulated_stations import SimulatedStations
 from stream_detector.bus.client import Partition
+from stream_detector.bus.driver import Driver
 from stream_detector.bus.observer import Work
 from stream_detector.core.metrics.cardinality import OTHER, CardinalityLimit, label
 from stream_detector.core.metrics.samples import Counters
-from stream_detector.core.records import Attribute, Records, Tick
+from stream_detector.core.records import Attribute, Pause, Records, Tick
 from stream_detector.core.stage import Alert, Lane, Output, Task, Topic
+from stream_detector.feeds.flows.metrics import FlowMetrics
+from stream_detector.feeds.flows.record import flow_records
 from stream_detector.feeds.incidents import station_metrics as stations
 from stream_detector.feeds.table import TABLE
 from stream_detector.metrics import missing, worker
@@ -24,6 +27,7 @@ from stream_detector.settings.alerts import AlertSettings
 from stream_detector.settings.detector import DetectorSettings
 from stream_detector.settings.pipeline import PipelineSettings
 from stream_detector.settings.reading import ReadSettings
+from tests.feeds.test_behaviours import MIXED
 from tests.metrics.watching import total
 from tests.sensor_feeds import merged
 
@@ -170,3 +174,20 @@ def test_a_label_is_short_plain_and_its_own(text, more):
     assert shown.isprintable()
     assert not set(shown) & set('"\\')
     assert shown != label(text + more)
+
+
+@pytest.mark.parametrize("accident", ["gauges are read before each commit", "each commit is another worker's"])
+def test_each_flow_of_an_alert_is_counted_once(accident):
+    specs = stage_specs(DetectorSettings(), ReadSettings(), PipelineSettings(groups=1), None)
+    driver, counters, counts = Driver(specs.values(), 1), Counters(), {}
+    metrics = FlowMetrics(counters)
+    for frame in [*map(flow_records, MIXED.iter_slices(50)), Pause()]:
+        alerts = [payload for _, payload in driver.send(frame) if isinstance(payload, Alert)]
+        if accident.startswith("gauges"):
+            list(metrics.gauges({0: driver.tasks[-1][1].alerter.snapshot()}))
+        else:
+            metrics = FlowMetrics(counters)
+        for alert in alerts:
+            metrics.count_alert(alert)
+            counts[alert.id] = alert.story.count
+    assert total(list(counters.samples()), "ids_flows_total") == sum(counts.values()) > 100

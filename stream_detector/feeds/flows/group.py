@@ -40,7 +40,8 @@ class Group(Struct):
     gone: bool = False  # Whether it is about to be forgotten.
 
     def alert(self) -> IntrusionAlert:
-        return IntrusionAlert(self.id, self.first, self.story.summary(), self.status, is_new=not self.told.messages)
+        is_new, new_flows = not self.told.messages, self.story.count - self.told.count
+        return IntrusionAlert(self.id, self.first, self.story.summary(), self.status, is_new, new_flows)
 
     def tell(self, now: float | None) -> IntrusionAlert:
         alert, story = self.alert(), self.story

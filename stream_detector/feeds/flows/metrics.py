@@ -20,7 +20,7 @@ from stream_detector.feeds.flows.model_alerts import MISMATCH
 MOST_CLASSES, MOST_SOURCES, MOST_HOSTS = 100, 500, 200
 MANY, UNKNOWN = "(many)", "(unknown)"
 _LISTED = 50  # Of each severity: the latest, and as many of the largest. As many hosts are ranked.
-_REMEMBERED = 100_000  # Alerts whose counts may yet grow.
+_REMEMBERED = 100_000  # Alerts whose latest message's time is kept.
 _SHORT_REASONS = {
     FlowVerdict.ATTACK: "like a known attack",
     FlowVerdict.BEHAVIOUR: "named by its behaviour",
@@ -31,7 +31,10 @@ _SHORT_REASONS = {
 
 class _Sent(NamedTuple):
     flows: int
-    time: float | None  # None if another worker sent it.
+    time: float | None
+
+
+_NOT_SENT = _Sent(0, None)
 
 
 class _SeriesLabels(NamedTuple):
@@ -62,11 +65,9 @@ class IntrusionMetrics(FeedMetrics):
         if not isinstance(alert, IntrusionAlert):  # One that is closed since its state was lost.
             return
         story, kind = alert.story, self._kind(alert.first.name, alert.story.severity)
-        unknown = _Sent(0 if alert.is_new else story.count, None)
-        before = self._sent.pop(alert.id, unknown)
         self.counters.add(catalogue.ALERTS, alert.is_new, *kind)
-        self.counters.add(catalogue.ALERTED_FLOWS, story.count - before.flows, *kind)
-        sent = before.time
+        self.counters.add(catalogue.ALERTED_FLOWS, alert.new_flows, *kind)
+        sent = self._sent.pop(alert.id, _NOT_SENT).time
         if alert.status is Status.OPEN:
             self.counters.set(catalogue.LAST_ALERT, sent := time.time(), *kind)
         self._sent[alert.id] = _Sent(story.count, sent)
@@ -78,9 +79,6 @@ class IntrusionMetrics(FeedMetrics):
         yield from self._host_gauges(states)
 
     def _alert_gauges(self, all_groups: list[Group]) -> Iterator[Sample]:
-        for group in all_groups:
-            if group.id not in self._sent or self._sent[group.id].flows < group.told.count:
-                self._sent[group.id] = _Sent(group.told.count, None)
         series: dict[_SeriesLabels, tuple[int, float | None]] = {}
         ids: dict[str, Sample] = {}
         for severity in reversed(Severity):
@@ -90,7 +88,7 @@ class IntrusionMetrics(FeedMetrics):
             for group in latest[:_LISTED] + largest[:_LISTED]:
                 labels = self._labels(group)
                 if labels not in series and self._limit.admit(labels, urgent=severity is Severity.HIGH):
-                    series[labels] = group.story.count, self._sent[group.id].time
+                    series[labels] = group.story.count, self._time_sent(group)
                     if severity is Severity.HIGH and self._ids.admit(group.id, urgent=True):
                         ids[group.id] = catalogue.FLOOD_INFO.sample(1, labels.source, labels.attack_class, group.id)
         yield from ids.values()
@@ -108,6 +106,11 @@ class IntrusionMetrics(FeedMetrics):
                     if self._hosts.admit(labels, urgent=worth > 1):
                         points[labels] = max(points.get(labels, 0), worth)
         return (catalogue.HOST_RISK.sample(round(worth, 1), *labels) for labels, worth in points.items())
+
+    def _time_sent(self, group: Group) -> float | None:
+        """Give the time of an alert's latest message, unless another worker sent it."""
+        sent = self._sent.get(group.id, _NOT_SENT)
+        return sent.time if sent.flows >= group.told.count else None
 
     def _kind(self, name: str, severity: int) -> tuple[str, str]:
         return self._classes.label(name), Severity(severity).name.lower()
