@@ -117,7 +117,7 @@ class _Session:
         began = time.monotonic() if size else 0
         if 0 < size < _BUSY_BYTES and self._spec.takes_messages and self._member.is_fetching:
             size += self._fetch(_CATCH_UP_SECONDS)  # What came during the last round would wait through another.
-        round_ends = began + (_ROUND_SECONDS if size < _STEADY_BYTES else _SHORT_ROUND_SECONDS)
+        round_ends = began + (_ROUND_SECONDS if size < _STEADY_BYTES else _SHORT_ROUND_SECONDS) if size else 0
         if not (size or self._interrupted) and self._unreleased > _BUSY_BYTES:  # A burst is over.
             self._collect()
             self._unreleased = 0

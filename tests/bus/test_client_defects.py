@@ -114,7 +114,8 @@ def test_a_join_that_ends_between_polls_is_thrown_away(cluster, monkeypatch):
             consumer.poll(0)
             time.sleep(0.15)
         assert not consumer.assignment()
-    monkeypatch.setattr(worker, "_ROUND_SECONDS", 1000)  # The pause between polls, which a joining worker must skip.
+    # The pause between polls, which a joining worker must skip. It is longer than any machine has been up.
+    monkeypatch.setattr(worker, "_ROUND_SECONDS", 10**9)
     with working(layout) as running:
         wait_for(lambda: running.observer.share)
 
