@@ -15,6 +15,8 @@ from stream_detector.cli._terminal import printable
 from stream_detector.core.errors import UserError
 
 _MATRIX_COMMANDS = ("train", "classify")
+# `up` may stop these at any moment. They catch SIGTERM only while at work, or click would say "Aborted!" in its log.
+_SUPERVISED_COMMANDS = ("run", "console", "notify")
 
 
 class _Commands(click.Group):
@@ -28,7 +30,6 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as on Ctrl-C, through every `finally`.
         try:
             return super().invoke(ctx)
         except UserError as error:
@@ -54,6 +55,8 @@ def main(context: click.Context) -> None:
     Start with `stream-detector demo`. Settings come from flags, STREAM_DETECTOR_* variables and a TOML file (-c),
     in that order. None is needed.
     """
+    if context.invoked_subcommand not in _SUPERVISED_COMMANDS:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as on Ctrl-C, through every `finally`.
     if context.invoked_subcommand not in _MATRIX_COMMANDS:
         # Their matrices are small, and idle BLAS threads spin on cores that other stages need.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

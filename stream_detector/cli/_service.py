@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,8 +54,13 @@ def start_logging(log_format: str = "auto", **context: str) -> None:
 def until_stopped(log_format: str = "auto", **context: str) -> Iterator[None]:
     """Start the log, and treat Ctrl-C and SIGTERM as the normal end of the command."""
     start_logging(log_format, **context)
+    earlier = signal.getsignal(signal.SIGTERM)
     with suppress(KeyboardInterrupt):
-        yield
+        try:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
 
 
 @contextmanager
