@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/stream-detector demo
 
+# By default xdist leaves the files with the fewest tests for last, and those are the slowest.
+IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest $(IN_PARALLEL)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -27,7 +29,7 @@ lowest: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --python-version 3.11 pyproject.toml > .venv/lowest.txt
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest.txt --editable '.[dev]'
-	.venv/lowest/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/lowest/bin/pytest $(IN_PARALLEL)
 
 # The long run of the fault harness: 300 faults, half on one broker and half on three.
 faults: .venv/installed-dev
