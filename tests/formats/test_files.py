@@ -30,7 +30,7 @@ def ignore(_):
         (bytes(range(256)) * 8, "binary file"),
         (b"PK\x03\x04", "damaged"),
         (b"\x1f\x8b" + b"x" * 50, "compressed data is damaged"),
-        (gzip.compress(b"a,b\n1,2\n")[:12], "compressed data is cut off"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:12], "compressed data is cut off"),
         (b'[{"a": 1}, {"a"', "JSON array is cut off"),
         (b'[{"a": 1}] [{"a": 2}]', "more follows"),
         (b"PAR1 and no more", "cannot be read"),
